@@ -1,0 +1,1 @@
+//! The integer_io module.

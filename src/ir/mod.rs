@@ -1,0 +1,27 @@
+//! The in-memory form of a TOSA model. It knows nothing of flatbuffers.
+//!
+//! The IR keeps whatever a file holds, valid or not, so that a broken model can be diagnosed and
+//! any model written back unchanged. [`Wiring`] works out how the operators connect.
+
+mod attr;
+pub(crate) mod data;
+mod dtype;
+mod model;
+mod op_kind;
+mod open_enum;
+mod value;
+mod view;
+mod wiring;
+
+pub(crate) use attr::{Attr, Bytes, Field, Ints, NanMode, ResizeMode, RoundingMode, Text};
+pub use dtype::DType;
+pub use model::Model;
+pub(crate) use model::{
+    Block, BlockId, Compatibility, Omitted, Op, OpId, Region, SoftwareVersion, Version,
+};
+pub(crate) use op_kind::OpKind;
+pub(crate) use value::{Dims, Extras, Value, ValueId, ValueKind, element_count};
+pub(crate) use view::OpView;
+pub(crate) use wiring::{Defect, Wiring};
+
+pub(crate) use foldhash::{HashMap, HashSet};

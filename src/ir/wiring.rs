@@ -1,0 +1,155 @@
+//! How a block's operators connect: producers, consumers, an order of execution and liveness.
+
+use super::{Block, Op, OpId, OpKind, ValueId};
+
+/// A reason why a block's operators do not form a graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Defect {
+    /// `second` writes a value that `first` already wrote.
+    TwoProducers { value: ValueId, first: OpId, second: OpId },
+    /// `op` reads `value`, which depends on `op`.
+    Cycle { op: OpId, value: ValueId },
+}
+
+/// Works on any block, however broken.
+///
+/// A variable is state rather than an edge: it has no producer, and its reads and writes keep
+/// their file order wherever the other edges allow.
+pub(crate) struct Wiring {
+    producers: Vec<Option<OpId>>,
+    /// Where each value's run in `consumers` starts, and one more entry for the end.
+    starts: Vec<u32>,
+    consumers: Vec<OpId>,
+    is_output: Vec<bool>,
+    live: Vec<bool>,
+    order: Vec<OpId>,
+    defects: Vec<Defect>,
+}
+
+impl Wiring {
+    pub(crate) fn of(block: &Block<'_>) -> Self {
+        let mut wiring = Self {
+            producers: vec![None; block.values.len()],
+            starts: vec![0; block.values.len() + 1],
+            consumers: Vec::new(),
+            is_output: vec![false; block.values.len()],
+            live: vec![false; block.ops.len()],
+            order: Vec::with_capacity(block.ops.len()),
+            defects: Vec::new(),
+        };
+        for output in &block.outputs {
+            wiring.is_output[output.index()] = true;
+        }
+        wiring.find_producers(block);
+        wiring.find_consumers(block);
+        wiring.sort(block);
+        wiring.mark_live(block);
+        wiring
+    }
+
+    /// Every operator, each after its producers; file order if that already holds.
+    pub(crate) fn order(&self) -> &[OpId] {
+        &self.order
+    }
+
+    pub(crate) fn producer(&self, value: ValueId) -> Option<OpId> {
+        self.producers[value.index()]
+    }
+
+    /// The operators that read `value`, dead ones too, once for each operand that names it.
+    pub(crate) fn consumers(&self, value: ValueId) -> &[OpId] {
+        let run = self.starts[value.index()] as usize..self.starts[value.index() + 1] as usize;
+        &self.consumers[run]
+    }
+
+    pub(crate) fn is_output(&self, value: ValueId) -> bool {
+        self.is_output[value.index()]
+    }
+
+    /// Whether `op` reaches an output of the block or a variable.
+    pub(crate) fn is_live(&self, op: OpId) -> bool {
+        self.live[op.index()]
+    }
+
+    pub(crate) fn defects(&self) -> &[Defect] {
+        &self.defects
+    }
+
+    fn find_producers(&mut self, block: &Block<'_>) {
+        for second in block.op_ids() {
+            for &value in block[second].outputs.iter().filter(|&&it| !block[it].is_variable()) {
+                match self.producer(value) {
+                    Some(first) => self.defects.push(Defect::TwoProducers { value, first, second }),
+                    None => self.producers[value.index()] = Some(second),
+                }
+            }
+        }
+    }
+
+    /// A counting sort: first to the end of each run, then filling back to its start.
+    fn find_consumers(&mut self, block: &Block<'_>) {
+        for value in block.ops.iter().flat_map(|op| &op.inputs) {
+            self.starts[value.index()] += 1;
+        }
+        let mut total = 0;
+        for start in &mut self.starts {
+            total += *start;
+            *start = total;
+        }
+        self.consumers = vec![OpId(0); total as usize];
+        for op in block.op_ids().rev() {
+            for value in &block[op].inputs {
+                self.starts[value.index()] -= 1;
+                self.consumers[self.starts[value.index()] as usize] = op;
+            }
+        }
+    }
+
+    /// Depth first with its own stack, because chains can be far longer than the call stack.
+    fn sort(&mut self, block: &Block<'_>) {
+        #[derive(Clone, Copy, PartialEq)]
+        enum Visit {
+            Unseen,
+            Open,
+            Done,
+        }
+        let mut visits = vec![Visit::Unseen; block.ops.len()];
+        let mut stack = Vec::new();
+        for root in block.op_ids() {
+            if visits[root.index()] == Visit::Unseen {
+                stack.push((root, 0));
+            }
+            while let Some((op, operand)) = stack.pop() {
+                let Some(&value) = block[op].inputs.get(operand) else {
+                    visits[op.index()] = Visit::Done;
+                    self.order.push(op);
+                    continue;
+                };
+                visits[op.index()] = Visit::Open;
+                stack.push((op, operand + 1));
+                match self.producer(value).map(|it| (it, visits[it.index()])) {
+                    Some((producer, Visit::Unseen)) => stack.push((producer, 0)),
+                    Some((_, Visit::Open)) => self.defects.push(Defect::Cycle { op, value }),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn mark_live(&mut self, block: &Block<'_>) {
+        let has_variables = block.values.iter().any(|value| value.is_variable());
+        let has_effect = |op: &Op<'_>| {
+            matches!(op.kind, OpKind::Variable | OpKind::VariableWrite)
+                || has_variables
+                    && (op.attr.graphs().is_some()
+                        || op.outputs.iter().any(|&value| block[value].is_variable()))
+        };
+        let mut pending: Vec<OpId> = block.op_ids().filter(|&op| has_effect(&block[op])).collect();
+        pending.extend(block.outputs.iter().filter_map(|&value| self.producer(value)));
+        while let Some(op) = pending.pop() {
+            if !std::mem::replace(&mut self.live[op.index()], true) {
+                pending.extend(block[op].inputs.iter().filter_map(|&value| self.producer(value)));
+            }
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! The `tosa-u55` command.
+
+fn main() {}
