@@ -1,1 +1,75 @@
-//! The check module.
+//! Finds what is wrong with a model: in its structure, against TOSA 1.0, and for the Ethos-U.
+//!
+//! Each [`Rule`] is one file under `rules/`. The rules run in tiers, and an operator with an error
+//! is hidden from the later tiers. So a rule can rely on the ones before it, one cause gives one
+//! finding, and a fault in one operator never hides a fault in another.
+
+mod context;
+mod engine;
+mod findings;
+mod problem;
+mod rule;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+pub(crate) use context::Context;
+pub(crate) use problem::{Problem, Verdict};
+pub(crate) use rule::Check;
+pub use rule::Rule;
+
+use crate::Model;
+use crate::diag::Report;
+pub(crate) use crate::diag::Severity;
+
+/// What a model has to be legal for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum Target {
+    /// Vela and the Ethos-U55.
+    #[default]
+    U55,
+    /// Vela and the Ethos-U65, which shares the U55's rules.
+    U65,
+    /// The TOSA 1.0 specification alone, with all profiles and extensions, at level 8K.
+    Tosa,
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::U55 => "u55",
+            Self::U65 => "u65",
+            Self::Tosa => "tosa",
+        })
+    }
+}
+
+/// How to check. The default is the U55, with warnings left as warnings.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {
+    /// What the model has to be legal for.
+    pub target: Target,
+    /// Whether warnings count as errors.
+    pub strict: bool,
+    /// The rules whose findings are left out. [`Rule::find`] looks one up.
+    pub allow: Vec<&'static Rule>,
+}
+
+impl Options {
+    /// The default options for `target`.
+    pub fn new(target: Target) -> Self {
+        Self { target, ..Self::default() }
+    }
+}
+
+/// Runs every rule. It takes any model, however broken.
+///
+/// The findings do not say which rewrite would fix them: [`crate::check()`] adds that.
+pub fn check(model: &Model<'_>, options: &Options) -> Report {
+    findings::report(model, engine::run(model, options.target), options)
+}

@@ -1,1 +1,31 @@
-//! The diag module.
+//! What a check found, as plain data.
+
+mod finding;
+mod origin;
+mod report;
+
+pub use finding::{Finding, Fix, Occurrence, Severity};
+pub(crate) use finding::Site;
+pub use origin::Origin;
+pub use report::Report;
+
+/// Makes text from a model safe for one line of a terminal: escaped, and at most `limit` long.
+pub(crate) fn printable(text: &str, limit: usize) -> String {
+    let mut shown = String::new();
+    let mut chars = text.chars();
+    for c in chars.by_ref().take(limit) {
+        match c {
+            '"' | '\'' | '\\' => shown.push(c),
+            _ => shown.extend(c.escape_debug()),
+        }
+    }
+    if chars.next().is_some() {
+        shown.push('…');
+    }
+    shown
+}
+
+/// `1 error`, `2 errors`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,78 @@
+//! Turns what the rules found into a report: grouped, ordered and printed.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use super::Options;
+use super::engine::Breach;
+use super::problem::Details;
+use crate::diag::{Finding, Occurrence, Origin, Report, Severity, Site};
+use crate::ir::{Block, BlockId, HashMap, Model};
+
+pub(super) fn report(model: &Model<'_>, breaches: Vec<Breach>, options: &Options) -> Report {
+    let unsound = breaches.iter().any(|breach| breach.unsound);
+    let main = model.main_id();
+    let mut findings: Vec<Finding> = Vec::new();
+    let mut groups = HashMap::default();
+    for mut breach in breaches.into_iter().filter(|it| !options.allow.contains(&it.rule)) {
+        let occurrence = occurrence(model, main, &mut breach.details);
+        let key = (breach.rule.code, breach.severity, breach.details.message.clone());
+        let group = *groups.entry(key).or_insert_with(|| {
+            findings.push(finding(model, breach, options.strict));
+            findings.len() - 1
+        });
+        findings[group].occurrences.push(occurrence);
+    }
+    findings.sort_by_key(|finding| (Reverse(finding.severity), finding.code));
+    Report { findings, unsound }
+}
+
+fn finding(model: &Model<'_>, breach: Breach, strict: bool) -> Finding {
+    let Breach { rule, mut severity, mut details, .. } = breach;
+    if strict && severity == Severity::Warning {
+        severity = Severity::Error;
+        details.notes.push("this is a warning, which strict mode turns into an error".into());
+    }
+    let block = details.block.map(|id| &model[id]);
+    let (line, span) = block.map(|block| line(block, &details)).unwrap_or_default();
+    let op = block.zip(details.op).map(|(block, op)| &block[op]);
+    Finding {
+        code: rule.code,
+        rule: rule.name,
+        severity,
+        message: details.message.into_owned(),
+        occurrences: Vec::new(),
+        line,
+        span,
+        origin: op.and_then(|op| Origin::parse(&op.location)),
+        notes: details.notes.into_iter().map(Cow::into_owned).collect(),
+        help: details.help.map_or_else(|| rule.remedy.to_owned(), Cow::into_owned),
+        fix: None,
+    }
+}
+
+fn occurrence(model: &Model<'_>, main: Option<BlockId>, details: &mut Details) -> Occurrence {
+    let label = std::mem::take(&mut details.label);
+    let Some(block_id) = details.block else {
+        return Occurrence { label, ..Occurrence::default() };
+    };
+    let block = &model[block_id];
+    let op = details.op.map(|op| &block[op]);
+    let tensor = details.value.or(op.and_then(|op| op.outputs.first().copied()));
+    // Many operators can share one huge name, so each keeps only as much as is worth reading.
+    let name = |name: &str| name.chars().take(1024).collect();
+    Occurrence {
+        block: (main != details.block).then(|| name(&block.name)),
+        operator: op.map(|op| op.kind.spec_name()),
+        index: details.op.map(|op| op.index()),
+        tensor: tensor.map(|value| name(&block[value].name)),
+        label,
+        site: details.op.map(|op| Site { block: block_id, op }),
+    }
+}
+
+fn line(block: &Block<'_>, details: &Details) -> (String, Range<usize>) {
+    let line = details.op.map(|op| block[op].kind.to_string()).unwrap_or_default();
+    (line.clone(), 0..line.len())
+}

@@ -1,0 +1,71 @@
+//! The descriptor that each rule's file exports.
+
+use std::fmt;
+
+use super::rules::Stage;
+use super::{Context, Problem, Verdict};
+use crate::diag::Severity;
+use crate::ir::{Model, OpKind, OpView};
+
+/// One thing that can be wrong with a model, with the text that explains it.
+#[non_exhaustive]
+pub struct Rule {
+    /// The stable code: `S` for structure, `T` for TOSA or `U` for the Ethos-U, and three digits.
+    pub code: &'static str,
+    /// The stable name, such as `illegal-cast`.
+    pub name: &'static str,
+    /// The severity that its findings usually have.
+    pub severity: Severity,
+    /// What it finds, in one line.
+    pub summary: &'static str,
+    /// Why that matters, and the evidence.
+    pub explanation: &'static str,
+    /// A model in the text form that breaks the rule.
+    pub example: &'static str,
+    /// What to do. It is also the help line of a finding that has no better one.
+    pub remedy: &'static str,
+    pub(crate) check: Check,
+}
+
+/// What a rule looks at.
+#[derive(Clone, Copy)]
+pub(crate) enum Check {
+    /// Each operator of these kinds that passed the earlier tiers.
+    Op(&'static [OpKind], fn(OpView<'_>, &Context<'_>) -> Verdict),
+    /// Each operator that passed the earlier tiers.
+    EveryOp(fn(OpView<'_>, &Context<'_>) -> Verdict),
+    /// Each block, even a broken one: reach its operators through [`Context::ops`].
+    Block(fn(&Context<'_>, &mut Vec<Problem>)),
+    /// The model, even a broken one.
+    Model(fn(&Model<'_>, &mut Vec<Problem>)),
+}
+
+impl Rule {
+    /// Every rule, in the order of their codes.
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        let mut rules: Vec<_> =
+            Stage::ALL.iter().flat_map(|stage| stage.tiers()).copied().flatten().collect();
+        rules.sort_by_key(|rule| rule.code);
+        rules.into_iter()
+    }
+
+    /// The rule with this code or name, in any letter case.
+    pub fn find(code_or_name: &str) -> Option<&'static Self> {
+        let matches = |text: &str| text.eq_ignore_ascii_case(code_or_name);
+        Self::all().find(|rule| matches(rule.code) || matches(rule.name))
+    }
+}
+
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        self.code == other.code
+    }
+}
+
+impl Eq for Rule {}
+
+impl fmt::Debug for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.code, self.name)
+    }
+}

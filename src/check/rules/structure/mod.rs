@@ -1,0 +1,3 @@
+//! Whether the file describes a graph at all.
+
+rules! {}

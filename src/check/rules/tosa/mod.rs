@@ -1,0 +1,5 @@
+//! The TOSA 1.0 specification.
+
+rules! {}
+
+pub(super) const REPAIRABLE: &[&str] = &[];

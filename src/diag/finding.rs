@@ -1,0 +1,156 @@
+//! One cause of trouble, with every place where it shows.
+
+use std::fmt;
+use std::ops::Range;
+
+use super::{Origin, printable};
+use crate::ir::{BlockId, OpId};
+
+/// Whether a finding fails the check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Severity {
+    /// Doubtful, and an error only in strict mode.
+    Warning,
+    /// The model is illegal for the target.
+    Error,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Warning => "warning",
+            Self::Error => "error",
+        })
+    }
+}
+
+/// The rewrite that removed a finding in a dry run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Fix {
+    /// A plain rewrite.
+    Rewrite,
+    /// A rewrite with emulation.
+    Emulate,
+    /// A rewrite that cuts the float steps off the model's ports.
+    IntegerIo,
+}
+
+impl Fix {
+    /// The subcommand and flags that apply the fix.
+    pub fn command(self) -> &'static str {
+        match self {
+            Self::Rewrite => "rewrite",
+            Self::Emulate => "rewrite --emulate",
+            Self::IntegerIo => "rewrite --integer-io",
+        }
+    }
+}
+
+impl fmt::Display for Fix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Rewrite => "fixable with rewrite",
+            Self::Emulate => "fixable with --emulate",
+            Self::IntegerIo => "fixable with --integer-io",
+        })
+    }
+}
+
+/// An operator in a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Site {
+    pub block: BlockId,
+    pub op: OpId,
+}
+
+/// One place where a finding shows.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Occurrence {
+    /// The block it is in, unless that is the model's entry block.
+    pub block: Option<String>,
+    /// The operator's kind, such as `CONV2D`, if an operator is at fault or produces the tensor.
+    pub operator: Option<String>,
+    /// The operator's position in its block, counted from 0.
+    pub index: Option<usize>,
+    /// The operator's first result, or the tensor at fault if no operator is.
+    pub tensor: Option<String>,
+    /// The value found here, against the limit. May be empty.
+    pub label: String,
+    pub(crate) site: Option<Site>,
+}
+
+/// `CAST %mask in then_branch`, or as much of it as applies.
+impl fmt::Display for Occurrence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [
+            self.operator.clone(),
+            self.tensor.as_ref().map(|name| format!("%{}", printable(name, 80))),
+            self.block.as_ref().map(|name| format!("in {}", printable(name, 80))),
+        ];
+        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(" "))
+    }
+}
+
+/// One rule broken in one way, in one place or many.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The rule's stable code, such as `T001`.
+    pub code: &'static str,
+    /// The rule's name.
+    pub rule: &'static str,
+    /// The severity, after strict mode has been applied.
+    pub severity: Severity,
+    /// What is wrong, in one line.
+    pub message: String,
+    /// Every place where it shows. Never empty.
+    pub occurrences: Vec<Occurrence>,
+    /// The first occurrence in the text form. Empty if the finding is about the whole model.
+    pub line: String,
+    /// The bytes of `line` that are at fault.
+    pub span: Range<usize>,
+    /// Where the first occurrence came from.
+    pub origin: Option<Origin>,
+    /// Background and evidence.
+    pub notes: Vec<String>,
+    /// The way out.
+    pub help: String,
+    /// Set when a dry run showed that a rewrite removes the finding.
+    pub fix: Option<Fix>,
+}
+
+impl Finding {
+    /// The operators at fault.
+    pub(crate) fn sites(&self) -> impl Iterator<Item = Site> {
+        self.occurrences.iter().filter_map(|occurrence| occurrence.site)
+    }
+}
+
+/// One line: severity, code, message, first place, and the way out.
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}[{}]: {}", self.severity, self.code, self.message)?;
+        if let [first, others @ ..] = self.occurrences.as_slice() {
+            if !first.label.is_empty() {
+                write!(f, ": {}", first.label)?;
+            }
+            let place = first.to_string();
+            if !place.is_empty() {
+                write!(f, "; at {place}")?;
+            }
+            if let Some(origin) = &self.origin {
+                write!(f, " from {origin}")?;
+            }
+            if !others.is_empty() {
+                write!(f, " and {} more", others.len())?;
+            }
+        }
+        match self.fix {
+            Some(fix) => write!(f, "; {fix}"),
+            None => write!(f, "; help: {}", self.help),
+        }
+    }
+}
