@@ -1,1 +1,77 @@
-//! The target module.
+//! What Vela compiles for the Ethos-U55 and U65, and what it compiles wrongly.
+//!
+//! Everything here describes Vela 5.2.0 and assumes valid TOSA with static shapes. The limits come
+//! from Vela's source; `vela-fixtures/limits` confirms each from both sides. `check` turns them
+//! into findings and `rewrite` repairs what is not [native](is_native).
+
+pub(crate) mod limits;
+pub(crate) mod resize;
+pub(crate) mod transposition;
+pub(crate) mod window;
+
+mod operators;
+mod workload;
+
+pub(crate) use operators::{
+    ArgMaxLimit, argmax_limit, input_types, reverses_channels, runtime_parameter,
+};
+pub(crate) use workload::npu_operations;
+
+use crate::ir::{Attr, DType, OpKind, OpView};
+
+/// Whether Vela compiles `op` and, as far as anyone knows, to what TOSA means by it.
+///
+/// This looks at the operator and its operands alone. An int48 convolution and its RESCALE count
+/// as native, though they compile only as a pair.
+pub(crate) fn is_native(op: OpView<'_>) -> bool {
+    compiles(op) && !is_doubtful(op)
+}
+
+/// Whether Vela accepts `op`, on the same terms, rightly or wrongly.
+pub(crate) fn compiles(op: OpView<'_>) -> bool {
+    use OpKind::*;
+    let Some(types) = input_types(op.kind) else { return false };
+    let typed = op.input_values().next().or(op.output_values().next());
+    if typed.is_some_and(|value| !types.contains(&value.dtype)) {
+        return false;
+    }
+    match op.kind {
+        Cast => {
+            let to = op.output().dtype;
+            limits::STORED.contains(&to) && to != op.input(0).dtype
+        }
+        ArgMax => argmax_limit(op).is_none(),
+        AvgPool2d => window::stride_limit(op, false).is_none() && !window::pads_large_average(op),
+        MaxPool2d => window::stride_limit(op, false).is_none(),
+        Conv2d | Conv3d | DepthwiseConv2d | TransposeConv2d => {
+            runtime_parameter(op).is_none()
+                && window::has_flat_kernel(op)
+                && window::stride_limit(op, false).is_none()
+                && transposition::oversized(op).is_none()
+        }
+        MatMul | ReduceSum | Transpose => transposition::oversized(op).is_none(),
+        Resize => resize::lowering(op).is_ok(),
+        Reverse => !reverses_channels(op),
+        Table => op.input(1).is_constant(),
+        _ => true,
+    }
+}
+
+/// Whether Vela's command stream departs from TOSA for some value of the operands' types, or is
+/// reported to. `op` has to compile.
+fn is_doubtful(op: OpView<'_>) -> bool {
+    match op.kind {
+        OpKind::Cast => op.output().dtype.bits() < op.input(0).dtype.bits(),
+        OpKind::ArithmeticRightShift => op.attr == Attr::Shift { round: false },
+        OpKind::Mul => rounds_twice(op),
+        OpKind::Reverse => op.input(0).dtype == DType::I32,
+        OpKind::Rescale => op.input(0).dtype == DType::I32 && op.output().dtype == DType::I32,
+        OpKind::Resize => !resize::is_faithful(op),
+        _ => false,
+    }
+}
+
+/// Whether a MUL shifts so far that the double rounding which Vela selects differs from TOSA's.
+pub(crate) fn rounds_twice(mul: OpView<'_>) -> bool {
+    mul.input(2).int(0).is_some_and(|shift| shift > limits::MAX_SINGLE_ROUND_SHIFT)
+}
