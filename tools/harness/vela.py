@@ -58,9 +58,12 @@ def verdict(model: Path) -> Verdict:
 
 
 def compile_model(
-    model: Path, flags: Sequence[str] = (), accelerator: str = ACCELERATOR
+    model: Path,
+    flags: Sequence[str] = (),
+    accelerator: str = ACCELERATOR,
+    keep: Path | None = None,
 ) -> tuple[Verdict, str]:
-    """Vela's verdict and everything it printed.
+    """Vela's verdict and everything it printed. Its .npz archive is copied to `keep`.
 
     A forked child saves Vela's start-up time and survives its crashes. Callers that work in
     parallel need `concurrent.futures`: a `multiprocessing.Pool` worker may not have children.
@@ -80,6 +83,8 @@ def compile_model(
         archive = next(out.glob("*.npz"), None)
         if child.exitcode or archive is None:
             return Verdict(_last_words(log)), log
+        if keep:
+            keep.write_bytes(archive.read_bytes())
         with np.load(archive) as members:
             digest = hashlib.sha256(
                 members["cmd_data"].tobytes() + members["weight_data"].tobytes()
