@@ -2,16 +2,23 @@
 //!
 //! Everything here describes Vela 5.2.0 and assumes valid TOSA with static shapes. The limits come
 //! from Vela's source; `vela-fixtures/limits` confirms each from both sides. `check` turns them
-//! into findings and `rewrite` repairs what is not [native](is_native).
+//! into findings and `rewrite` repairs what is not [native](is_native). Some faults take two
+//! operators: [`Graph`] finds those.
 
 pub(crate) mod limits;
 pub(crate) mod resize;
 pub(crate) mod transposition;
 pub(crate) mod window;
 
+mod fusion;
+mod graph;
+mod hazards;
 mod operators;
 mod workload;
 
+pub(crate) use fusion::Scaling;
+pub(crate) use graph::{Edge, Graph, is_erased};
+pub(crate) use hazards::{Misfusion, Side};
 pub(crate) use operators::{
     ArgMaxLimit, argmax_limit, input_types, reverses_channels, runtime_parameter,
 };

@@ -1,0 +1,109 @@
+//! An operator's neighbours as Vela sees them, with reshapes erased and dead operators gone.
+
+use super::transposition;
+use crate::ir::{Block, OpId, OpKind, OpView, ValueId, Wiring};
+use crate::ranges::Range;
+
+/// No walk goes further than this, which keeps a pass over all operators linear.
+pub(super) const HORIZON: usize = 64;
+
+/// A block, with what the rules that span several operators need to know of it.
+#[derive(Clone, Copy)]
+pub(crate) struct Graph<'g> {
+    pub block: &'g Block<'g>,
+    pub wiring: &'g Wiring,
+    /// Whether an operator is valid TOSA. No walk returns one that is not.
+    pub is_valid: &'g dyn Fn(OpId) -> bool,
+    pub range: &'g dyn Fn(ValueId) -> Range,
+}
+
+/// Operand `operand` of `op`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Edge {
+    pub op: OpId,
+    pub operand: usize,
+}
+
+/// Whether Vela removes `op`, and only renames its operand.
+pub(crate) fn is_erased(op: OpView<'_>) -> bool {
+    match op.kind {
+        OpKind::Reshape | OpKind::Identity => true,
+        OpKind::Transpose => transposition::is_reshape(op),
+        _ => false,
+    }
+}
+
+impl<'g> Graph<'g> {
+    pub(crate) fn producer(self, value: ValueId) -> Option<OpView<'g>> {
+        self.wiring.producer(value).filter(|&op| (self.is_valid)(op)).map(|op| self.block.view(op))
+    }
+
+    /// The live operators that read `value`, once for each operand.
+    pub(crate) fn readers(self, value: ValueId) -> impl Iterator<Item = (OpId, OpView<'g>)> {
+        let readers = self.wiring.consumers(value).iter().take(HORIZON).copied();
+        readers
+            .filter(move |&op| self.wiring.is_live(op) && (self.is_valid)(op))
+            .map(move |op| (op, self.block.view(op)))
+    }
+
+    /// The one use of `value` by an operator, even if it is a graph output as well.
+    pub(crate) fn sole_reader(self, value: ValueId) -> Option<OpView<'g>> {
+        let mut readers = self.readers(value);
+        let (_, reader) = readers.next()?;
+        (readers.next().is_none() && self.wiring.consumers(value).len() <= HORIZON)
+            .then_some(reader)
+    }
+
+    fn sole_use(self, value: ValueId) -> Option<OpView<'g>> {
+        self.sole_reader(value).filter(|_| !self.wiring.is_output(value))
+    }
+
+    /// `value`, then each earlier value that it merely renames.
+    pub(crate) fn aliases(self, value: ValueId) -> impl Iterator<Item = ValueId> {
+        let renamed = move |&value: &ValueId| {
+            self.producer(value).filter(|&op| is_erased(op)).map(|op| op.op.inputs[0])
+        };
+        std::iter::successors(Some(value), renamed).take(HORIZON)
+    }
+
+    /// The operator that computes `value`.
+    pub(crate) fn source(self, value: ValueId) -> Option<OpView<'g>> {
+        self.producer(self.aliases(value).last()?)
+    }
+
+    /// The operator that computes `value`, if nothing else uses its result. Vela fuses only these.
+    pub(crate) fn feeder(self, value: ValueId) -> Option<OpView<'g>> {
+        let private = self.aliases(value).all(|alias| self.sole_use(alias).is_some());
+        self.source(value).filter(|_| private)
+    }
+
+    /// The operator that `op` is the [feeder](Self::feeder) of, and the value that it reads.
+    pub(crate) fn follower(self, op: OpView<'_>) -> Option<(OpView<'g>, ValueId)> {
+        let mut value = *op.outputs.first()?;
+        for _ in 0..HORIZON {
+            match self.sole_use(value)? {
+                reader if is_erased(reader) => value = reader.outputs[0],
+                reader => return Some((reader, value)),
+            }
+        }
+        None
+    }
+
+    /// The way from `value` to its first reader.
+    pub(crate) fn edge_from(self, value: ValueId) -> Option<Edge> {
+        let (op, reader) = self.readers(value).next()?;
+        Some(Edge { op, operand: reader.inputs.iter().position(|&input| input == value)? })
+    }
+
+    /// Whether Vela reads `value` at compile time. It folds a MUL or left shift of constants, and
+    /// computes a constant that is a graph output at run time.
+    pub(crate) fn is_known(self, value: ValueId) -> bool {
+        let plain =
+            |value| self.aliases(value).last().is_some_and(|it| self.block[it].is_constant());
+        let folded = self.source(value).is_some_and(|op| {
+            matches!(op.kind, OpKind::Mul | OpKind::LogicalLeftShift)
+                && op.inputs[..2].iter().all(|&input| plain(input))
+        });
+        (plain(value) || folded) && !self.aliases(value).any(|it| self.wiring.is_output(it))
+    }
+}

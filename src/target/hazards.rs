@@ -1,0 +1,273 @@
+//! Pairs of operators that Vela compiles rightly one by one, and wrongly or not at all together.
+//!
+//! Each function names the edge between the two. A plain copy on that edge keeps them apart.
+
+use super::fusion::{OperandScaling, Scaling};
+use super::graph::{Edge, Graph, is_erased};
+use super::limits::{MAX_STRIDE, NARROW};
+use super::operators::batch;
+use super::window::{self, Sweep};
+use crate::ir::{DType, OpKind, OpView, ValueId};
+
+/// Where a hazard lies, seen from the operator that was asked about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Side {
+    Operand,
+    /// The value that the next operator reads.
+    Result(ValueId),
+}
+
+/// Why a RESCALE by 1 must not be folded into an operator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Misfusion {
+    /// Vela fails, because the NPU operation would have these types.
+    Types,
+    /// Vela loses the RESCALE's change of type or zero point, or applies it with the wrong sign.
+    Values,
+}
+
+impl<'g> Graph<'g> {
+    /// Every edge that needs a copy, in order. A TILE by all ones is a copy that Vela keeps.
+    pub(crate) fn hazards(self) -> Vec<Edge> {
+        let mut edges = Vec::new();
+        for id in self.block.op_ids().filter(|&id| self.wiring.is_live(id) && (self.is_valid)(id)) {
+            let op = self.block.view(id);
+            let on_operand = |found: bool| found.then_some(Side::Operand);
+            let sides = match op.kind {
+                OpKind::Rescale => [
+                    on_operand(self.misplaces_saturation(op) || self.mixes_channels(op)),
+                    on_operand(self.reads_window(op)),
+                    self.writes_window(op),
+                ],
+                _ => [
+                    on_operand(
+                        self.mismatched_factors(op).is_some()
+                            || self.drops_clamp(op)
+                            || self.drops_zero_point(op)
+                            || self.pads_large_stride(op)
+                            || self.swallows_output(op),
+                    ),
+                    self.misfusion(op).map(|(side, _)| side),
+                    self.confuses_shapes(op),
+                ],
+            };
+            edges.extend(sides.into_iter().flatten().filter_map(|side| match side {
+                Side::Operand => Some(Edge { op: id, operand: 0 }),
+                Side::Result(value) => self.edge_from(value),
+            }));
+        }
+        edges.sort_unstable();
+        edges.dedup();
+        edges
+    }
+
+    /// The factors of an ADD or SUB whose operands Vela scales in a mode that cannot express them.
+    pub(crate) fn mismatched_factors(self, op: OpView<'_>) -> Option<[i64; 2]> {
+        if !matches!(op.kind, OpKind::Add | OpKind::Sub) {
+            return None;
+        }
+        match self.operand_scaling(op)? {
+            OperandScaling::Mismatched(factors) => Some(factors),
+            OperandScaling::Exact => None,
+        }
+    }
+
+    /// Whether fusing `rescale` moves the saturation of its narrow operand to after the scaling.
+    pub(crate) fn misplaces_saturation(self, rescale: OpView<'_>) -> bool {
+        let Some(scaling) = Scaling::of(rescale).filter(|it| NARROW.contains(&it.from.dtype))
+        else {
+            return false;
+        };
+        // A RESCALE by 1 that is fused itself leaves its host free to take another.
+        let through_rescale = || {
+            let first = self.feeder(rescale.inputs[0])?;
+            let vanishes =
+                Scaling::of(first).is_some_and(|it| it.is_by_one() && it.to.zero_point == 0);
+            let host = self.host_before(first).filter(|_| vanishes)?;
+            (scaling.from.zero_point == 0 && self.could_host(host, scaling)).then_some(first)
+        };
+        let Some(host) = self.host_before(rescale).or_else(through_rescale) else { return false };
+        let (least, greatest) = scaling.from.bounds();
+        let result = (self.range)(rescale.outputs[0]);
+        let clipped = !scaling.is_by_one() && (result.lo < least || result.hi > greatest);
+        let moved =
+            !scaling.is_by_one() || scaling.to.zero_point != 0 && scaling.from.dtype == DType::I8;
+        clipped || moved && self.may_saturate(host)
+    }
+
+    fn could_host(self, host: OpView<'_>, scaling: Scaling) -> bool {
+        use OpKind::*;
+        match host.kind {
+            Conv2d | Conv3d | DepthwiseConv2d => true,
+            Maximum | Minimum | ArithmeticRightShift | TransposeConv2d | Resize => false,
+            _ => scaling.factor.is_some(),
+        }
+    }
+
+    fn may_saturate(self, op: OpView<'_>) -> bool {
+        let (least, greatest) = op.output().dtype.bounds().unwrap_or_default();
+        let operand = || (self.range)(op.inputs[0]);
+        match (op.kind, Scaling::of(op)) {
+            (OpKind::Negate, _) => {
+                let zero_point = op.input(1).int(0).unwrap_or(0);
+                zero_point - operand().lo > greatest || zero_point - operand().hi < least
+            }
+            (_, Some(it)) if it.is_by_one() && !it.from.unsigned => {
+                operand().lo - it.from.zero_point < least
+                    || operand().hi - it.from.zero_point > greatest
+            }
+            (_, Some(_)) => {
+                let result = (self.range)(op.outputs[0]);
+                result.lo == least || result.hi == greatest
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether a per-channel RESCALE ends up on an operation whose channels are numbered otherwise.
+    pub(crate) fn mixes_channels(self, rescale: OpView<'_>) -> bool {
+        if Scaling::of(rescale).is_none_or(|it| it.factor.is_some()) {
+            return false;
+        }
+        let channels = rescale.input(0).dims.last();
+        match self.joined(rescale) {
+            Some(join) => join.input(0).dims.last() != channels,
+            None => self.host_before(rescale).is_some_and(|it| it.output().dims.last() != channels),
+        }
+    }
+
+    /// The operator that writes the operand of `rescale` in parts. Vela rescales each separately.
+    fn joined(self, rescale: OpView<'_>) -> Option<OpView<'g>> {
+        self.feeder(rescale.inputs[0]).filter(|op| {
+            matches!(op.kind, OpKind::Concat | OpKind::Pad | OpKind::Tile)
+                && op.input(0).dims != op.output().dims
+        })
+    }
+
+    /// The end of `rescale` and those merged into it, if Vela computes them with a MUL.
+    fn as_multiplication(self, rescale: OpView<'g>) -> Option<OpView<'g>> {
+        let last = self.last_merged(rescale);
+        let wide = rescale.input(0).dtype == DType::I32 || last.output().dtype == DType::I32;
+        (wide && self.host_before(rescale).is_none() && !self.fuses_forward(last)).then_some(last)
+    }
+
+    /// Whether `rescale` becomes a MUL, which forgets that it was to work on part of a tensor.
+    pub(crate) fn reads_window(self, rescale: OpView<'g>) -> bool {
+        let sliced = self
+            .source(rescale.inputs[0])
+            .is_some_and(|op| op.kind == OpKind::Slice && op.input(0).dims != op.output().dims);
+        (sliced || self.joined(rescale).is_some()) && self.as_multiplication(rescale).is_some()
+    }
+
+    /// The same for a result that goes straight into a CONCAT or PAD.
+    pub(crate) fn writes_window(self, rescale: OpView<'g>) -> Option<Side> {
+        let last = self.last_merged(rescale);
+        let (join, part) = self.follower(last)?;
+        let in_place = matches!(join.kind, OpKind::Concat | OpKind::Pad)
+            && self.block[part].dims == last.output().dims
+            && self.block[part].dims != join.output().dims
+            && batch(&last.output().dims) == 1;
+        (in_place && self.as_multiplication(rescale).is_some()).then_some(Side::Result(part))
+    }
+
+    /// Whether a RESCALE by 1 is folded into an operator that Vela rewrites only afterwards.
+    pub(crate) fn misfusion(self, op: OpView<'_>) -> Option<(Side, Misfusion)> {
+        use OpKind::*;
+        if !matches!(op.kind, Cast | Negate | ReduceMin | Resize) {
+            return None;
+        }
+        let is_free = |operand| op.kind != Negate || op.input(operand).int(0) == Some(0);
+        let before = self.scaling_before(op.inputs[0]).filter(|it| it.is_by_one() && is_free(1));
+        let after = self.scaling_after(op).filter(|it| it.is_by_one() && is_free(2));
+        let (from, to) = match (before, after) {
+            (None, None) => return None,
+            (Some(before), None) => (before.from, before.to),
+            (None, Some(after)) => (after.from, after.to),
+            (Some(before), Some(after)) => (before.from, after.to),
+        };
+        let uint16 = before.is_some_and(|it| it.from.is_uint16()) || to.is_uint16();
+        let single_pixel = op.kind == Resize && op.input(0).dims[1..3] == [1, 1];
+        let fault = match op.kind {
+            Cast | Negate => uint16.then_some(Misfusion::Types)?,
+            ReduceMin if uint16 || !from.has_type_of(to) => Misfusion::Types,
+            Resize if single_pixel && !from.has_type_of(to) => Misfusion::Types,
+            _ if from.has_type_of(to) && from.zero_point == to.zero_point => return None,
+            _ => Misfusion::Values,
+        };
+        let changes_operand = before.is_some_and(|it| it.from != it.to && !to.is_uint16());
+        let side = if changes_operand { Side::Operand } else { Side::Result(self.follower(op)?.1) };
+        Some((side, fault))
+    }
+
+    /// Whether Vela builds the negations around a REDUCE_MIN with the shape of a RESHAPE's result.
+    pub(crate) fn confuses_shapes(self, op: OpView<'_>) -> Option<Side> {
+        if op.kind != OpKind::ReduceMin {
+            return None;
+        }
+        let reshapes = |it: OpView<'_>| is_erased(it) && it.input(0).dims != it.output().dims;
+        if self.readers(op.inputs[0]).any(|(_, reader)| reshapes(reader)) {
+            return Some(Side::Operand);
+        }
+        let result = op.outputs[0];
+        self.sole_reader(result).filter(|&reader| is_erased(reader)).map(|_| Side::Result(result))
+    }
+
+    /// Whether `op` is a CLAMP that Vela merges into a narrowing CAST, which has clamping off.
+    pub(crate) fn drops_clamp(self, op: OpView<'_>) -> bool {
+        op.kind == OpKind::Clamp
+            && self.feeder(op.inputs[0]).is_some_and(|cast| {
+                cast.kind == OpKind::Cast && cast.output().dtype.bits() < cast.input(0).dtype.bits()
+            })
+    }
+
+    /// The PAD that Vela turns into the padding of convolution `op`.
+    fn folded_pad(self, op: OpView<'_>) -> Option<OpView<'g>> {
+        if !matches!(op.kind, OpKind::Conv2d | OpKind::DepthwiseConv2d) {
+            return None;
+        }
+        let pad = self.source(op.inputs[0]).filter(|pad| pad.kind == OpKind::Pad)?;
+        let widths: Vec<i64> = pad.input(1).ints().collect();
+        let [outer @ .., top, _, left, _, 0, 0] = &widths[..] else { return None };
+        let sweeps = Sweep::both(op);
+        let folds = pad.input(2).int(0) == Some(0)
+            && outer.iter().all(|&width| width == 0)
+            && pad
+                .output()
+                .dims
+                .iter()
+                .rev()
+                .skip(1)
+                .take(2)
+                .eq(op.input(0).dims[1..3].iter().rev())
+            && sweeps
+                .iter()
+                .zip([top, left])
+                .all(|(it, &before)| !it.is_padded() && before < it.reach());
+        folds.then_some(pad)
+    }
+
+    /// Whether a convolution loses its input zero point to the PAD that is folded into it.
+    pub(crate) fn drops_zero_point(self, op: OpView<'_>) -> bool {
+        self.folded_pad(op).is_some() && op.input(3).int(0) != Some(0)
+    }
+
+    /// Whether folding a PAD into a convolution gives padding to a stride that allows none.
+    pub(crate) fn pads_large_stride(self, op: OpView<'_>) -> bool {
+        op.attr.stride().iter().any(|&stride| i64::from(stride) > MAX_STRIDE)
+            && self.folded_pad(op).is_some_and(|pad| pad.input(0).dims != pad.output().dims)
+            && window::stride_limit(op, true).is_some()
+    }
+
+    /// Whether Vela merges the operator that writes a graph output into `op`, and so loses it.
+    pub(crate) fn swallows_output(self, op: OpView<'_>) -> bool {
+        let Some(&operand) = op.inputs.first() else { return false };
+        let is_output = || self.aliases(operand).any(|alias| self.wiring.is_output(alias));
+        match op.kind {
+            OpKind::Conv2d | OpKind::DepthwiseConv2d => {
+                self.folded_pad(op).is_some() && is_output()
+            }
+            OpKind::Transpose if !is_erased(op) => self.merged_transposition(op).1,
+            _ => false,
+        }
+    }
+}
