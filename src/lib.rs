@@ -5,6 +5,7 @@ mod ir;
 
 pub mod diag;
 mod format;
+mod storage;
 mod text;
 
 mod fold;
@@ -25,4 +26,5 @@ pub mod picture;
 pub mod summary;
 
 pub use error::Error;
+pub use format::file::{Source, write_atomically};
 pub use ir::{DType, Model};

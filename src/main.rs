@@ -1,3 +1,7 @@
 //! The `tosa-u55` command.
 
-fn main() {}
+mod cli;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -4,8 +4,8 @@ mod finding;
 mod origin;
 mod report;
 
-pub use finding::{Finding, Fix, Occurrence, Severity};
 pub(crate) use finding::Site;
+pub use finding::{Finding, Fix, Occurrence, Severity};
 pub use origin::Origin;
 pub use report::Report;
 

@@ -7,6 +7,7 @@ mod attr;
 pub(crate) mod data;
 mod dtype;
 mod model;
+mod omitted;
 mod op_kind;
 mod open_enum;
 mod value;
@@ -16,9 +17,8 @@ mod wiring;
 pub(crate) use attr::{Attr, Bytes, Field, Ints, NanMode, ResizeMode, RoundingMode, Text};
 pub use dtype::DType;
 pub use model::Model;
-pub(crate) use model::{
-    Block, BlockId, Compatibility, Omitted, Op, OpId, Region, SoftwareVersion, Version,
-};
+pub(crate) use model::{Block, BlockId, Compatibility, Op, OpId, Region, SoftwareVersion, Version};
+pub(crate) use omitted::Omitted;
 pub(crate) use op_kind::OpKind;
 pub(crate) use value::{Dims, Extras, Value, ValueId, ValueKind, element_count};
 pub(crate) use view::OpView;

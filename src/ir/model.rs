@@ -6,7 +6,7 @@ use std::ops::{Index, IndexMut};
 
 use smallvec::SmallVec;
 
-use super::{Attr, OpKind, OpView, Value, ValueId};
+use super::{Attr, Omitted, OpKind, OpView, Value, ValueId};
 
 /// A TOSA model. Names and constants stay borrowed from the bytes it was loaded from.
 ///
@@ -45,33 +45,6 @@ pub(crate) struct SoftwareVersion {
 pub(crate) struct Compatibility {
     pub min_reader: Option<SoftwareVersion>,
     pub features: u64,
-}
-
-bitflags::bitflags! {
-    /// Empty fields that the file left out instead of storing empty. Vela tells the two apart.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub(crate) struct Omitted: u16 {
-        const NAME = 1 << 0;
-        const DIMS = 1 << 1;
-        const DATA = 1 << 2;
-        const VARIABLE_NAME = 1 << 3;
-        const SCALE_DATA = 1 << 4;
-        const INPUTS = 1 << 5;
-        const OUTPUTS = 1 << 6;
-        const LOCATION = 1 << 7;
-        const LOCATION_TEXT = 1 << 8;
-        const OPERATORS = 1 << 9;
-        const TENSORS = 1 << 10;
-        const SHAPES = 1 << 11;
-        const BLOCKS = 1 << 12;
-        const REGIONS = 1 << 13;
-    }
-}
-
-impl Omitted {
-    pub(crate) fn when(self, condition: bool) -> Self {
-        if condition { self } else { Self::empty() }
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -153,6 +126,22 @@ impl<'a> Block<'a> {
 
     pub(crate) fn value_ids(&self) -> impl DoubleEndedIterator<Item = ValueId> + use<> {
         (0..self.values.len() as u32).map(ValueId)
+    }
+
+    /// Keeps only the values in `order`, each at its first place there, and renumbers every use.
+    /// `order` must cover the values that operators and ports name.
+    pub(crate) fn keep_values(&mut self, order: impl IntoIterator<Item = ValueId>) {
+        let mut old = std::mem::take(&mut self.values);
+        let mut new_ids = vec![None; old.len()];
+        self.values.reserve(old.len());
+        for id in order {
+            new_ids[id.index()]
+                .get_or_insert_with(|| self.add_value(std::mem::take(&mut old[id.index()])));
+        }
+        let of_ops = self.ops.iter_mut().flat_map(|op| op.inputs.iter_mut().chain(&mut op.outputs));
+        for id in of_ops.chain(&mut self.inputs).chain(&mut self.outputs) {
+            *id = new_ids[id.index()].expect("a value in use is kept");
+        }
     }
 
     pub(crate) fn view(&self, id: OpId) -> OpView<'_> {

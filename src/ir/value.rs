@@ -134,23 +134,6 @@ impl<'a> Value<'a> {
         data::element(self.dtype, &self.data, index)
     }
 
-    /// The fields that are empty here, and that a writer could therefore leave out.
-    pub(crate) fn empty_fields(&self) -> Omitted {
-        let extras = self.extras.as_deref();
-        let common = Omitted::NAME.when(self.name.is_empty())
-            | Omitted::DATA.when(self.data.is_empty());
-        match self.kind {
-            ValueKind::Undeclared => Omitted::empty(),
-            ValueKind::Shape => common,
-            ValueKind::Tensor => {
-                common
-                    | Omitted::DIMS.when(self.dims.is_empty())
-                    | Omitted::VARIABLE_NAME.when(extras.is_none_or(|e| e.variable_name.is_empty()))
-                    | Omitted::SCALE_DATA.when(extras.is_none_or(|e| e.scale_data.is_empty()))
-            }
-        }
-    }
-
     /// A copy that borrows its name and data instead of duplicating them.
     pub(crate) fn borrowed(&self) -> Value<'_> {
         Value {

@@ -1,1 +1,24 @@
-//! The text module.
+//! The text form: one operator a line, with nothing lost. docs/text-form.md gives the grammar.
+
+mod cursor;
+mod fields;
+mod line;
+mod literal;
+mod parse;
+mod print;
+mod scope;
+
+pub(crate) use line::{Name, OpLine, op_line, type_of};
+pub(crate) use parse::parse;
+pub(crate) use print::print;
+
+/// The version of the grammar, which the first line of a file states.
+const FORM_VERSION: u32 = 1;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Style {
+    /// Parses back to the same model.
+    Lossless,
+    /// For people: operands show their types, long constants are cut short, locations left out.
+    Brief,
+}

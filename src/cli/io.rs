@@ -1,0 +1,113 @@
+//! Files and standard streams, where `-` names the stream.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tosa_u55::{Model, Source, write_atomically};
+
+use super::Failure;
+
+pub(super) fn is_stream(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// A path as messages show it, with control characters escaped.
+pub(super) fn label(path: &Path) -> String {
+    if is_stream(path) {
+        return "<stdin>".into();
+    }
+    let escape = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.into() };
+    path.to_string_lossy().chars().map(escape).collect()
+}
+
+/// An opened model file.
+pub(super) struct Input {
+    pub label: String,
+    pub source: Source,
+}
+
+impl Input {
+    pub(super) fn open(path: &Path) -> Result<Self, Failure> {
+        let source = if is_stream(path) {
+            Source::read(io::stdin().lock())
+                .map_err(|error| format!("cannot read standard input: {error}"))?
+        } else {
+            Source::open(path)?
+        };
+        tracing::info!(?path, bytes = source.bytes().len(), "opened");
+        Ok(Self { label: label(path), source })
+    }
+
+    /// The model, or an error that names the file.
+    pub(super) fn model(&self) -> Result<Model<'_>, Failure> {
+        Ok(self.source.model().map_err(|error| format!("{}: {error}", self.label))?)
+    }
+}
+
+/// A reader that has gone away, as `head` does, is no failure.
+fn finish_stream(result: io::Result<()>) -> Result<(), Failure> {
+    match result {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(format!("cannot write the output: {error}").into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Prints to standard output. Colours are dropped unless it is a terminal that wants them.
+pub(super) fn print(text: &str) -> Result<(), Failure> {
+    let mut out = anstream::stdout().lock();
+    finish_stream(out.write_all(text.as_bytes()).and_then(|()| out.flush()))
+}
+
+/// As [`print`], to standard error.
+pub(super) fn eprint(text: &str) -> Result<(), Failure> {
+    finish_stream(anstream::stderr().lock().write_all(text.as_bytes()))
+}
+
+/// Writes a file atomically, or standard output for `-`.
+pub(super) fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
+    if is_stream(path) {
+        let mut out = io::stdout().lock();
+        return finish_stream(out.write_all(bytes).and_then(|()| out.flush()));
+    }
+    Ok(write_atomically(path, |out| out.write_all(bytes))?)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Form {
+    /// The .tosa flatbuffer that Vela reads
+    Tosa,
+    /// The text form, one operator a line
+    Text,
+}
+
+/// Where a model goes, and in which form.
+#[derive(clap::Args)]
+pub(super) struct Destination {
+    /// The file to write, which may be FILE itself
+    #[arg(short, long, value_name = "OUT")]
+    pub output: PathBuf,
+
+    /// The form to write, where OUT's extension (.tosa or .tir) does not say
+    #[arg(long, value_name = "FORM", ignore_case = true)]
+    to: Option<Form>,
+}
+
+impl Destination {
+    pub(super) fn write(&self, model: &Model<'_>, otherwise: Form) -> Result<(), Failure> {
+        let extension = self.output.extension().map(|it| it.to_ascii_lowercase());
+        let by_extension = match extension.as_ref().and_then(|it| it.to_str()) {
+            Some("tosa") => Form::Tosa,
+            Some("tir") => Form::Text,
+            _ => otherwise,
+        };
+        match self.to.unwrap_or(by_extension) {
+            Form::Text => write(&self.output, model.to_text()?.as_bytes())?,
+            Form::Tosa if is_stream(&self.output) => write(&self.output, &model.to_bytes()?)?,
+            Form::Tosa => model.write(&self.output)?,
+        }
+        tracing::info!(path = ?self.output, "wrote");
+        Ok(())
+    }
+}

@@ -1,0 +1,111 @@
+//! Argument parsing, rendering and exit codes. One file a subcommand.
+
+mod check;
+mod compile;
+mod completions;
+mod convert;
+mod explain;
+mod inspect;
+mod io;
+mod npy;
+mod render;
+mod rewrite;
+mod run;
+mod shapes;
+mod verify;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::builder::styling::{AnsiColor, Style};
+use clap::{ArgAction, Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+/// Gets TOSA models through Arm's Vela compiler and onto the Ethos-U55.
+#[derive(Parser)]
+#[command(
+    name = "tosa-u55",
+    version,
+    after_help = "Exit status: 0 for success, 1 for an illegal graph or a mismatch, 2 for bad \
+                  usage or an unreadable file. `-` is standard input or output."
+)]
+struct Cli {
+    /// Log to standard error; repeat for more detail. RUST_LOG overrides this
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    verbose: u8,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Summarise a model, list its operators or draw it
+    Inspect(inspect::Args),
+    /// Say what Vela would refuse or get wrong, and why
+    Check(check::Args),
+    /// Explain the code of a finding
+    Explain(explain::Args),
+    /// Write a model that Vela compiles, or say why there is none
+    Rewrite(rewrite::Args),
+    /// Rewrite a model, compile it with Vela and write C or Rust for the firmware
+    Compile(compile::Args),
+    /// Run a model on .npy inputs
+    Run(run::Args),
+    /// Check that two models compute the same values
+    Verify(verify::Args),
+    /// Convert between .tosa and the text form
+    Convert(convert::Args),
+    /// Print shell completions or the man page
+    Completions(completions::Args),
+}
+
+/// How a command ended, from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Status {
+    Success = 0,
+    /// The graph is illegal, or a comparison failed.
+    Illegal = 1,
+    /// Bad usage or an unreadable file.
+    Unusable = 2,
+}
+
+/// An error that ends a command with [`Status::Unusable`].
+type Failure = Box<dyn std::error::Error>;
+
+pub(crate) fn main() -> ExitCode {
+    let cli = Cli::parse();
+    start_logging(cli.verbose);
+    let outcome = match cli.command {
+        Command::Inspect(args) => inspect::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Explain(args) => explain::run(args),
+        Command::Rewrite(args) => rewrite::run(args),
+        Command::Compile(args) => compile::run(args),
+        Command::Run(args) => run::run(args),
+        Command::Verify(args) => verify::run(args),
+        Command::Convert(args) => convert::run(args),
+        Command::Completions(args) => completions::run(args),
+    };
+    let status = outcome.unwrap_or_else(|failure| {
+        print_error(&failure);
+        Status::Unusable
+    });
+    ExitCode::from(status as u8)
+}
+
+/// Prints `error: ...` on standard error.
+fn print_error(message: &dyn std::fmt::Display) {
+    let red = Style::new().bold().fg_color(Some(AnsiColor::BrightRed.into()));
+    let _ = writeln!(anstream::stderr(), "{red}error{red:#}: {message}");
+}
+
+fn start_logging(verbosity: u8) {
+    let level = ["warn", "info", "debug", "trace"][usize::from(verbosity.min(3))];
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| level.into()))
+        .with_writer(anstream::stderr)
+        .with_timer(tracing_subscriber::fmt::time::uptime())
+        .log_internal_errors(false)
+        .init();
+}

@@ -1,0 +1,79 @@
+//! Loading and saving a model in either of its two forms.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use crate::format::file::{Source, write_atomically};
+use crate::format::identify::{Content, identify, require_version_1};
+use crate::format::read::read;
+use crate::format::write::Encoded;
+use crate::{Error, Model, text};
+
+impl Source {
+    /// Parses the model; see [`Model::from_bytes`].
+    pub fn model(&self) -> Result<Model<'_>, Error> {
+        Model::from_bytes(self.bytes())
+    }
+
+    /// Whether the bytes are the text form rather than a flatbuffer.
+    pub fn is_text(&self) -> bool {
+        matches!(identify(self.bytes()), Ok(Content::Text(_)))
+    }
+}
+
+impl<'a> Model<'a> {
+    /// Loads a `.tosa` flatbuffer or the text form. For any other file, the error says what it is.
+    pub fn from_bytes(bytes: &'a [u8]) -> Result<Self, Error> {
+        match identify(bytes)? {
+            Content::Flatbuffer => read(bytes),
+            Content::Text(text) => Self::from_text(text),
+        }
+    }
+
+    /// Parses the text form.
+    pub fn from_text(text: &'a str) -> Result<Self, Error> {
+        let model = text::parse(text)?;
+        require_version_1(model.version)?;
+        Ok(model)
+    }
+
+    /// The model as a `.tosa` flatbuffer. Equal models give equal bytes.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        let encoded = self.encode()?;
+        let mut bytes = Vec::with_capacity(encoded.len());
+        encoded
+            .write_to(&mut bytes)
+            .map_err(|error: io::Error| Error::TooLarge(error.to_string()))?;
+        Ok(bytes)
+    }
+
+    /// The model in the text form, with nothing lost.
+    pub fn to_text(&self) -> Result<String, Error> {
+        self.require_carried()?;
+        Ok(text::print(self, text::Style::Lossless))
+    }
+
+    /// The model in the text form for reading: long constants are cut short, locations left out.
+    pub fn to_brief_text(&self) -> String {
+        text::print(self, text::Style::Brief)
+    }
+
+    /// Writes a `.tosa` file atomically. `path` may be the file that the model was loaded from.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let encoded = self.encode()?;
+        write_atomically(path, |out: &mut dyn Write| encoded.write_to(out))
+    }
+
+    fn encode(&self) -> Result<Encoded<'_>, Error> {
+        self.require_carried()?;
+        Encoded::of(self)
+    }
+
+    fn require_carried(&self) -> Result<(), Error> {
+        if self.uncarried.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::Lossy(self.uncarried.join(", ")))
+        }
+    }
+}

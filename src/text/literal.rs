@@ -1,0 +1,103 @@
+//! Constant data as text: `(1, 2, 3)` where that is exact and short, otherwise `x"010203"`.
+
+use half::{bf16, f16};
+
+use super::Style;
+use super::cursor::Cursor;
+use crate::Error;
+use crate::ir::{DType, data};
+
+/// The most elements that a lossless listing spells out, and that a brief one shows.
+const LISTED: usize = 1024;
+const SHOWN: usize = 8;
+
+fn element_text(dtype: DType, element: i64) -> Option<String> {
+    let float = match dtype {
+        DType::F32 => f32::from_bits(element as u32),
+        DType::F16 => f16::from_bits(element as u16).to_f32(),
+        DType::Bf16 => bf16::from_bits(element as u16).to_f32(),
+        _ => return dtype.bounds().map(|_| element.to_string()),
+    };
+    Some(format!("{float:?}"))
+}
+
+fn parse_element(dtype: DType, word: &str) -> Option<i64> {
+    let float = || word.parse::<f32>().ok();
+    match dtype {
+        DType::F32 => Some(float()?.to_bits().into()),
+        DType::F16 => Some(f16::from_f32(float()?).to_bits().into()),
+        DType::Bf16 => Some(bf16::from_f32(float()?).to_bits().into()),
+        DType::Bool if word.eq_ignore_ascii_case("true") => Some(1),
+        DType::Bool if word.eq_ignore_ascii_case("false") => Some(0),
+        _ => {
+            let (least, greatest) = dtype.bounds()?;
+            word.parse().ok().filter(|it| (least..=greatest).contains(it))
+        }
+    }
+}
+
+/// `count` elements between commas, unless the style needs them exact and they would not be.
+pub(super) fn elements(dtype: DType, bytes: &[u8], count: usize, style: Style) -> Option<String> {
+    let most = if style == Style::Brief { SHOWN } else { LISTED };
+    let words = data::unpack(dtype, bytes, count.min(most)).map(|it| element_text(dtype, it));
+    let mut words = words.collect::<Option<Vec<_>>>()?;
+    if style == Style::Lossless {
+        let parsed = words.iter().map(|word| parse_element(dtype, word));
+        return (data::pack(dtype, parsed.flatten()) == bytes).then(|| words.join(", "));
+    }
+    if count.min(data::capacity(dtype, bytes)) > most {
+        words.push(format!("<{} more>", count - most));
+    }
+    (!words.is_empty()).then(|| words.join(", "))
+}
+
+pub(super) fn hexadecimal(bytes: &[u8], style: Style) -> String {
+    match bytes.get(..SHOWN) {
+        Some(start) if style == Style::Brief && bytes.len() > SHOWN => {
+            format!("x\"{}<{} more>\"", hex::encode(start), bytes.len() - SHOWN)
+        }
+        _ => format!("x\"{}\"", hex::encode(bytes)),
+    }
+}
+
+pub(super) fn at_hexadecimal(cursor: &Cursor<'_>) -> bool {
+    cursor.at("x\"") || cursor.at("X\"")
+}
+
+pub(super) fn parse_hexadecimal(cursor: &mut Cursor<'_>) -> Result<Vec<u8>, Error> {
+    let start = *cursor;
+    cursor.eat_word("x");
+    hex::decode(&*cursor.string()?).map_err(|error| start.error(format!("in this data: {error}")))
+}
+
+pub(super) fn parse_one(cursor: &mut Cursor<'_>, dtype: DType) -> Result<i64, Error> {
+    parse_element(dtype, cursor.peek_word())
+        .ok_or_else(|| cursor.expected(&format!("a value that {dtype} can hold")))
+        .and_then(|element| cursor.word("a value", |_| Some(element)))
+}
+
+/// The elements after an opening parenthesis, and whether they end in `...`.
+pub(super) fn parse_list(cursor: &mut Cursor<'_>, dtype: DType) -> Result<(Vec<i64>, bool), Error> {
+    let (mut elements, mut repeats) = (Vec::new(), false);
+    cursor.list(")", |cursor| {
+        if repeats {
+            return Err(cursor.expected("`)` after `...`"));
+        }
+        repeats = !elements.is_empty() && cursor.eat("...");
+        if !repeats {
+            elements.push(parse_one(cursor, dtype)?);
+        }
+        Ok(())
+    })?;
+    Ok((elements, repeats))
+}
+
+/// `elements` packed over and over until there are `count`.
+pub(super) fn repeat(dtype: DType, elements: &[i64], count: u64) -> Vec<u8> {
+    // Two rounds end on a byte even for int4.
+    let twice = data::pack(dtype, elements.iter().chain(elements).copied());
+    let len = dtype.byte_len(count).unwrap_or(0) as usize;
+    let mut bytes = twice.repeat(len.div_ceil(twice.len()));
+    bytes.truncate(len);
+    bytes
+}
