@@ -1,9 +1,8 @@
 //! What a rule can see besides its own operator.
 
-use std::cell::OnceCell;
-
 use super::Target;
-use crate::ir::{Block, BlockId, HashMap, Model, OpId, OpView, Wiring};
+use crate::ir::{Block, BlockId, HashMap, Model, OpId, OpView, ValueId, Wiring};
+use crate::ranges::{Range, Ranges};
 
 /// How far an operator has come through the tiers.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,13 +19,14 @@ pub(crate) struct Context<'m> {
     pub model: &'m Model<'m>,
     pub block_id: BlockId,
     pub block: &'m Block<'m>,
-    pub wiring: Wiring,
+    pub wiring: &'m Wiring,
     pub target: Target,
     /// Whether this is the model's entry graph.
     pub is_main: bool,
     pub(super) graphs: &'m HashMap<&'m str, BlockId>,
     pub(super) standings: Vec<Standing>,
-    pub(super) ranges: OnceCell<()>,
+    /// The analysis indexes operands freely, so it is dropped once a live operator is invalid.
+    pub(super) ranges: Option<Ranges<'m>>,
 }
 
 impl<'m> Context<'m> {
@@ -45,5 +45,21 @@ impl<'m> Context<'m> {
     /// The graph that control flow calls by this name.
     pub(crate) fn graph(&self, name: &str) -> Option<&'m Block<'m>> {
         self.graphs.get(name).map(|&id| &self.model[id])
+    }
+
+    /// Whether a value is an output, or is read or written by an operator that reaches an output.
+    pub(crate) fn is_used(&self, value: ValueId) -> bool {
+        let live = |&op: &OpId| self.wiring.is_live(op);
+        self.wiring.is_output(value)
+            || self.wiring.producer(value).as_ref().is_some_and(live)
+            || self.wiring.consumers(value).iter().any(live)
+    }
+
+    /// Bounds on a value's elements, for the Ethos-U rules. They are worked out on demand.
+    pub(crate) fn range(&self, value: ValueId) -> Range {
+        match &self.ranges {
+            Some(ranges) => ranges.get(value),
+            None => Range::of_value(&self.block[value]),
+        }
     }
 }

@@ -1,14 +1,14 @@
 //! Runs the rules over a model, tier by tier.
 
-use std::cell::OnceCell;
 use std::sync::LazyLock;
 
 use super::context::Standing;
 use super::problem::{Details, Part};
-use super::rules::{self, Stage};
+use super::rules::Stage;
 use super::{Check, Context, Problem, Rule, Target, Verdict};
 use crate::diag::Severity;
-use crate::ir::{Model, OpKind, OpView};
+use crate::ir::{Model, OpKind, OpView, Wiring};
+use crate::ranges::Ranges;
 
 /// A problem with its rule and its final severity.
 pub(super) struct Breach {
@@ -47,16 +47,17 @@ pub(super) fn run(model: &Model<'_>, target: Target) -> Vec<Breach> {
     let graphs = model.graphs_by_name();
     let main = model.main_id();
     for (block_id, block) in model.blocks() {
+        let wiring = Wiring::of(block);
         let mut cx = Context {
             model,
             block_id,
             block,
-            wiring: crate::ir::Wiring::of(block),
+            wiring: &wiring,
             target,
             is_main: main == Some(block_id),
             graphs: &graphs,
             standings: vec![Standing::Clean; block.ops.len()],
-            ranges: OnceCell::new(),
+            ranges: Some(Ranges::of(block, &wiring)),
         };
         for tier in tiers() {
             for (rule, problem) in tier.problems(&cx) {
@@ -111,18 +112,20 @@ impl Tier {
         let mut problem = problem.in_block(cx.block_id);
         let details = &mut problem.0;
         let live = details.op.is_none_or(|op| cx.wiring.is_live(op));
-        if let (None, Some(value)) = (details.op, details.value)
-            && let Some(producer) = cx.wiring.producer(value)
-        {
-            let result = cx.block[producer].outputs.iter().take(64).position(|&it| it == value);
-            details.op = Some(producer);
-            details.part = result.map_or(Part::Whole, Part::Result);
+        if let Some(value) = details.value {
+            details.op = details.op.or(cx.wiring.producer(value));
+            if let (Some(op), Part::Whole) = (details.op, details.part) {
+                details.part = Part::naming(&cx.block[op], value);
+            }
         }
-        if details.severity.unwrap_or(rule.severity) == Severity::Error {
+        if details.severity.unwrap_or(rule.severity) == Severity::Error && !details.repairable {
             let standing = match self.stage {
                 Stage::U55 => Standing::Unsupported,
                 Stage::Structure | Stage::Tosa => Standing::Invalid,
             };
+            if live && standing == Standing::Invalid {
+                cx.ranges = None;
+            }
             let readers = details.value.map_or(&[][..], |value| cx.wiring.consumers(value));
             for op in details.op.iter().chain(readers) {
                 cx.standings[op.index()] = standing.max(cx.standings[op.index()]);
@@ -138,7 +141,7 @@ impl Tier {
             details.notes.push("the operator reaches no output, so Vela ignores it".into());
         }
         let invalid = self.stage != Stage::U55 && severity == Severity::Error;
-        Breach { rule, severity, unsound: invalid && !rules::is_repairable(rule), details }
+        Breach { rule, severity, unsound: invalid && !details.repairable, details }
     }
 }
 

@@ -10,19 +10,25 @@ use super::problem::Details;
 use crate::diag::{Finding, Occurrence, Origin, Report, Severity, Site};
 use crate::ir::{Block, BlockId, HashMap, Model};
 
-pub(super) fn report(model: &Model<'_>, breaches: Vec<Breach>, options: &Options) -> Report {
-    let unsound = breaches.iter().any(|breach| breach.unsound);
-    let main = model.main_id();
+/// Each list of breaches comes with the model that it refers to.
+pub(super) fn report<const N: usize>(
+    checked: [(&Model<'_>, Vec<Breach>); N],
+    options: &Options,
+) -> Report {
+    let unsound = checked.iter().flat_map(|(_, breaches)| breaches).any(|it| it.unsound);
     let mut findings: Vec<Finding> = Vec::new();
     let mut groups = HashMap::default();
-    for mut breach in breaches.into_iter().filter(|it| !options.allow.contains(&it.rule)) {
-        let occurrence = occurrence(model, main, &mut breach.details);
-        let key = (breach.rule.code, breach.severity, breach.details.message.clone());
-        let group = *groups.entry(key).or_insert_with(|| {
-            findings.push(finding(model, breach, options.strict));
-            findings.len() - 1
-        });
-        findings[group].occurrences.push(occurrence);
+    for (model, breaches) in checked {
+        let main = model.main_id();
+        for mut breach in breaches.into_iter().filter(|it| !options.allow.contains(&it.rule)) {
+            let occurrence = occurrence(model, main, &mut breach.details);
+            let key = (breach.rule.code, breach.severity, breach.details.message.clone());
+            let group = *groups.entry(key).or_insert_with(|| {
+                findings.push(finding(model, breach, options.strict));
+                findings.len() - 1
+            });
+            findings[group].occurrences.push(occurrence);
+        }
     }
     findings.sort_by_key(|finding| (Reverse(finding.severity), finding.code));
     Report { findings, unsound }

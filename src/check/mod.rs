@@ -22,6 +22,7 @@ pub use rule::Rule;
 
 use crate::Model;
 use crate::diag::Report;
+use crate::spec::Shapes;
 pub(crate) use crate::diag::Severity;
 
 /// What a model has to be legal for.
@@ -71,5 +72,26 @@ impl Options {
 ///
 /// The findings do not say which rewrite would fix them: [`crate::check()`] adds that.
 pub fn check(model: &Model<'_>, options: &Options) -> Report {
-    findings::report(model, engine::run(model, options.target), options)
+    let breaches = engine::run(model, options.target);
+    // A dynamic batch would hide every operator, so the rest is checked as if it were 1.
+    if breaches.iter().any(is_dynamic_shape)
+        && let Some(pinned) = with_batch_of_one(model)
+    {
+        let rest = engine::run(&pinned, options.target);
+        if !rest.iter().any(is_dynamic_shape) {
+            let dynamic = breaches.into_iter().filter(is_dynamic_shape).collect();
+            return findings::report([(model, dynamic), (&pinned, rest)], options);
+        }
+    }
+    findings::report([(model, breaches)], options)
+}
+
+fn is_dynamic_shape(breach: &engine::Breach) -> bool {
+    breach.rule.code == rules::DYNAMIC_SHAPE
+}
+
+/// Operators keep their places, so that findings about the copy apply to the original.
+fn with_batch_of_one<'a>(model: &Model<'a>) -> Option<Model<'a>> {
+    let mut pinned = model.clone();
+    pinned.pin_shapes(&Shapes::default().batch(1)).ok().map(|()| pinned)
 }

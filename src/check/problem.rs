@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::diag::Severity;
-use crate::ir::{BlockId, OpId, ValueId};
+use crate::ir::{BlockId, Op, OpId, ValueId};
 
 /// A rule's answer for one operator.
 pub(crate) type Verdict = Result<(), Problem>;
@@ -21,6 +21,7 @@ pub(super) struct Details {
     pub help: Option<Cow<'static, str>>,
     pub severity: Option<Severity>,
     pub even_if_unused: bool,
+    pub repairable: bool,
     pub block: Option<BlockId>,
     pub op: Option<OpId>,
     pub value: Option<ValueId>,
@@ -35,6 +36,15 @@ pub(super) enum Part {
     Operand(usize),
     Result(usize),
     Attribute(&'static str),
+}
+
+impl Part {
+    /// Where `op` names `value`. The search is bounded, since it can run once for each operand.
+    pub(super) fn naming(op: &Op<'_>, value: ValueId) -> Self {
+        let position = |list: &[ValueId]| list.iter().take(64).position(|&it| it == value);
+        let result = position(&op.outputs).map(Self::Result);
+        result.or(position(&op.inputs).map(Self::Operand)).unwrap_or_default()
+    }
 }
 
 impl Problem {
@@ -77,6 +87,11 @@ impl Problem {
     /// Keeps a TOSA error on an operator that reaches no output, because Vela's reader trips on it.
     pub(crate) fn even_if_unused(self) -> Self {
         self.with(|it| it.even_if_unused = true)
+    }
+
+    /// Says that the model still has a clear meaning: it stays sound, and nothing is hidden.
+    pub(crate) fn repairable(self) -> Self {
+        self.with(|it| it.repairable = true)
     }
 
     /// Where a block or model rule found it.

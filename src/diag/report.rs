@@ -9,9 +9,8 @@ use super::{Finding, Severity};
 #[non_exhaustive]
 #[must_use]
 pub struct Report {
-    /// Errors first, then warnings; within each, in the order of the rules.
+    /// Errors first, then warnings; within each, in the order of their codes.
     pub findings: Vec<Finding>,
-    /// Whether the structure or the specification is violated by more than a CAST's pair of types.
     pub(crate) unsound: bool,
 }
 
@@ -31,7 +30,7 @@ impl Report {
         self.with_severity(Severity::Warning)
     }
 
-    /// Whether the model is valid TOSA, apart from the pairs of types in its CASTs.
+    /// Whether the model is valid TOSA, apart from its CASTs' types and data stored by offset.
     ///
     /// If so, every operator has the operands and attributes of its kind, and every *live*
     /// operator has legal types and shapes. Neither `strict` nor `allow` changes the answer.

@@ -29,3 +29,28 @@ pub(crate) fn cast_route(from: DType, to: DType) -> Option<String> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pairs() -> impl Iterator<Item = (DType, DType)> {
+        DType::ALL.iter().flat_map(|&from| DType::ALL.iter().map(move |&to| (from, to)))
+    }
+
+    #[test]
+    fn the_specification_lists_46_casts() {
+        assert_eq!(pairs().filter(|&(from, to)| cast_is_legal(from, to)).count(), 46);
+        for (from, to) in [(F32, Bool), (Bool, F32), (F16, Bf16), (I8, F8E4M3), (I32, I64)] {
+            assert!(!cast_is_legal(from, to), "{from} -> {to}");
+        }
+    }
+
+    #[test]
+    fn every_pair_of_castable_types_has_a_cast_or_a_route() {
+        let castable = |dtype| cast_is_legal(dtype, F32) || cast_is_legal(dtype, I8);
+        for (from, to) in pairs().filter(|&(from, to)| from != to && castable(from) && castable(to)) {
+            assert!(cast_is_legal(from, to) || cast_route(from, to).is_some(), "{from} -> {to}");
+        }
+    }
+}

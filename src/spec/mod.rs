@@ -1,5 +1,16 @@
 //! What the TOSA 1.0 specification says about each operator, as data and small functions.
 
 mod casts;
+mod features;
+pub(crate) mod level;
+mod operators;
+mod pin;
+mod shape;
+mod signature;
 
 pub(crate) use casts::{cast_is_legal, cast_route};
+pub(crate) use features::Features;
+pub(crate) use operators::signature;
+pub use pin::{ShapeError, Shapes};
+pub(crate) use shape::{Extents, Shown, Window, axis, result_dims};
+pub(crate) use signature::{Operand, Role, Row, Signature};

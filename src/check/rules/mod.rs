@@ -15,6 +15,8 @@ mod structure;
 mod tosa;
 mod u55;
 
+pub(super) use structure::DYNAMIC_SHAPE;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
     Structure,
@@ -32,9 +34,4 @@ impl Stage {
             Self::U55 => u55::TIERS,
         }
     }
-}
-
-/// Whether a model that breaks this rule still has a clear meaning, and can be run and rewritten.
-pub(super) fn is_repairable(rule: &Rule) -> bool {
-    tosa::REPAIRABLE.contains(&rule.code)
 }

@@ -1,0 +1,41 @@
+use crate::check::{Check, Context, Problem, Rule, Severity};
+use crate::ir::{OpKind, ValueId};
+
+pub(super) const RULE: Rule = Rule {
+    code: "S011",
+    name: "dynamic-shape",
+    severity: Severity::Error,
+    summary: "A tensor has a dynamic dimension, or no known rank.",
+    explanation: "TOSA 1.0 and the NPU need every shape at compile time. Converters from TFLite \
+        leave the batch as -1. Vela does not reject that: it dies with SIGFPE on some models and \
+        compiles others to something other than a batch of 1. When only the batch is dynamic, \
+        the other rules check the model as if it were 1.",
+    example: "\
+%y: i32[-1,4] = abs %x: i32[-1,4]
+output %y",
+    remedy: "pin the shapes with `--batch 1`, or with `--input-shape NAME=1x49x10x1` for each \
+        input",
+    check: Check::Block(check),
+};
+
+fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
+    let is_open = |&id: &ValueId| {
+        let value = &cx.block[id];
+        value.is_unranked() || value.is_dynamic() && value.data.is_empty() && cx.is_used(id)
+    };
+    let mut open: Vec<_> = cx.block.value_ids().filter(is_open).collect();
+    if open.is_empty() {
+        return;
+    }
+    // The inputs are the cause, so they come first.
+    let is_computed = |id| cx.wiring.producer(id).is_some_and(|op| cx.block[op].kind != OpKind::Const);
+    open.sort_by_key(|&id| is_computed(id));
+    for id in open {
+        let label = match cx.block[id].dims.iter().position(|&dim| dim < 0) {
+            None => "the rank is unknown",
+            Some(0) => "the batch is dynamic",
+            Some(_) => "a dimension is dynamic",
+        };
+        problems.push(Problem::new("the model has dynamic shapes").label(label).at_value(id));
+    }
+}

@@ -1,0 +1,28 @@
+use crate::check::{Check, Context, Problem, Rule, Severity};
+use crate::ir::ValueKind;
+
+pub(super) const RULE: Rule = Rule {
+    code: "S003",
+    name: "undeclared-name",
+    severity: Severity::Error,
+    summary: "An operator or port names a tensor that its block does not declare.",
+    explanation: "Operators refer to tensors and shapes by name, and each block declares its \
+        own. Without a declaration the name has no type and no shape.",
+    example: "\
+%y: i32[4] = abs %x
+output %y",
+    remedy: "declare the tensor in this block, or correct the name",
+    check: Check::Block(check),
+};
+
+fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
+    for id in cx.block.value_ids().filter(|&id| cx.block[id].kind == ValueKind::Undeclared) {
+        let mut problem = Problem::new("a name is used but never declared")
+            .label("no tensor or shape has this name")
+            .at_value(id);
+        if let (None, Some(&reader)) = (cx.wiring.producer(id), cx.wiring.consumers(id).first()) {
+            problem = problem.at_op(reader);
+        }
+        problems.push(problem);
+    }
+}
