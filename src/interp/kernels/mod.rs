@@ -1,0 +1,183 @@
+//! One function per operator. A kernel may assume the types, shapes and attributes that `check`
+//! accepts, and nothing about the values of its operands.
+
+mod cast;
+mod convolution;
+mod floating;
+mod indexed;
+mod integer;
+mod layout;
+mod pool;
+mod reduce;
+mod rescale;
+mod resize;
+mod walk;
+mod window;
+
+use super::tensor::is_wide;
+use super::{Data, Options, Tensor};
+use crate::ir::{DType, OpKind, OpView, Value};
+
+pub(crate) type Kernel = fn(&Call<'_>) -> Computed;
+type Computed = Result<Tensor, Failure>;
+
+/// An operator with its operands, which it dereferences to.
+pub(crate) struct Call<'c> {
+    pub op: OpView<'c>,
+    pub operands: &'c [Tensor],
+    /// The shape of the result.
+    pub shape: &'c [usize],
+    pub options: &'c Options,
+}
+
+/// A REQUIRE that does not hold.
+pub(crate) struct Failure {
+    /// The row-major position in the result.
+    pub element: Option<usize>,
+    pub reason: String,
+}
+
+/// The kernel for `op`, if it is covered.
+pub(super) fn choose(op: OpView<'_>) -> Option<Kernel> {
+    use OpKind::*;
+    let (input, output) = (op.input_values().next()?.dtype, op.output_values().next()?.dtype);
+    let float = input.is_float();
+    Some(match op.kind {
+        Identity | Reshape | VariableRead | VariableWrite => layout::reshape,
+        Cast => cast::cast,
+        Rescale => rescale::rescale,
+        _ if is_wide(input) => return None,
+
+        Concat => layout::concat,
+        Pad => layout::pad,
+        Reverse => layout::reverse,
+        Slice => layout::slice,
+        Tile => layout::tile,
+        Transpose => layout::transpose,
+        Select => layout::select,
+        Gather => indexed::gather,
+        Scatter => indexed::scatter,
+
+        Add | Sub | Mul | Maximum | Minimum if float => floating::arithmetic,
+        Equal | Greater | GreaterEqual if float => floating::compare,
+        Clamp if float => floating::clamp,
+        Floor | Ceil if float => floating::round,
+        _ if float || output.is_float() => return None,
+
+        Add | Sub | IntDiv => integer::checked,
+        Mul => integer::mul,
+        ArithmeticRightShift | LogicalLeftShift | LogicalRightShift => integer::shift,
+        BitwiseAnd | LogicalAnd => |call| integer::total(call, |a, b| a & b),
+        BitwiseOr | LogicalOr => |call| integer::total(call, |a, b| a | b),
+        BitwiseXor | LogicalXor => |call| integer::total(call, |a, b| a ^ b),
+        Maximum => |call| integer::total(call, i32::max),
+        Minimum => |call| integer::total(call, i32::min),
+        Equal => |call| integer::total(call, |a, b| (a == b).into()),
+        Greater => |call| integer::total(call, |a, b| (a > b).into()),
+        GreaterEqual => |call| integer::total(call, |a, b| (a >= b).into()),
+        BitwiseNot => |call| call.map(|a| !a),
+        LogicalNot => |call| call.map(|a| 1 - a),
+        Clz => |call| call.map(|a| a.leading_zeros() as i32),
+        Abs => integer::abs,
+        Negate => integer::negate,
+        Clamp => integer::clamp,
+        Table => indexed::table,
+
+        ReduceAll | ReduceMin => |call| reduce::fold(call, i32::min),
+        ReduceAny | ReduceMax => |call| reduce::fold(call, i32::max),
+        ReduceSum => reduce::sum,
+        ArgMax => reduce::argmax,
+        Conv2d | Conv3d | TransposeConv2d => convolution::dense,
+        DepthwiseConv2d => convolution::depthwise,
+        MatMul => convolution::matmul,
+        AvgPool2d => pool::average,
+        MaxPool2d => pool::maximum,
+        Resize => resize::resize,
+        _ => return None,
+    })
+}
+
+/// A rough cost of `op`, where computing one element of an ADD counts one.
+pub(super) fn work(op: OpView<'_>) -> u64 {
+    let count = |value: &Value<'_>| value.element_count().unwrap_or(u64::MAX);
+    let product = |dims: &[i32]| dims.iter().fold(1u64, |all, &it| all.saturating_mul(it as u64));
+    // Dot products are vectorised, so four of their terms count one.
+    let per_result = match op.kind {
+        OpKind::Conv2d | OpKind::Conv3d | OpKind::TransposeConv2d => {
+            product(&op.input(1).dims[1..]) / 4
+        }
+        OpKind::MatMul => product(&op.input(0).dims[2..]) / 4,
+        OpKind::DepthwiseConv2d => product(&op.input(1).dims[..2]),
+        OpKind::AvgPool2d | OpKind::MaxPool2d => {
+            product(op.attr.kernel()).min(product(&op.input(0).dims[1..3]))
+        }
+        _ => 1,
+    };
+    let results = op.output_values().map(|it| count(it).saturating_mul(per_result.max(1)));
+    op.input_values().map(count).chain(results).max().unwrap_or(0)
+}
+
+impl Call<'_> {
+    fn dtype(&self) -> DType {
+        self.op.output().dtype
+    }
+
+    fn count(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    fn narrow(&self, cells: Vec<i32>) -> Computed {
+        Ok(Tensor::new(self.dtype(), self.shape, Data::Narrow(cells)))
+    }
+
+    /// Applies `f` to each cell of the first operand.
+    fn map(&self, f: impl Fn(i32) -> i32) -> Computed {
+        self.narrow(self[0].narrow().iter().map(|&it| f(it)).collect())
+    }
+
+    /// Builds the result from one outcome per cell, stopping at the first that is undefined.
+    fn try_collect(&self, outcomes: impl Iterator<Item = Result<i32, String>>) -> Computed {
+        let mut cells = vec![0; self.count()];
+        for (element, (cell, outcome)) in cells.iter_mut().zip(outcomes).enumerate() {
+            *cell = outcome.map_err(|reason| Failure::at(element, reason))?;
+        }
+        self.narrow(cells)
+    }
+}
+
+impl std::ops::Deref for Call<'_> {
+    type Target = [Tensor];
+
+    fn deref(&self) -> &[Tensor] {
+        self.operands
+    }
+}
+
+impl Failure {
+    fn at(element: usize, reason: String) -> Self {
+        Self { element: Some(element), reason }
+    }
+
+    fn whole(reason: String) -> Self {
+        Self { element: None, reason }
+    }
+}
+
+/// The least and greatest value of an integer type.
+fn limits(dtype: DType) -> (i64, i64) {
+    let unused = 64 - dtype.bits();
+    (i64::MIN >> unused, i64::MAX >> unused)
+}
+
+/// The low `bits` bits of `value`, read as signed.
+fn wrap(value: i64, bits: u32) -> i64 {
+    value << (64 - bits) >> (64 - bits)
+}
+
+/// A zero point that arrives at run time escapes `check`, which allows one only for int8.
+fn zero_point(tensor: &Tensor) -> Result<i32, Failure> {
+    match (tensor.dtype(), tensor.narrow()[0]) {
+        (DType::I8, value) | (_, value @ 0) => Ok(value),
+        (dtype, value) => Err(Failure::whole(format!("{dtype} has the zero point {value}, not 0"))),
+    }
+}

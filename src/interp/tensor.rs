@@ -1,0 +1,203 @@
+//! The values that flow through a run.
+
+use std::fmt;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::Error;
+use super::float::{self, Format};
+use crate::ir::{DType, Value};
+
+/// The dimensions of a tensor, outermost first.
+pub(crate) type Extents = SmallVec<[usize; 6]>;
+
+/// A tensor in row-major order. Clones share their elements.
+///
+/// Equality is exact: every NaN equals every other, and the two zeros differ.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Tensor {
+    dtype: DType,
+    shape: Extents,
+    data: Arc<Data>,
+}
+
+/// Two widths serve every type, so that a kernel is written and compiled once.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Data {
+    /// Bools, sign-extended integers of up to 32 bits, and floats as [`float::store`] keeps them.
+    Narrow(Vec<i32>),
+    /// `i48` and shapes.
+    Wide(Vec<i64>),
+}
+
+/// One element of a tensor.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Scalar {
+    /// An integer, or a bool as 0 or 1.
+    Int(i64),
+    /// A float of any type; `f32` holds them all exactly.
+    Float(f32),
+}
+
+impl Tensor {
+    /// An integer or bool tensor. Fails if the count is wrong or an element does not fit.
+    pub fn from_ints(
+        dtype: DType,
+        shape: &[usize],
+        elements: impl IntoIterator<Item = i64>,
+    ) -> Result<Self, Error> {
+        let Some((least, greatest)) = dtype.bounds() else {
+            return Err(Error::Input(format!("{dtype} is not an integer type")));
+        };
+        let mut misfit = None;
+        let checked = elements.into_iter().enumerate().map(|(flat, element)| {
+            if misfit.is_none() && !(least..=greatest).contains(&element) {
+                misfit = Some((flat, element));
+            }
+            element
+        });
+        let tensor = Self::new(dtype, shape, Data::collect(dtype, checked)).counted()?;
+        misfit.map_or(Ok(tensor), |(flat, element)| {
+            let index = coordinates(shape, flat);
+            Err(Error::Input(format!(
+                "{element} at {index:?} does not fit {dtype}, which holds {least} to {greatest}"
+            )))
+        })
+    }
+
+    /// A float tensor, each element rounded to the nearest value of `dtype`.
+    pub fn from_floats(
+        dtype: DType,
+        shape: &[usize],
+        elements: impl IntoIterator<Item = f64>,
+    ) -> Result<Self, Error> {
+        let Some(format) = Format::of(dtype) else {
+            return Err(Error::Input(format!("{dtype} is not a float type of TOSA 1.0")));
+        };
+        let cells = elements.into_iter().map(|it| float::store(format.round(it))).collect();
+        Self::new(dtype, shape, Data::Narrow(cells)).counted()
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The dimensions, outermost first.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The elements in row-major order.
+    pub fn elements(&self) -> impl ExactSizeIterator<Item = Scalar> + '_ {
+        (0..self.count()).map(|flat| self.scalar(flat))
+    }
+
+    pub(crate) fn new(dtype: DType, shape: &[usize], data: Data) -> Self {
+        Self { dtype, shape: Extents::from_slice(shape), data: Arc::new(data) }
+    }
+
+    /// The data of a constant, or the initial value of a variable.
+    pub(crate) fn stored_in(value: &Value<'_>) -> Self {
+        let shape = extents(value);
+        let data = match Format::of(value.dtype) {
+            Some(format) => {
+                Data::Narrow(value.ints().map(|it| float::store(format.decode(it))).collect())
+            }
+            // Nearly every byte of a model is an int8 weight.
+            None if value.dtype == DType::I8 => {
+                let bytes = value.data.iter().take(shape.iter().product());
+                Data::Narrow(bytes.map(|&byte| i32::from(byte as i8)).collect())
+            }
+            None => Data::collect(value.dtype, value.ints()),
+        };
+        Self::new(value.dtype, &shape, data)
+    }
+
+    /// The same cells under another type and shape.
+    pub(crate) fn recast(&self, dtype: DType, shape: &[usize]) -> Self {
+        Self { dtype, shape: Extents::from_slice(shape), data: Arc::clone(&self.data) }
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        match &*self.data {
+            Data::Narrow(cells) => cells.len(),
+            Data::Wide(cells) => cells.len(),
+        }
+    }
+
+    pub(crate) fn data(&self) -> &Data {
+        &self.data
+    }
+
+    /// The cells of a type of at most 32 bits. Kernels are chosen by type, so they know.
+    pub(crate) fn narrow(&self) -> &[i32] {
+        match &*self.data {
+            Data::Narrow(cells) => cells,
+            Data::Wide(_) => unreachable!("{} has no narrow form", self.dtype),
+        }
+    }
+
+    pub(crate) fn cell(&self, flat: usize) -> i64 {
+        match &*self.data {
+            Data::Narrow(cells) => cells[flat].into(),
+            Data::Wide(cells) => cells[flat],
+        }
+    }
+
+    pub(crate) fn scalar(&self, flat: usize) -> Scalar {
+        if self.dtype.is_float() {
+            Scalar::Float(float::load(self.narrow()[flat]) as f32)
+        } else {
+            Scalar::Int(self.cell(flat))
+        }
+    }
+
+    fn counted(self) -> Result<Self, Error> {
+        let expected = self.shape.iter().try_fold(1usize, |count, &it| count.checked_mul(it));
+        if expected == Some(self.count()) {
+            return Ok(self);
+        }
+        Err(Error::Input(format!("{} elements do not fill {:?}", self.count(), self.shape())))
+    }
+}
+
+impl Data {
+    /// Each cell must fit `dtype`.
+    pub(crate) fn collect(dtype: DType, cells: impl Iterator<Item = i64>) -> Self {
+        if is_wide(dtype) {
+            Self::Wide(cells.collect())
+        } else {
+            Self::Narrow(cells.map(|it| it as i32).collect())
+        }
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Int(value) => write!(f, "{value}"),
+            Self::Float(value) => write!(f, "{value:?}"),
+        }
+    }
+}
+
+pub(super) fn is_wide(dtype: DType) -> bool {
+    dtype.bits() > 32
+}
+
+/// The dimensions of a value that is known to be static.
+pub(super) fn extents(value: &Value<'_>) -> Extents {
+    value.dims.iter().map(|&dim| dim as usize).collect()
+}
+
+/// Where row-major element `flat` lies in `shape`.
+pub(crate) fn coordinates(shape: &[usize], mut flat: usize) -> Vec<usize> {
+    let mut index = vec![0; shape.len()];
+    for (coordinate, &extent) in index.iter_mut().zip(shape).rev() {
+        (flat, *coordinate) = (flat / extent, flat % extent);
+    }
+    index
+}
