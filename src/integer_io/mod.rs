@@ -1,1 +1,72 @@
-//! The integer_io module.
+//! Cuts the float quantize and dequantize steps off a model's ports, for the firmware to apply.
+
+mod dequantize;
+mod edit;
+mod quantize;
+mod scalar;
+#[cfg(test)]
+mod tests;
+
+use serde::Serialize;
+
+use crate::ir::{DType, Model, Wiring};
+use edit::Edit;
+
+/// How an integer stands for a real number: `real = scale * (integer - zero_point)`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Quantization {
+    /// The real distance between two neighbouring integers.
+    pub scale: f32,
+    /// The integer that stands for zero.
+    pub zero_point: i32,
+}
+
+/// Which side of the model a port is on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Direction {
+    /// The firmware writes `round(real / scale) + zero_point`, saturated to the port's type.
+    Input,
+    /// The firmware reads `scale * (integer - zero_point)`.
+    Output,
+}
+
+/// A port that was f32 and is now an integer. Its name, place and shape are unchanged.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct QuantizedPort {
+    /// The tensor's name.
+    pub name: String,
+    /// Input or output.
+    pub direction: Direction,
+    /// The port's new type.
+    pub dtype: DType,
+    /// The step that was cut off.
+    #[serde(flatten)]
+    pub quantization: Quantization,
+}
+
+/// Cuts every port that can be cut and lists them, inputs first. Any other float stays as it is.
+/// The model need not be valid.
+pub(crate) fn cut(model: &mut Model<'_>) -> Vec<QuantizedPort> {
+    let Some(main) = model.main_id() else { return Vec::new() };
+    let block = &mut model[main];
+    if !block.inputs.iter().chain(&block.outputs).any(|&port| block[port].dtype == DType::F32) {
+        return Vec::new();
+    }
+    let wiring = Wiring::of(block);
+    if !wiring.defects().is_empty() {
+        return Vec::new();
+    }
+    let inputs = quantize::find(block, &wiring);
+    let outputs = dequantize::find(block, &wiring);
+    if inputs.is_empty() && outputs.is_empty() {
+        return Vec::new();
+    }
+    let mut edit = Edit::new(block, &wiring);
+    let mut ports: Vec<_> = inputs.iter().map(|input| edit.cut_input(input)).collect();
+    ports.extend(outputs.iter().map(|output| edit.cut_output(output)));
+    edit.finish();
+    ports
+}
