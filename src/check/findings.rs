@@ -6,9 +6,10 @@ use std::ops::Range;
 
 use super::Options;
 use super::engine::Breach;
-use super::problem::Details;
+use super::problem::{Details, Part};
 use crate::diag::{Finding, Occurrence, Origin, Report, Severity, Site};
-use crate::ir::{Block, BlockId, HashMap, Model};
+use crate::ir::{Block, BlockId, HashMap, Model, ValueKind};
+use crate::text::{Name, op_line, type_of};
 
 /// Each list of breaches comes with the model that it refers to.
 pub(super) fn report<const N: usize>(
@@ -78,7 +79,29 @@ fn occurrence(model: &Model<'_>, main: Option<BlockId>, details: &mut Details) -
     }
 }
 
+/// The operator at fault, or else the tensor, and the part of it to underline.
 fn line(block: &Block<'_>, details: &Details) -> (String, Range<usize>) {
-    let line = details.op.map(|op| block[op].kind.to_string()).unwrap_or_default();
-    (line.clone(), 0..line.len())
+    if let Some(op) = details.op {
+        let line = op_line(block.view(op));
+        let span = match details.part {
+            Part::Whole => None,
+            Part::Operand(index) => line.operands.get(index),
+            Part::Result(index) => line.results.get(index),
+            Part::Attribute(name) => line.attributes.iter().find(|it| it.0 == name).map(|it| &it.1),
+        };
+        let span = span.unwrap_or(&line.kind).clone();
+        return (line.text, span);
+    }
+    let Some(id) = details.value else { return Default::default() };
+    let role = match id {
+        _ if block.inputs.contains(&id) => "input ",
+        _ if block.outputs.contains(&id) => "output ",
+        _ => "tensor ",
+    };
+    let mut line = format!("{role}{}", Name(&block[id].name));
+    if block[id].kind != ValueKind::Undeclared {
+        line += &format!(": {}", type_of(&block[id]));
+    }
+    let span = role.len()..line.len();
+    (line, span)
 }

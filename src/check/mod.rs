@@ -22,8 +22,8 @@ pub use rule::Rule;
 
 use crate::Model;
 use crate::diag::Report;
-use crate::spec::Shapes;
 pub(crate) use crate::diag::Severity;
+use crate::spec::Shapes;
 
 /// What a model has to be legal for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -37,6 +37,17 @@ pub enum Target {
     U65,
     /// The TOSA 1.0 specification alone, with all profiles and extensions, at level 8K.
     Tosa,
+}
+
+impl Target {
+    /// The name in a sentence: `the Ethos-U55`.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::U55 => "the Ethos-U55",
+            Self::U65 => "the Ethos-U65",
+            Self::Tosa => "TOSA 1.0",
+        }
+    }
 }
 
 impl fmt::Display for Target {

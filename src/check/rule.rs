@@ -20,7 +20,7 @@ pub struct Rule {
     pub summary: &'static str,
     /// Why that matters, and the evidence.
     pub explanation: &'static str,
-    /// A model in the text form that breaks the rule.
+    /// A model in the text form that breaks the rule. Empty if the text form cannot do that.
     pub example: &'static str,
     /// What to do. It is also the help line of a finding that has no better one.
     pub remedy: &'static str,

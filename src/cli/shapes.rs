@@ -1,1 +1,45 @@
-//! The shapes module.
+//! The flags that pin a model's dynamic dimensions, shared by every command that needs shapes.
+
+use tosa_u55::{Model, Shapes};
+
+use super::Failure;
+use super::io::Input;
+
+#[derive(clap::Args)]
+pub(super) struct ShapeArgs {
+    /// Set the dynamic batch of every input, and infer the other shapes from it
+    #[arg(long, value_name = "N", value_parser = dimension, allow_negative_numbers = true)]
+    batch: Option<u32>,
+
+    /// Set the whole shape of one input, as in image=1x49x10x1; repeat for each input
+    #[arg(long, value_name = "NAME=DIMS", value_parser = named_shape)]
+    input_shape: Vec<(String, Vec<u32>)>,
+}
+
+impl ShapeArgs {
+    pub(super) fn shapes(&self) -> Shapes {
+        let shapes = self.batch.into_iter().fold(Shapes::default(), Shapes::batch);
+        self.input_shape.iter().fold(shapes, |shapes, (name, dims)| shapes.input(name, &dims[..]))
+    }
+
+    /// The model in `input`, with its shapes pinned.
+    pub(super) fn model<'a>(&self, input: &'a Input) -> Result<Model<'a>, Failure> {
+        let mut model = input.model()?;
+        model.pin_shapes(&self.shapes()).map_err(|error| format!("{}: {error}", input.label))?;
+        Ok(model)
+    }
+}
+
+fn dimension(text: &str) -> Result<u32, String> {
+    match text.trim().parse::<i32>() {
+        Ok(size @ 1..) => Ok(size.unsigned_abs()),
+        _ => Err(format!("{text:?} is not a size from 1 to {}", i32::MAX)),
+    }
+}
+
+/// Also takes the dimensions as `inspect` prints them: `[1,49,10,1]`.
+fn named_shape(text: &str) -> Result<(String, Vec<u32>), String> {
+    let (name, dims) = text.rsplit_once('=').ok_or("expected NAME=DIMS, as in image=1x49x10x1")?;
+    let dims = dims.trim().trim_matches(['[', ']']).split_terminator(['x', 'X', ',']);
+    Ok((name.to_owned(), dims.map(dimension).collect::<Result<_, _>>()?))
+}

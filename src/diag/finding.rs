@@ -3,11 +3,14 @@
 use std::fmt;
 use std::ops::Range;
 
+use serde::Serialize;
+
 use super::{Origin, printable};
 use crate::ir::{BlockId, OpId};
 
 /// Whether a finding fails the check.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Severity {
     /// Doubtful, and an error only in strict mode.
@@ -26,7 +29,8 @@ impl fmt::Display for Severity {
 }
 
 /// The rewrite that removed a finding in a dry run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Fix {
     /// A plain rewrite.
@@ -66,7 +70,7 @@ pub(crate) struct Site {
 }
 
 /// One place where a finding shows.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Occurrence {
     /// The block it is in, unless that is the model's entry block.
@@ -79,6 +83,7 @@ pub struct Occurrence {
     pub tensor: Option<String>,
     /// The value found here, against the limit. May be empty.
     pub label: String,
+    #[serde(skip)]
     pub(crate) site: Option<Site>,
 }
 
@@ -95,7 +100,7 @@ impl fmt::Display for Occurrence {
 }
 
 /// One rule broken in one way, in one place or many.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Finding {
     /// The rule's stable code, such as `T001`.

@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::Value as Json;
 
 /// Where an operator came from, as far as the exporter recorded it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Origin {
     /// The Python or MLIR source file.

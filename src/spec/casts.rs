@@ -49,7 +49,8 @@ mod tests {
     #[test]
     fn every_pair_of_castable_types_has_a_cast_or_a_route() {
         let castable = |dtype| cast_is_legal(dtype, F32) || cast_is_legal(dtype, I8);
-        for (from, to) in pairs().filter(|&(from, to)| from != to && castable(from) && castable(to)) {
+        for (from, to) in pairs().filter(|&(from, to)| from != to && castable(from) && castable(to))
+        {
             assert!(cast_is_legal(from, to) || cast_route(from, to).is_some(), "{from} -> {to}");
         }
     }

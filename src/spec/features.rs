@@ -24,7 +24,8 @@ bitflags::bitflags! {
 impl Features {
     /// What `op` needs. An operator with illegal types needs nothing that TOSA could name.
     pub(crate) fn of(op: OpView<'_>) -> Self {
-        let Some(signature) = super::signature(op.kind).filter(|it| it.accepts_counts(op.op)) else {
+        let Some(signature) = super::signature(op.kind).filter(|it| it.accepts_counts(op.op))
+        else {
             return Self::empty();
         };
         let by_type = match op.kind {

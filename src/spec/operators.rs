@@ -218,11 +218,17 @@ pub(crate) fn signature(kind: OpKind) -> Option<&'static Signature> {
         ReduceProduct => op!([ARRAY_IN] -> [ARRAY_OUT], FLOATS),
         ReduceSum => op!([ARRAY_IN] -> [ARRAY_OUT], I32_OR_FLOAT),
 
-        Concat => op!([ARRAY_IN1] + Some(ARRAY_IN1), [ARRAY_OUT] + None, rows![
-            I8 => INT, I16 => INT16, I32 => INT, Bool => EITHER,
-            F32 => FP, F16 => FP, Bf16 => BF16, F8E4M3 => FP8E4M3, F8E5M2 => FP8E5M2,
-        ]),
-        Pad => op!([ARRAY_IN1, shape("padding"), scalar("pad_const", Column(0))] -> [ARRAY_OUT], MOVED),
+        Concat => op!(
+            [ARRAY_IN1] + Some(ARRAY_IN1),
+            [ARRAY_OUT] + None,
+            rows![
+                I8 => INT, I16 => INT16, I32 => INT, Bool => EITHER,
+                F32 => FP, F16 => FP, Bf16 => BF16, F8E4M3 => FP8E4M3, F8E5M2 => FP8E5M2,
+            ]
+        ),
+        Pad => {
+            op!([ARRAY_IN1, shape("padding"), scalar("pad_const", Column(0))] -> [ARRAY_OUT], MOVED)
+        }
         Reshape => op!([INPUT1, shape("shape")] -> [OUTPUT], MOVED),
         Reverse | Transpose => op!([ARRAY_IN1] -> [ARRAY_OUT], MOVED),
         Slice => op!([ARRAY_IN1, shape("start"), shape("size")] -> [ARRAY_OUT], MOVED),

@@ -49,7 +49,8 @@ impl Model<'_> {
         let mut pinned = self.clone();
         pin_inputs(&mut pinned[main], shapes)?;
         let graphs = self.graphs_by_name();
-        Inference { model: &mut pinned, graphs: &graphs, seen: HashSet::default() }.block(main, 0)?;
+        Inference { model: &mut pinned, graphs: &graphs, seen: HashSet::default() }
+            .block(main, 0)?;
         *self = pinned;
         Ok(())
     }
@@ -63,7 +64,8 @@ fn pin_inputs(block: &mut Block<'_>, shapes: &Shapes) -> Result<(), ShapeError> 
     let mut batched: Vec<ValueId> = block.inputs.clone();
     for (name, sizes) in &shapes.inputs {
         let Some(&id) = block.inputs.iter().find(|&&id| block[id].name == *name) else {
-            let names: Vec<_> = block.inputs.iter().take(16).map(|&id| quoted(&block[id])).collect();
+            let names: Vec<_> =
+                block.inputs.iter().take(16).map(|&id| quoted(&block[id])).collect();
             let names = if names.is_empty() { "none".into() } else { names.join(", ") };
             return Err(ShapeError(format!("no input is named {name:?}; the model has {names}")));
         };

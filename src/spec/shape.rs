@@ -92,7 +92,8 @@ pub(crate) fn result_dims(op: OpView<'_>) -> Option<Extents> {
         | Mul | Pow | Sub | Equal | Greater | GreaterEqual | Select => {
             let operands = if op.kind == Select { 3 } else { 2 };
             for other in op.input_values().take(operands).skip(1) {
-                for (dim, &other) in dims.iter_mut().zip(&other.dims).filter(|(dim, _)| **dim == 1) {
+                for (dim, &other) in dims.iter_mut().zip(&other.dims).filter(|(dim, _)| **dim == 1)
+                {
                     *dim = other.into();
                 }
             }
@@ -147,7 +148,8 @@ pub(crate) fn result_dims(op: OpView<'_>) -> Option<Extents> {
             let [scale, offset, border] = [operand(1)?, operand(2)?, operand(3)?];
             for (axis, dim) in dims.get_mut(1..3)?.iter_mut().enumerate() {
                 let scaled = (*dim - 1).checked_mul(scale.int(2 * axis)?)?;
-                let travel = scaled.checked_sub(offset.int(axis)?)?.checked_add(border.int(axis)?)?;
+                let travel =
+                    scaled.checked_sub(offset.int(axis)?)?.checked_add(border.int(axis)?)?;
                 *dim = travel.checked_div_euclid(scale.int(2 * axis + 1)?)?.checked_add(1)?;
             }
         }

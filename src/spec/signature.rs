@@ -79,7 +79,8 @@ impl Signature {
     /// The row that `op`'s types match.
     pub(crate) fn row_of(&self, op: OpView<'_>) -> Option<&'static Row> {
         self.rows.iter().find(|row| {
-            let fits = |(operand, value): (&Operand, &Value<'_>)| row.fits(operand, value, &op.attr);
+            let fits =
+                |(operand, value): (&Operand, &Value<'_>)| row.fits(operand, value, &op.attr);
             self.inputs_of(op).all(fits) && self.outputs_of(op).all(fits) && row.fits_acc(&op.attr)
         })
     }

@@ -49,7 +49,9 @@ fn check(op: OpView<'_>, _: &Context<'_>) -> Verdict {
                 }
             }
         }
-        Attr::Rescale { rounding_mode: RoundingMode::Unknown(_), .. } => undefined("rounding_mode")?,
+        Attr::Rescale { rounding_mode: RoundingMode::Unknown(_), .. } => {
+            undefined("rounding_mode")?
+        }
         Attr::Resize { mode: ResizeMode::Unknown(_) } => undefined("mode")?,
         _ => {}
     }

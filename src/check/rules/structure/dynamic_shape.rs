@@ -1,5 +1,5 @@
 use crate::check::{Check, Context, Problem, Rule, Severity};
-use crate::ir::{OpKind, ValueId};
+use crate::ir::ValueId;
 
 pub(super) const RULE: Rule = Rule {
     code: "S011",
@@ -28,8 +28,7 @@ fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
         return;
     }
     // The inputs are the cause, so they come first.
-    let is_computed = |id| cx.wiring.producer(id).is_some_and(|op| cx.block[op].kind != OpKind::Const);
-    open.sort_by_key(|&id| is_computed(id));
+    open.sort_by_key(|&id| cx.wiring.producer(id));
     for id in open {
         let label = match cx.block[id].dims.iter().position(|&dim| dim < 0) {
             None => "the rank is unknown",

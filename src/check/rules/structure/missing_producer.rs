@@ -9,7 +9,7 @@ pub(super) const RULE: Rule = Rule {
     explanation: "Whatever an operator reads or a graph returns must be an input, a constant, a \
         variable or the result of an operator.",
     example: "\
-value %x: i32[4]
+tensor %x: i32[4]
 %y: i32[4] = abs %x
 output %y",
     remedy: "list the tensor among the graph's inputs, or add the operator that computes it",
@@ -25,7 +25,8 @@ fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
             let mut problem = Problem::new("a tensor is used but has no value")
                 .label("neither an input, a constant nor a result")
                 .at_value(id);
-            if let Some(&reader) = cx.wiring.consumers(id).iter().find(|&&it| cx.wiring.is_live(it)) {
+            if let Some(&reader) = cx.wiring.consumers(id).iter().find(|&&it| cx.wiring.is_live(it))
+            {
                 problem = problem.at_op(reader);
             }
             problems.push(problem);

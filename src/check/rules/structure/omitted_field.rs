@@ -1,5 +1,4 @@
-use crate::check::{Check, Context, Problem, Rule, Severity};
-use crate::check::Target;
+use crate::check::{Check, Context, Problem, Rule, Severity, Target};
 use crate::ir::Omitted;
 
 pub(super) const RULE: Rule = Rule {
@@ -10,7 +9,10 @@ pub(super) const RULE: Rule = Rule {
     explanation: "A flatbuffer can store a field as empty or leave it out. Vela's reader gives \
         up if a block has no name, operators, tensors or outputs field, if a tensor has no name \
         field, or if an operator has no outputs field. `--target tosa` does not apply this rule.",
-    example: "omit outputs",
+    example: "\
+omit outputs
+region \"main\"
+block \"main\"",
     remedy: "have the writer store the field even when it is empty, as Arm's serializer does",
     check: Check::Block(check),
 };

@@ -34,6 +34,7 @@ fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
 
 /// The size if every dynamic or empty dimension were 1, unless that overflows.
 fn known_bytes(value: &Value<'_>) -> Option<u64> {
-    let count = value.dims.iter().try_fold(1u64, |count, &dim| count.checked_mul(dim.max(1) as u64));
+    let count =
+        value.dims.iter().try_fold(1u64, |count, &dim| count.checked_mul(dim.max(1) as u64));
     value.dtype.byte_len(count?)
 }

@@ -18,7 +18,8 @@ output %y",
 fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
     for defect in cx.wiring.defects() {
         if let Defect::TwoProducers { value, first, second } = *defect {
-            let earlier = format!("{} (operator {})", cx.block[first].kind.spec_name(), first.index());
+            let earlier =
+                format!("{} (operator {})", cx.block[first].kind.spec_name(), first.index());
             let problem = Problem::new("a tensor has two producers")
                 .label(format!("{earlier} writes it too"));
             problems.push(problem.at_op(second).at_value(value));

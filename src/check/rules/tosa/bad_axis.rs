@@ -14,7 +14,20 @@ pub(super) const RULE: Rule = Rule {
 %y: i8[2,4] = reverse %x: i8[2,4] {axis = -1}
 output %y",
     remedy: "use an axis from 0 to the rank minus 1",
-    check: Check::Op(&[ArgMax, ReduceAll, ReduceAny, ReduceMax, ReduceMin, ReduceProduct, ReduceSum, Concat, Reverse], check),
+    check: Check::Op(
+        &[
+            ArgMax,
+            ReduceAll,
+            ReduceAny,
+            ReduceMax,
+            ReduceMin,
+            ReduceProduct,
+            ReduceSum,
+            Concat,
+            Reverse,
+        ],
+        check,
+    ),
 };
 
 fn check(op: OpView<'_>, _: &Context<'_>) -> Verdict {

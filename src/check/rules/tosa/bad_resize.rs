@@ -24,7 +24,8 @@ fn check(op: OpView<'_>, _: &Context<'_>) -> Verdict {
     let (input, output) = (op.input(0), op.output());
     let bilinear = op.attr == Attr::Resize { mode: ResizeMode::Bilinear };
     if input.dtype.is_integer() && bilinear == (input.dtype == output.dtype) {
-        let label = if bilinear { "bilinear widens to i32 or i48" } else { "nearest keeps the type" };
+        let label =
+            if bilinear { "bilinear widens to i32 or i48" } else { "nearest keeps the type" };
         return Err(Problem::new("RESIZE's result type does not suit its mode")
             .result(0)
             .label(label)
@@ -45,10 +46,14 @@ fn check(op: OpView<'_>, _: &Context<'_>) -> Verdict {
 }
 
 fn check_axis(op: OpView<'_>, axis: usize) -> Verdict {
-    let within = |operand: usize, index: usize, least: i64, most: i64| {
-        match op.input(operand).int(index).unwrap_or(0) {
-            found if (least..=most).contains(&found) => Ok(found),
-            found => Err(out_of_range(operand).label(format!("{found} must be from {least} to {most}"))),
+    let within = |operand: usize, index: usize, least: i64, most: i64| match op
+        .input(operand)
+        .int(index)
+        .unwrap_or(0)
+    {
+        found if (least..=most).contains(&found) => Ok(found),
+        found => {
+            Err(out_of_range(operand).label(format!("{found} must be from {least} to {most}")))
         }
     };
     let n = within(1, 2 * axis, 1, MAX_NUMERATOR)?;

@@ -16,7 +16,10 @@ pub(super) const RULE: Rule = Rule {
 %y: i8[1,2,2,1] = max_pool2d %x: i8[1,5,5,1] {kernel = [2, 2], stride = [2, 2], pad = [0, 0, 0, 0]}
 output %y",
     remedy: "correct the attribute in the source model",
-    check: Check::Op(&[AvgPool2d, MaxPool2d, Conv2d, Conv3d, DepthwiseConv2d, TransposeConv2d], check),
+    check: Check::Op(
+        &[AvgPool2d, MaxPool2d, Conv2d, Conv3d, DepthwiseConv2d, TransposeConv2d],
+        check,
+    ),
 };
 
 fn check(op: OpView<'_>, _: &Context<'_>) -> Verdict {

@@ -13,7 +13,7 @@ pub(super) const RULE: Rule = Rule {
     example: "\
 %y: i8[4] = cond_if %c: bool[], %x: i8[4] {then_graph = \"f\", else_graph = \"f\"}
 output %y
-region f
+region \"f\"
 %b: i8[8] = identity %a: i8[8]
 output %b",
     remedy: "make the lists agree in length, type and shape",
@@ -23,7 +23,8 @@ output %b",
 type List<'m> = (&'m Block<'m>, &'m [ValueId]);
 
 fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
-    let Some([Some(first), Some(second)]) = op.attr.graphs().map(|it| it.map(|name| cx.graph(name)))
+    let Some([Some(first), Some(second)]) =
+        op.attr.graphs().map(|it| it.map(|name| cx.graph(name)))
     else {
         return Ok(());
     };
@@ -41,12 +42,20 @@ fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
     agree(op, "body_graph", "returns", (second, &second.outputs), state)?;
     agree(op, "body_graph", "returns", (second, &second.outputs), results)?;
     match first.outputs[..] {
-        [id] if first[id].dtype == DType::Bool && first[id].dims.iter().all(|&it| it == 1) => Ok(()),
+        [id] if first[id].dtype == DType::Bool && first[id].dims.iter().all(|&it| it == 1) => {
+            Ok(())
+        }
         _ => Err(mismatch(op, "cond_graph").label("it must return a single bool")),
     }
 }
 
-fn agree(op: OpView<'_>, field: &'static str, verb: &str, found: List<'_>, wanted: List<'_>) -> Verdict {
+fn agree(
+    op: OpView<'_>,
+    field: &'static str,
+    verb: &str,
+    found: List<'_>,
+    wanted: List<'_>,
+) -> Verdict {
     if found.1.len() != wanted.1.len() {
         let label = format!("it {verb} {} tensors, not {}", found.1.len(), wanted.1.len());
         return Err(mismatch(op, field).label(label));

@@ -28,9 +28,8 @@ fn check(op: OpView<'_>, _: &Context<'_>) -> Verdict {
     let Some(row) = signature.rows.iter().min_by_key(|row| distance(op, signature, row)) else {
         return Ok(());
     };
-    let wanted = |operand: &Operand, value: &Value<'_>| {
-        row.dtype(operand, &op.attr).unwrap_or(value.dtype)
-    };
+    let wanted =
+        |operand: &Operand, value: &Value<'_>| row.dtype(operand, &op.attr).unwrap_or(value.dtype);
     let found = form(op, signature, |_, value| value.dtype, op.attr.acc_type());
     let acc_type = op.attr.acc_type().and(row.types.last().copied());
     let nearest = form(op, signature, wanted, acc_type);

@@ -1,5 +1,4 @@
-use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
-use crate::check::Target;
+use crate::check::{Check, Context, Problem, Rule, Severity, Target, Verdict};
 use crate::ir::{DType, OpKind, OpView};
 
 pub(super) const RULE: Rule = Rule {

@@ -34,8 +34,11 @@ fn check_rank(op: OpView<'_>, operand: &Operand, value: &Value<'_>) -> Verdict {
     }
     let least = operand.ranks.start();
     let or_more = if operand.ranks.end() > least { " or more" } else { "" };
-    let problem =
-        Problem::new(format!("{} needs `{}` of rank {least}{or_more}", op.kind.spec_name(), operand.name))
-            .label(format!("the rank is {}", value.rank()));
+    let problem = Problem::new(format!(
+        "{} needs `{}` of rank {least}{or_more}",
+        op.kind.spec_name(),
+        operand.name
+    ))
+    .label(format!("the rank is {}", value.rank()));
     Err(if op.kind == OpKind::Mul { problem.even_if_unused() } else { problem })
 }

@@ -16,7 +16,19 @@ pub(super) const RULE: Rule = Rule {
 %y: i32[4] = logical_left_shift %x: i32[4], i32[1](32)
 output %y",
     remedy: "correct the constant in the source model",
-    check: Check::Op(&[ArithmeticRightShift, LogicalLeftShift, LogicalRightShift, Mul, Rescale, IntDiv, Gather, Scatter], check),
+    check: Check::Op(
+        &[
+            ArithmeticRightShift,
+            LogicalLeftShift,
+            LogicalRightShift,
+            Mul,
+            Rescale,
+            IntDiv,
+            Gather,
+            Scatter,
+        ],
+        check,
+    ),
 };
 
 fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
@@ -30,7 +42,8 @@ fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
         let Some(found) = constant(operand).find(|it| !(least..=most).contains(it)) else {
             return Ok(());
         };
-        Err(unpredictable(op, operand, what).label(format!("{found} must be from {least} to {most}")))
+        Err(unpredictable(op, operand, what)
+            .label(format!("{found} must be from {least} to {most}")))
     };
     let input = op.input(0);
     match op.kind {

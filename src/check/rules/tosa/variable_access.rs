@@ -17,7 +17,8 @@ output %y",
 
 fn check(op: OpView<'_>, _: &Context<'_>) -> Verdict {
     let problem = || {
-        Problem::new(format!("{} needs a variable", op.kind.spec_name())).label("an ordinary tensor")
+        Problem::new(format!("{} needs a variable", op.kind.spec_name()))
+            .label("an ordinary tensor")
     };
     if op.kind == OpKind::VariableRead {
         return if op.input(0).is_variable() { Ok(()) } else { Err(problem().operand(0)) };

@@ -14,7 +14,10 @@ pub(super) const RULE: Rule = Rule {
 %y: i16[4] = negate %x: i16[4], i16[1](3), i16[1](0)
 output %y",
     remedy: "quantize this tensor symmetrically, or subtract the offset with an int32 SUB",
-    check: Check::Op(&[AvgPool2d, Conv2d, Conv3d, DepthwiseConv2d, TransposeConv2d, MatMul, Negate, Rescale], check),
+    check: Check::Op(
+        &[AvgPool2d, Conv2d, Conv3d, DepthwiseConv2d, TransposeConv2d, MatMul, Negate, Rescale],
+        check,
+    ),
 };
 
 fn check(op: OpView<'_>, _: &Context<'_>) -> Verdict {
