@@ -46,7 +46,13 @@ def generate(suite: Path, jobs: int) -> None:
         }
         generator = Path(sys.executable).with_name("tosa_verif_conformance_generator")
         arguments = [f"{flag}={value}" for flag, value in options.items()]
-        subprocess.run([generator, *arguments, "--extension", *EXTENSIONS], check=True)
+        # The generator starts its sibling programs by name.
+        path = f"{generator.parent}{os.pathsep}{os.environ['PATH']}"
+        subprocess.run(
+            [generator, *arguments, "--extension", *EXTENSIONS],
+            check=True,
+            env=os.environ | {"PATH": path},
+        )
         for description in (work / "tests").rglob("desc.json"):
             test = json.loads(description.read_text())
             place = work / "suite" / ("invalid" if test["expected_failure"] else "valid")
