@@ -6,6 +6,7 @@ use super::fusion::{OperandScaling, Scaling};
 use super::graph::{Edge, Graph, is_erased};
 use super::limits::{MAX_STRIDE, NARROW};
 use super::operators::batch;
+use super::transposition;
 use super::window::{self, Sweep};
 use crate::ir::{DType, OpKind, OpView, ValueId};
 
@@ -45,7 +46,8 @@ impl<'g> Graph<'g> {
                             || self.drops_clamp(op)
                             || self.drops_zero_point(op)
                             || self.pads_large_stride(op)
-                            || self.swallows_output(op),
+                            || self.swallows_output(op)
+                            || self.outgrows_transposition(op),
                     ),
                     self.misfusion(op).map(|(side, _)| side),
                     self.confuses_shapes(op),
@@ -256,6 +258,25 @@ impl<'g> Graph<'g> {
         op.attr.stride().iter().any(|&stride| i64::from(stride) > MAX_STRIDE)
             && self.folded_pad(op).is_some_and(|pad| pad.input(0).dims != pad.output().dims)
             && window::stride_limit(op, true).is_some()
+    }
+
+    /// Whether a TRANSPOSE is too large only because Vela merges the ones before it into it.
+    fn outgrows_transposition(self, op: OpView<'_>) -> bool {
+        op.kind == OpKind::Transpose
+            && transposition::oversized(op).is_none()
+            && self.oversized_transposition(op).is_some()
+    }
+
+    /// The kind of a later operator that reads the weights of `depthwise`, and so sees them with
+    /// the last two axes merged. A copy does not help: it would be such a reader too.
+    pub(crate) fn shares_depthwise_weights(self, depthwise: OpView<'_>) -> Option<OpKind> {
+        let weights = depthwise.inputs[1];
+        let as_weights =
+            |op: OpView<'_>| op.kind == OpKind::DepthwiseConv2d && op.inputs[0] != weights;
+        let readers = self.readers(weights).map(|(_, op)| op);
+        let mut later = readers.skip_while(|op| op.outputs != depthwise.outputs);
+        let other = later.find(|&op| !as_weights(op) && op.kind != OpKind::Reshape)?;
+        (self.block[weights].dims[..3] != [1, 1, 1]).then_some(other.kind)
     }
 
     /// Whether Vela merges the operator that writes a graph output into `op`, and so loses it.

@@ -2,6 +2,7 @@
 
 use crate::ir::DType::{self, *};
 
+pub(crate) const MAX_RANK: usize = 6;
 /// The longest axis of one NPU operation. Vela splits longer ones, except for transposition.
 pub(crate) const MAX_AXIS: i64 = 65_536;
 /// The most int32 channels that can ride along while two other axes are swapped.

@@ -1,5 +1,7 @@
 //! The few forms of RESIZE that Vela recognises, and whether it samples them as TOSA does.
 
+use std::fmt;
+
 use super::limits::RESIZE_FACTORS;
 use crate::ir::{Attr, OpView, ResizeMode};
 
@@ -38,6 +40,13 @@ impl Sampling {
     fn nearest(self, index: i64) -> i64 {
         let position = index * self.denominator + self.offset;
         (2 * position + self.numerator).div_euclid(2 * self.numerator).clamp(0, self.input - 1)
+    }
+}
+
+/// The scale, as the model gives it.
+impl fmt::Display for Sampling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.numerator, self.denominator)
     }
 }
 

@@ -134,6 +134,15 @@ impl Transposition {
 }
 
 impl Graph<'_> {
+    /// The swap that is too large in a TRANSPOSE, once Vela has merged it with its neighbours.
+    pub(crate) fn oversized_transposition(self, op: OpView<'_>) -> Option<Swap> {
+        let merges = |next: OpView<'_>| next.kind == OpKind::Transpose && !is_erased(next);
+        if self.sole_reader(op.outputs[0]).is_some_and(merges) {
+            return None;
+        }
+        self.merged_transposition(op).0?.oversized()
+    }
+
     /// What Vela makes of a TRANSPOSE together with the TRANSPOSEs before it, and the RESHAPEs
     /// between them that only add or drop unit axes. Also, whether one of those wrote a graph output.
     pub(crate) fn merged_transposition(self, op: OpView<'_>) -> (Option<Transposition>, bool) {

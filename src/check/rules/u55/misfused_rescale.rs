@@ -1,0 +1,40 @@
+use super::{KEEP_APART, with_graph};
+use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
+use crate::ir::OpKind::*;
+use crate::ir::OpView;
+use crate::target::{Misfusion, Side};
+
+pub(super) const RULE: Rule = Rule {
+    code: "U018",
+    name: "misfused-rescale",
+    severity: Severity::Error,
+    summary: "Vela folds a RESCALE by 1 into an operator that cannot carry it.",
+    explanation: "Vela folds a RESCALE that changes only the type or the zero point into its \
+        neighbour. It rewrites CAST, NEGATE, REDUCE_MIN and RESIZE afterwards, as if nothing had \
+        been folded in. Where the types then do not suit the NPU, Vela fails, and this is an \
+        error. Otherwise it is a warning: the command stream loses the change, or applies it with \
+        the wrong sign.",
+    example: "\
+%least: i8[6,1] = reduce_min %x: i8[6,4] {axis = 1}
+%y: i16[6,1] = rescale %least, i16(16384), i8(14), i8(0), i16(0) {scale32 = false}
+output %y",
+    remedy: KEEP_APART,
+    check: Check::Op(&[Cast, Negate, ReduceMin, Resize], check),
+};
+
+fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
+    let Some((side, fault)) = with_graph(cx, |graph| graph.misfusion(op)) else { return Ok(()) };
+    let name = op.kind.spec_name();
+    let problem = match fault {
+        Misfusion::Types => Problem::new(format!("Vela fails on {name} next to this RESCALE")),
+        Misfusion::Values => Problem::new(format!("Vela miscompiles {name} next to this RESCALE"))
+            .severity(Severity::Warning)
+            .note(
+                "the command stream does not apply the RESCALE's type or zero point as TOSA does",
+            ),
+    };
+    Err(match side {
+        Side::Operand => problem.operand(0).label("this comes from a RESCALE by 1"),
+        Side::Result(_) => problem.result(0).label("this goes into a RESCALE by 1"),
+    })
+}
