@@ -7,8 +7,12 @@ mod element;
 mod float;
 mod grid;
 mod layout;
+#[cfg(test)]
+pub(crate) mod random_graph;
 mod reduce;
 mod scale;
+#[cfg(test)]
+mod tests;
 mod window;
 
 pub(crate) use element::Element;

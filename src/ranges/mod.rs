@@ -7,6 +7,8 @@
 mod elementwise;
 mod range;
 mod tensor;
+#[cfg(test)]
+mod tests;
 
 use std::cell::RefCell;
 
