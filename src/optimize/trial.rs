@@ -1,0 +1,180 @@
+//! Decides on a proposal by comparing the operators round it with and without it.
+
+use std::collections::BTreeMap;
+
+use super::cost::{self, Cost};
+use super::emit::Emitter;
+use super::graph::{Graph, Mark};
+use crate::check::{self, Options};
+use crate::ir::{Attr, Block, HashMap, HashSet, Model, Op, OpId, OpKind, ValueId, Wiring};
+
+/// How far a change can alter what Vela fuses: a RESCALE, the ADD that reads it, the RESCALE after
+/// that and its activation.
+const REACH: usize = 4;
+
+/// Values, each with a new value that is equal to it.
+pub(super) type Replacements = Vec<(ValueId, ValueId)>;
+
+/// Replaces `value` by the cheapest of `variants` proposals, if that is a gain.
+pub(super) fn best_of<'a, T: Copy>(
+    graph: &mut Graph<'a>,
+    value: ValueId,
+    variants: impl IntoIterator<Item = T>,
+    build: impl Fn(&mut Emitter<'_, 'a>, T) -> Option<ValueId>,
+) -> bool {
+    best_of_many(graph, value, variants, |emit, variant| Some(vec![(value, build(emit, variant)?)]))
+}
+
+/// The same for proposals that replace several values at once. `at` lends its location.
+pub(super) fn best_of_many<'a, T: Copy>(
+    graph: &mut Graph<'a>,
+    at: ValueId,
+    variants: impl IntoIterator<Item = T>,
+    build: impl Fn(&mut Emitter<'_, 'a>, T) -> Option<Replacements>,
+) -> bool {
+    let mark = graph.mark();
+    let propose = |graph: &mut Graph<'a>, variant| {
+        let replacements = build(&mut Emitter::new(graph, at), variant)?;
+        Some(Proposal::new(graph, mark, &replacements))
+    };
+    let mut gains = Vec::new();
+    for variant in variants {
+        if let Some(mut proposal) = propose(graph, variant) {
+            let [before, after] = proposal.measure(graph, cost::of);
+            gains.extend(Cost::gain(before, after).map(|gain| (gain, variant)));
+        }
+        graph.roll_back(mark);
+    }
+    gains.sort_by_key(|&(gain, _)| std::cmp::Reverse(gain));
+    for (_, variant) in gains {
+        if let Some(mut proposal) = propose(graph, variant) {
+            let [before, after] = proposal.measure(graph, doubts);
+            if after.iter().all(|(doubt, count)| before.get(doubt).is_some_and(|it| count <= it)) {
+                proposal.toggle(graph);
+                return true;
+            }
+        }
+        graph.roll_back(mark);
+    }
+    false
+}
+
+/// The producers that are waiting to be switched in.
+struct Proposal(Vec<OpId>);
+
+impl Proposal {
+    fn new(graph: &mut Graph<'_>, mark: Mark, replacements: &Replacements) -> Self {
+        let mut producers = Vec::new();
+        for &(old, new) in replacements.iter().filter(|(old, new)| old != new) {
+            let fresh = graph.producer_id(new).filter(|_| mark.precedes(new));
+            let fresh = fresh.map(|op| &graph.block[op]).filter(|op| !op.inputs.is_empty());
+            let readers = graph.readers(old).filter(|_| !graph.is_output(old));
+            match (fresh, readers) {
+                // The new operator takes over the old value, which so keeps its name.
+                (Some(op), _) => producers.push(Op { outputs: [old][..].into(), ..op.clone() }),
+                (None, Some(mut readers)) if replacements.len() == 1 => {
+                    readers.dedup();
+                    producers.extend(readers.into_iter().map(|reader| {
+                        let mut op = graph.block[reader].clone();
+                        op.inputs.iter_mut().filter(|it| **it == old).for_each(|it| *it = new);
+                        op
+                    }));
+                }
+                (None, _) => {
+                    let location =
+                        graph.producer_id(old).map(|op| graph.block[op].location.clone());
+                    let copy = Op::new(OpKind::Identity, Attr::Empty {}, &[new], &[old]);
+                    producers.push(Op { location: location.unwrap_or_default(), ..copy });
+                }
+            }
+        }
+        Self(producers.into_iter().map(|op| graph.add_alternative(op)).collect())
+    }
+
+    /// Switches the proposal in, or out again, and returns the operators that this affects.
+    fn toggle(&mut self, graph: &mut Graph<'_>) -> Vec<OpId> {
+        let mut touched = Vec::new();
+        for op in &mut self.0 {
+            *op = graph.switch(*op, &mut touched).unwrap_or(*op);
+        }
+        self.0.reverse();
+        touched
+    }
+
+    /// `measure` of the surroundings, before and after. The graph is left as it was.
+    fn measure<T>(&mut self, graph: &mut Graph<'_>, measure: fn(Block<'_>) -> T) -> [T; 2] {
+        let touched = self.toggle(graph);
+        let window = surroundings(graph, touched);
+        let after = measure(excerpt(graph, &window));
+        self.toggle(graph);
+        [measure(excerpt(graph, &window)), after]
+    }
+}
+
+/// The operators within [`REACH`] of `touched`, and the constants that they read.
+fn surroundings(graph: &Graph<'_>, touched: Vec<OpId>) -> Vec<OpId> {
+    let mut seen = HashSet::default();
+    let mut window: Vec<OpId> = touched.into_iter().filter(|&op| seen.insert(op)).collect();
+    let is_constant = |value: ValueId| graph.block[value].is_constant();
+    let mut done = 0;
+    for _ in 0..REACH {
+        for index in std::mem::replace(&mut done, window.len())..window.len() {
+            let op = &graph.block[window[index]];
+            let edges = op.inputs.iter().chain(&op.outputs).filter(|&&value| !is_constant(value));
+            let ends = edges.flat_map(|&it| graph.all_readers(it).chain(graph.producer_id(it)));
+            window.extend(ends.filter(|&op| seen.insert(op)));
+        }
+    }
+    // Weights may come through a RESHAPE, and have to stay recognisable as constants.
+    let mut index = 0;
+    while let Some(&op) = window.get(index) {
+        let producers = graph.block[op].inputs.iter().filter_map(|&it| graph.producer_id(it));
+        let constant =
+            producers.filter(|&op| graph.block[op].inputs.iter().all(|&it| is_constant(it)));
+        window.extend(constant.filter(|&op| seen.insert(op)));
+        index += 1;
+    }
+    window
+}
+
+/// The live operators of `window` as a graph of their own, with ports where it was cut out.
+fn excerpt<'g>(graph: &'g Graph<'_>, window: &[OpId]) -> Block<'g> {
+    let mut block = Block { name: "main".into(), ..Block::default() };
+    let mut copies = HashMap::default();
+    // For each copied value: the original, how often it is read here, and whether it is made here.
+    let mut tally: Vec<(ValueId, usize, bool)> = Vec::new();
+    for op in window.iter().filter(|&&op| graph.is_live(op)).map(|&op| &graph.block[op]) {
+        let mut copy = Op::new(op.kind, op.attr.clone(), &op.inputs, &op.outputs);
+        for (place, id) in copy.inputs.iter_mut().chain(&mut copy.outputs).enumerate() {
+            *id = *copies.entry(*id).or_insert_with(|| {
+                tally.push((*id, 0, false));
+                block.add_value(graph.block[*id].borrowed())
+            });
+            let (_, reads, is_made) = &mut tally[id.index()];
+            if place < op.inputs.len() { *reads += 1 } else { *is_made = true }
+        }
+        block.add_op(copy);
+    }
+    for (copy, (original, reads, is_made)) in block.value_ids().zip(tally) {
+        if !is_made {
+            block.inputs.push(copy);
+        } else if reads < graph.uses(original) && !block[copy].is_constant() {
+            block.outputs.push(copy);
+        }
+    }
+    block
+}
+
+/// How often each finding of `check` occurs, and how many RESCALEs have several readers: an
+/// earlier Vela compiled some of those to zeros.
+fn doubts(block: Block<'_>) -> BTreeMap<&'static str, usize> {
+    let wiring = Wiring::of(&block);
+    let rescales = block.ops.iter().filter(|op| op.kind == OpKind::Rescale);
+    let readers = rescales.map(|op| wiring.consumers(op.outputs[0]));
+    let shared = readers.filter(|readers| readers.first() != readers.last()).count();
+    let mut doubts = BTreeMap::from([("shared", shared)]);
+    for finding in check::check(&Model::of_block(block), &Options::default()).findings {
+        *doubts.entry(finding.code).or_default() += finding.occurrences.len().max(1);
+    }
+    doubts
+}
