@@ -96,7 +96,7 @@ impl Scaling {
 
 /// How the NPU applies the RESCALEs in front of both operands of an operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum OperandScaling {
+pub(crate) enum OperandScaling {
     /// Equal integer factors, or the one unequal pair that the NPU has a mode for.
     Exact,
     /// Unequal integer factors, for which Vela selects that mode although it does not fit.
@@ -115,7 +115,7 @@ impl<'g> Graph<'g> {
     }
 
     /// The operator that takes over `rescale` as the scaling of its own result.
-    pub(super) fn host_before(self, rescale: OpView<'_>) -> Option<OpView<'g>> {
+    pub(crate) fn host_before(self, rescale: OpView<'_>) -> Option<OpView<'g>> {
         use OpKind::*;
         let scaling = Scaling::of(rescale).filter(|it| it.from.is_plain())?;
         let host = self.feeder(rescale.inputs[0])?;
@@ -146,7 +146,7 @@ impl<'g> Graph<'g> {
     }
 
     /// Whether every reader takes over `rescale` as the scaling of an operand.
-    pub(super) fn fuses_forward(self, rescale: OpView<'_>) -> bool {
+    pub(crate) fn fuses_forward(self, rescale: OpView<'_>) -> bool {
         use OpKind::*;
         let Some(scaling) = Scaling::of(rescale).filter(|it| it.can_move_forward()) else {
             return false;
@@ -168,7 +168,7 @@ impl<'g> Graph<'g> {
     }
 
     /// How Vela folds the RESCALEs of two narrow operands into a binary operator, if it does.
-    pub(super) fn operand_scaling(self, op: OpView<'_>) -> Option<OperandScaling> {
+    pub(crate) fn operand_scaling(self, op: OpView<'_>) -> Option<OperandScaling> {
         let [a, b] = [0, 1].map(|operand| {
             let rescale = self.source(op.inputs[operand])?;
             let movable = |it: &Scaling| it.can_move_forward() && NARROW.contains(&it.from.dtype);

@@ -16,7 +16,7 @@ mod hazards;
 mod operators;
 mod workload;
 
-pub(crate) use fusion::Scaling;
+pub(crate) use fusion::{OperandScaling, Scaling};
 pub(crate) use graph::{Edge, Graph, is_erased};
 pub(crate) use hazards::{Misfusion, Side};
 pub(crate) use operators::{

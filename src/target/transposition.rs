@@ -43,7 +43,7 @@ impl Swap {
     }
 
     /// Depth moves in one piece. Any other axis that stays put is walked index by index.
-    pub(super) fn npu_operations(self) -> u64 {
+    pub(crate) fn npu_operations(self) -> u64 {
         match self.axes {
             (1, 2) => self.view[0] as u64,
             (0, 2) => self.view[1] as u64,
@@ -118,7 +118,7 @@ impl Transposition {
     }
 
     /// A selection sort of the axes.
-    pub(super) fn swaps(&self) -> Vec<Swap> {
+    pub(crate) fn swaps(&self) -> Vec<Swap> {
         let Self { dims, perms, dtype } = self.padded();
         let mut sorter = Sorter { dims, dtype, swaps: Vec::new() };
         let mut order: SmallVec<[usize; 6]> = (0..perms.len()).collect();
