@@ -1,5 +1,6 @@
 //! Loading and saving a model in either of its two forms.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -49,13 +50,18 @@ impl<'a> Model<'a> {
 
     /// The model in the text form, with nothing lost.
     pub fn to_text(&self) -> Result<String, Error> {
+        Ok(self.display_text()?.to_string())
+    }
+
+    /// What [`to_text`](Self::to_text) gives, for writing out without holding it in memory.
+    pub fn display_text(&self) -> Result<impl Display, Error> {
         self.require_carried()?;
-        Ok(text::print(self, text::Style::Lossless))
+        Ok(text::Listing(self, text::Style::Lossless))
     }
 
     /// The model in the text form for reading: long constants are cut short, locations left out.
     pub fn to_brief_text(&self) -> String {
-        text::print(self, text::Style::Brief)
+        text::Listing(self, text::Style::Brief).to_string()
     }
 
     /// Writes a `.tosa` file atomically. `path` may be the file that the model was loaded from.

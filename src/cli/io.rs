@@ -1,6 +1,6 @@
 //! Files and standard streams, where `-` names the stream.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use tosa_u55::{Model, Source, write_atomically};
@@ -67,11 +67,18 @@ pub(super) fn eprint(text: &str) -> Result<(), Failure> {
 
 /// Writes a file atomically, or standard output for `-`.
 pub(super) fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
+    write_with(path, |out| out.write_all(bytes))
+}
+
+fn write_with(
+    path: &Path,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), Failure> {
     if is_stream(path) {
-        let mut out = io::stdout().lock();
-        return finish_stream(out.write_all(bytes).and_then(|()| out.flush()));
+        let mut out = BufWriter::new(io::stdout().lock());
+        return finish_stream(fill(&mut out).and_then(|()| out.flush()));
     }
-    Ok(write_atomically(path, |out| out.write_all(bytes))?)
+    Ok(write_atomically(path, fill)?)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -103,7 +110,13 @@ impl Destination {
             _ => otherwise,
         };
         match self.to.unwrap_or(by_extension) {
-            Form::Text => write(&self.output, model.to_text()?.as_bytes())?,
+            Form::Text => {
+                let text = model.display_text()?;
+                write_with(&self.output, |out| write!(out, "{text}"))?;
+            }
+            Form::Tosa if is_stream(&self.output) && io::stdout().is_terminal() => {
+                return Err("a .tosa file is binary: redirect it, or give `--to text`".into());
+            }
             Form::Tosa if is_stream(&self.output) => write(&self.output, &model.to_bytes()?)?,
             Form::Tosa => model.write(&self.output)?,
         }

@@ -26,7 +26,7 @@ pub(crate) fn identify(bytes: &[u8]) -> Result<Content<'_>, Error> {
     }
     let (what, remedy) = match bytes {
         // The root offset's top byte tells an identifier from a comment that mentions TOSA.
-        [_, _, _, 0, b'T', b'O', b'S', b'A', ..] => return Ok(Content::Flatbuffer),
+        [_, _, _, 0..b'\t', b'T', b'O', b'S', b'A', ..] => return Ok(Content::Flatbuffer),
         [] => ("the file is empty", "check the step that wrote it"),
         [_, _, _, 0, b'T', b'F', b'L', b'3', ..] => (
             "this is a TensorFlow Lite model",
@@ -58,8 +58,8 @@ pub(crate) fn identify(bytes: &[u8]) -> Result<Content<'_>, Error> {
 }
 
 fn identify_text(text: &str) -> Result<Content<'_>, Error> {
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let mut statements = text.lines().map(str::trim).filter(|it| !it.starts_with('#'));
+    let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']);
+    let mut statements = lines.map(str::trim).filter(|it| !it.starts_with('#'));
     let first = statements.find(|it| !it.is_empty()).unwrap_or_default();
     let starts = |prefixes: &[&str]| prefixes.iter().any(|it| first.starts_with(it));
     let (what, remedy) = if first.is_empty() {
@@ -108,7 +108,7 @@ pub(super) fn damaged(error: &InvalidFlatbuffer, version: Option<Version>, len: 
         {
             return early_draft();
         }
-        RangeOutOfBounds { .. } | SignedOffsetOutOfBounds { .. } => {
+        RangeOutOfBounds { .. } | SignedOffsetOutOfBounds { .. } | MissingNullTerminator { .. } => {
             format!("the file is truncated or damaged: it points outside its {len} bytes")
         }
         other => {
@@ -122,8 +122,8 @@ pub(super) fn damaged(error: &InvalidFlatbuffer, version: Option<Version>, len: 
 
 pub(super) fn too_much_sharing() -> Error {
     Error::TooLarge(
-        "the file unpacks to far more than it holds, because its tables are shared many times \
-         over, or it has more than 10 million of them"
+        "the file unpacks to far more than it holds, because its tables, names or data are \
+         shared many times over, or it has more than 10 million tables"
             .into(),
     )
 }

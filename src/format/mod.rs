@@ -8,6 +8,8 @@ pub(crate) mod file;
 mod generated;
 pub(crate) mod identify;
 pub(crate) mod read;
+#[cfg(test)]
+mod tests;
 pub(crate) mod write;
 
 /// A flatbuffer's offsets are signed 32-bit numbers, so it can be no longer than this.

@@ -1,6 +1,7 @@
 //! Bytes to IR. Names and constants stay borrowed, and constants are not touched.
 
 use std::borrow::Cow;
+use std::collections::hash_map::Entry;
 
 use flatbuffers::{ForwardsUOffset, Table, VOffsetT, Vector, VerifierOptions};
 
@@ -16,6 +17,10 @@ use crate::ir::{
 };
 
 type Names<'a> = Option<Vector<'a, ForwardsUOffset<&'a str>>>;
+
+/// Names and data may be shared until they come to this many times the file, plus the slack.
+const SHARING_FACTOR: usize = 4;
+const SHARING_SLACK: usize = 64 << 20;
 
 /// Reads a file that carries the TOSA identifier.
 pub(crate) fn read(bytes: &[u8]) -> Result<Model<'_>, Error> {
@@ -37,8 +42,15 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Model<'_>, Error> {
     require_version_1(version)?;
     let graph = wire::root_as_tosa_graph_with_opts(&limits, bytes)
         .map_err(|error| damaged(&error, Some(version), bytes.len()))?;
-    let mut reader =
-        Reader { bytes, entries_left: bytes.len(), operators: 0, values: 0, uncarried: Vec::new() };
+    let mut reader = Reader {
+        bytes,
+        entries_left: bytes.len(),
+        bytes_left: bytes.len().saturating_mul(SHARING_FACTOR).saturating_add(SHARING_SLACK),
+        last_location: "",
+        operators: 0,
+        values: 0,
+        uncarried: Vec::new(),
+    };
     let model = reader.model(graph, version)?;
     let ops = || model.blocks().flat_map(|(_, block)| &block.ops);
     let renumbered = ops().next().is_some() && ops().all(|op| op.attr_tag != Some(op.kind));
@@ -52,6 +64,9 @@ struct Reader<'a> {
     bytes: &'a [u8],
     /// How many more list entries may be copied out. Unshared, each takes a byte of the file.
     entries_left: usize,
+    /// How many more bytes of names and data may be borrowed. Later stages copy or print each.
+    bytes_left: usize,
+    last_location: &'a str,
     operators: usize,
     values: usize,
     uncarried: Vec<String>,
@@ -64,17 +79,9 @@ struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    fn declare(&mut self, name: Option<&'a str>, value: Value<'a>) {
-        let name = name.unwrap_or_default();
+    fn declare(&mut self, name: &'a str, value: Value<'a>) {
         let id = self.block.add_value(Value { name: name.into(), ..value });
         self.ids.entry(name).or_insert(id);
-    }
-
-    fn resolve<C: FromIterator<ValueId>>(&mut self, names: Names<'a>) -> C {
-        let Self { block, ids } = self;
-        let id =
-            |name| *ids.entry(name).or_insert_with(|| block.add_value(Value::undeclared(name)));
-        names.unwrap_or_default().iter().map(id).collect()
     }
 }
 
@@ -107,8 +114,9 @@ impl<'a> Reader<'a> {
     fn region(&mut self, region: wire::TosaRegion<'a>) -> Result<Region<'a>, Error> {
         self.known_up_to(wire::TosaRegion::VT_BLOCKS, region._tab, "a region");
         let blocks = region.blocks().unwrap_or_default().iter();
+        self.count(1, 0)?;
         Ok(Region {
-            name: region.name().unwrap_or_default().into(),
+            name: self.text(region.name())?.into(),
             blocks: blocks.map(|it| self.block(it)).collect::<Result<_, _>>()?,
             omitted: Omitted::NAME.when(region.name().is_none())
                 | Omitted::BLOCKS.when(region.blocks().is_none()),
@@ -121,15 +129,10 @@ impl<'a> Reader<'a> {
         let (tensors, shapes) =
             (block.tensors().unwrap_or_default(), block.shapes().unwrap_or_default());
         let values = tensors.len() + shapes.len();
-        // A block costs as much memory as an operator, even when it is empty.
-        self.operators += ops.len().max(1);
-        self.values += values;
-        if self.operators.max(self.values) > MAX_OPERATORS {
-            return Err(super::too_many_operators());
-        }
-        self.spend_on(&[block.inputs(), block.outputs()])?;
+        // A block or a region costs as much memory as an operator, even when it is empty.
+        self.count(ops.len() + 1, values)?;
         let empty = Block {
-            name: block.name().unwrap_or_default().into(),
+            name: self.text(block.name())?.into(),
             ops: Vec::with_capacity(ops.len()),
             values: Vec::with_capacity(values),
             omitted: Omitted::NAME.when(block.name().is_none())
@@ -143,18 +146,39 @@ impl<'a> Reader<'a> {
         let mut scope = Scope { block: empty, ids: HashMap::default() };
         scope.ids.reserve(values);
         for tensor in tensors {
-            scope.declare(tensor.name(), self.tensor(tensor)?);
+            scope.declare(self.text(tensor.name())?, self.tensor(tensor)?);
         }
         for shape in shapes {
-            scope.declare(shape.name(), self.shape(shape));
+            scope.declare(self.text(shape.name())?, self.shape(shape)?);
         }
-        scope.block.inputs = scope.resolve(block.inputs());
+        scope.block.inputs = self.resolve(block.inputs(), &mut scope)?;
         for op in ops {
             let op = self.op(op, &mut scope)?;
             scope.block.ops.push(op);
         }
-        scope.block.outputs = scope.resolve(block.outputs());
+        scope.block.outputs = self.resolve(block.outputs(), &mut scope)?;
         Ok(scope.block)
+    }
+
+    fn resolve<C: Default + Extend<ValueId>>(
+        &mut self,
+        names: Names<'a>,
+        scope: &mut Scope<'a>,
+    ) -> Result<C, Error> {
+        let names = names.unwrap_or_default();
+        self.spend(4 * names.len())?;
+        let mut ids = C::default();
+        for name in names {
+            self.borrow(name.len())?;
+            ids.extend([match scope.ids.entry(name) {
+                Entry::Occupied(declared) => *declared.get(),
+                Entry::Vacant(unknown) => {
+                    self.count(0, 1)?;
+                    *unknown.insert(scope.block.add_value(Value::undeclared(name)))
+                }
+            }]);
+        }
+        Ok(ids)
     }
 
     fn tensor(&mut self, it: wire::TosaTensor<'a>) -> Result<Value<'a>, Error> {
@@ -165,7 +189,7 @@ impl<'a> Reader<'a> {
         let scale_data = self.data(it.scale_data(), it.scale_offset(), it.scale_size())?;
         let extras = Extras {
             variable: it.variable(),
-            variable_name: it.variable_name().unwrap_or_default().into(),
+            variable_name: self.text(it.variable_name())?.into(),
             unranked: it.is_unranked(),
             external: it.offset() > 1 || it.scale_offset() > 1,
             scale_type: DType::from_wire(it.scale_type().0),
@@ -189,41 +213,43 @@ impl<'a> Reader<'a> {
 
     /// Inline data, or data stored by offset and size, which the verifier does not see.
     fn data(
-        &self,
+        &mut self,
         inline: Option<Vector<'a, u8>>,
         offset: u64,
         size: u64,
     ) -> Result<Option<&'a [u8]>, Error> {
         if offset <= 1 {
+            self.borrow(inline.map_or(0, |it| it.len()))?;
             return Ok(inline.map(|it| it.bytes()));
         }
         let index = |at: u64| usize::try_from(at).ok();
         let find = || self.bytes.get(index(offset)?..)?.get(..index(size)?);
-        find().map(Some).ok_or_else(|| {
+        let data = find().ok_or_else(|| {
             let what = format!(
                 "the file is truncated: a tensor has {size} bytes at offset {offset}, but the \
                  file ends at {}",
                 self.bytes.len()
             );
             not_tosa(what, "copy or export it again")
-        })
+        })?;
+        self.borrow(data.len())?;
+        Ok(Some(data))
     }
 
-    fn shape(&mut self, it: wire::TosaShape<'a>) -> Value<'a> {
+    fn shape(&mut self, it: wire::TosaShape<'a>) -> Result<Value<'a>, Error> {
         self.known_up_to(wire::TosaShape::VT_DATA, it._tab, "a shape");
-        Value {
+        Ok(Value {
             kind: ValueKind::Shape,
-            data: it.data().map(|data| data.bytes()).unwrap_or_default().into(),
+            data: self.data(it.data(), 0, 0)?.unwrap_or_default().into(),
             omitted: Omitted::NAME.when(it.name().is_none())
                 | Omitted::DATA.when(it.data().is_none()),
             ..Value::tensor("", DType::Shape, &[it.rank() as i32])
-        }
+        })
     }
 
     fn op(&mut self, it: wire::TosaOperator<'a>, scope: &mut Scope<'a>) -> Result<Op<'a>, Error> {
         self.known_up_to(wire::TosaOperator::VT_LOCATION, it._tab, "an operator");
         let (inputs, outputs) = (it.inputs(), it.outputs());
-        self.spend_on(&[inputs, outputs])?;
         let tag = it.attribute_type().0;
         let attr_tag = (tag != 0).then(|| OpKind::from_wire(tag.into()));
         let attr = match attr_tag {
@@ -240,12 +266,16 @@ impl<'a> Reader<'a> {
             self.known_up_to(wire::OpLocation::VT_TEXT, location._tab, "a location");
         }
         let text = location.and_then(|it| it.text());
+        // The operators of one repair share a location, and are written back that way.
+        if text.is_some_and(|text| !std::ptr::eq(text, self.last_location)) {
+            self.last_location = self.text(text)?;
+        }
         Ok(Op {
             kind: OpKind::from_wire(it.op().0),
             attr_tag,
             attr,
-            inputs: scope.resolve(inputs),
-            outputs: scope.resolve(outputs),
+            inputs: self.resolve(inputs, scope)?,
+            outputs: self.resolve(outputs, scope)?,
             location: text.unwrap_or_default().into(),
             omitted: Omitted::INPUTS.when(inputs.is_none())
                 | Omitted::OUTPUTS.when(outputs.is_none())
@@ -280,8 +310,23 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn spend_on(&mut self, lists: &[Names<'a>]) -> Result<(), Error> {
-        self.spend(lists.iter().flatten().map(|names| 4 * names.len()).sum())
+    fn count(&mut self, operators: usize, values: usize) -> Result<(), Error> {
+        self.operators += operators;
+        self.values += values;
+        if self.operators.max(self.values) > MAX_OPERATORS {
+            return Err(super::too_many_operators());
+        }
+        Ok(())
+    }
+
+    fn text(&mut self, text: Option<&'a str>) -> Result<&'a str, Error> {
+        let text = text.unwrap_or_default();
+        self.borrow(text.len()).map(|()| text)
+    }
+
+    fn borrow(&mut self, bytes: usize) -> Result<(), Error> {
+        self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or_else(too_much_sharing)?;
+        Ok(())
     }
 
     fn spend(&mut self, entries: usize) -> Result<(), Error> {

@@ -161,11 +161,16 @@ impl<'m> Writer<'m> {
         &mut self,
         block: &'m Block<'_>,
     ) -> Result<WIPOffset<wire::TosaBasicBlock<'m>>, Error> {
+        // A file keeps tensors and shapes apart, so how they interleave must not affect its bytes.
+        let of_kind = |kind| block.value_ids().filter(move |&id| block[id].kind == kind);
+        let mut undeclared: Vec<_> = of_kind(ValueKind::Undeclared).collect();
+        undeclared.sort_by_key(|&id| &block[id].name);
         let (mut tensors, mut shapes) = (Vec::new(), Vec::new());
-        self.names.clear();
-        for value in &block.values {
+        self.names = vec![self.no_text; block.values.len()];
+        for id in of_kind(ValueKind::Tensor).chain(of_kind(ValueKind::Shape)).chain(undeclared) {
+            let value = &block[id];
             let name = self.text(&value.name, value.omitted, Omitted::NAME)?;
-            self.names.push(name.unwrap_or(self.no_text));
+            self.names[id.index()] = name.unwrap_or(self.no_text);
             match value.kind {
                 ValueKind::Tensor => tensors.push(self.tensor(value, name)?),
                 ValueKind::Shape => shapes.push(self.shape(value, name)),

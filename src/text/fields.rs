@@ -47,7 +47,7 @@ pub(super) fn print(field: &Field<'_>, element: DType, style: Style) -> String {
         Field::Text(it) => it.as_ref().map(|text| format!("{text:?}")),
         Field::Bytes(it) => it.0.as_ref().map(|bytes| {
             let number = literal::elements(element, bytes, 1, style).filter(|it| !it.is_empty());
-            number.unwrap_or_else(|| literal::hexadecimal(bytes, style))
+            number.unwrap_or_else(|| literal::Hexadecimal(bytes, style).to_string())
         }),
     };
     text.unwrap_or_else(|| "none".into())

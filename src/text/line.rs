@@ -33,14 +33,19 @@ pub(crate) fn type_of(value: &Value<'_>) -> String {
 }
 
 /// A value's stored data, with a leading space; nothing if it has none.
-pub(super) fn data_of(value: &Value<'_>, style: Style) -> String {
-    if value.data.is_empty() {
-        return String::new();
-    }
-    let count = value.element_count().unwrap_or(0) as usize;
-    match literal::elements(value.dtype, &value.data, count, style) {
-        Some(elements) => format!(" ({elements})"),
-        None => format!(" {}", literal::hexadecimal(&value.data, style)),
+pub(super) struct Data<'a>(pub &'a Value<'a>, pub Style);
+
+impl fmt::Display for Data<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(value, style) = *self;
+        if value.data.is_empty() {
+            return Ok(());
+        }
+        let count = value.element_count().unwrap_or(0) as usize;
+        match literal::elements(value.dtype, &value.data, count, style) {
+            Some(elements) => write!(f, " ({elements})"),
+            None => write!(f, " {}", literal::Hexadecimal(&value.data, style)),
+        }
     }
 }
 
@@ -86,7 +91,8 @@ pub(crate) fn op_line(op: OpView<'_>) -> OpLine {
     styled_line(op, Style::Brief, |_| true)
 }
 
-/// `declares` says which results get their type and data on this line.
+/// `declares` says which results get their type and data on this line. Lossless data, which can be
+/// large, is left for the caller to put after the operator's name.
 pub(super) fn styled_line(
     op: OpView<'_>,
     style: Style,
@@ -104,8 +110,8 @@ pub(super) fn styled_line(
             line.push_value(if index > 0 { ", " } else { " " }, value, style == Style::Brief);
         line.operands.push(span);
     }
-    if shows_data(op) && declares(op.outputs[0]) {
-        line.text += &data_of(op.output(), style);
+    if style == Style::Brief && shows_data(op) && declares(op.outputs[0]) {
+        line.push("", format_args!("{}", Data(op.output(), style)));
     }
     match op.attr_tag {
         Some(tag) if tag == op.kind => {}

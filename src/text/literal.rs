@@ -1,5 +1,7 @@
 //! Constant data as text: `(1, 2, 3)` where that is exact and short, otherwise `x"010203"`.
 
+use std::fmt;
+
 use half::{bf16, f16};
 
 use super::Style;
@@ -23,10 +25,18 @@ fn element_text(dtype: DType, element: i64) -> Option<String> {
 
 fn parse_element(dtype: DType, word: &str) -> Option<i64> {
     let float = || word.parse::<f32>().ok();
+    // A number too large for the type would otherwise become infinity unnoticed.
+    let held = |finite: bool, bits: i64| {
+        (finite || !word.contains(|c: char| c.is_ascii_digit())).then_some(bits)
+    };
     match dtype {
-        DType::F32 => Some(float()?.to_bits().into()),
-        DType::F16 => Some(f16::from_f32(float()?).to_bits().into()),
-        DType::Bf16 => Some(bf16::from_f32(float()?).to_bits().into()),
+        DType::F32 => float().and_then(|it| held(it.is_finite(), it.to_bits().into())),
+        DType::F16 => {
+            float().map(f16::from_f32).and_then(|it| held(it.is_finite(), it.to_bits().into()))
+        }
+        DType::Bf16 => {
+            float().map(bf16::from_f32).and_then(|it| held(it.is_finite(), it.to_bits().into()))
+        }
         DType::Bool if word.eq_ignore_ascii_case("true") => Some(1),
         DType::Bool if word.eq_ignore_ascii_case("false") => Some(0),
         _ => {
@@ -39,6 +49,10 @@ fn parse_element(dtype: DType, word: &str) -> Option<i64> {
 /// `count` elements between commas, unless the style needs them exact and they would not be.
 pub(super) fn elements(dtype: DType, bytes: &[u8], count: usize, style: Style) -> Option<String> {
     let most = if style == Style::Brief { SHOWN } else { LISTED };
+    if style == Style::Lossless && dtype.byte_len(count.min(most) as u64) < Some(bytes.len() as u64)
+    {
+        return None;
+    }
     let words = data::unpack(dtype, bytes, count.min(most)).map(|it| element_text(dtype, it));
     let mut words = words.collect::<Option<Vec<_>>>()?;
     if style == Style::Lossless {
@@ -51,12 +65,24 @@ pub(super) fn elements(dtype: DType, bytes: &[u8], count: usize, style: Style) -
     (!words.is_empty()).then(|| words.join(", "))
 }
 
-pub(super) fn hexadecimal(bytes: &[u8], style: Style) -> String {
-    match bytes.get(..SHOWN) {
-        Some(start) if style == Style::Brief && bytes.len() > SHOWN => {
-            format!("x\"{}<{} more>\"", hex::encode(start), bytes.len() - SHOWN)
+/// Displays as `x"0102"`, a piece at a time, since weights can be large.
+pub(super) struct Hexadecimal<'a>(pub &'a [u8], pub Style);
+
+impl fmt::Display for Hexadecimal<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(bytes, style) = *self;
+        let shown = if style == Style::Brief { bytes.len().min(SHOWN) } else { bytes.len() };
+        f.write_str("x\"")?;
+        let mut buffer = [0; 1024];
+        for piece in bytes[..shown].chunks(buffer.len() / 2) {
+            let digits = &mut buffer[..2 * piece.len()];
+            hex::encode_to_slice(piece, digits).map_err(|_| fmt::Error)?;
+            f.write_str(str::from_utf8(digits).map_err(|_| fmt::Error)?)?;
         }
-        _ => format!("x\"{}\"", hex::encode(bytes)),
+        if shown < bytes.len() {
+            write!(f, "<{} more>", bytes.len() - shown)?;
+        }
+        f.write_str("\"")
     }
 }
 
@@ -99,5 +125,8 @@ pub(super) fn repeat(dtype: DType, elements: &[i64], count: u64) -> Vec<u8> {
     let len = dtype.byte_len(count).unwrap_or(0) as usize;
     let mut bytes = twice.repeat(len.div_ceil(twice.len()));
     bytes.truncate(len);
+    if let (DType::I4, 1, Some(last)) = (dtype, count % 2, bytes.last_mut()) {
+        *last &= 0xf;
+    }
     bytes
 }

@@ -7,10 +7,12 @@ mod literal;
 mod parse;
 mod print;
 mod scope;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use line::{Name, OpLine, op_line, type_of};
 pub(crate) use parse::parse;
-pub(crate) use print::print;
+pub(crate) use print::Listing;
 
 /// The version of the grammar, which the first line of a file states.
 const FORM_VERSION: u32 = 1;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::cursor::Cursor;
 use super::fields::{self, TensorFields};
 use super::scope::Scope;
-use super::{FORM_VERSION, literal};
+use super::{FORM_VERSION, literal, type_of};
 use crate::Error;
 use crate::format::MAX_OPERATORS;
 use crate::ir::{
@@ -18,7 +18,8 @@ const MAX_REPEATED_BYTES: u64 = 512 << 20;
 
 pub(crate) fn parse(text: &str) -> Result<Model<'_>, Error> {
     let mut parser = Parser::default();
-    for (index, line) in text.lines().enumerate() {
+    let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+    for (index, line) in lines.enumerate() {
         let mut cursor = Cursor::new(index + 1, line);
         if !cursor.at_end() {
             parser.statement(&mut cursor)?;
@@ -78,9 +79,7 @@ impl<'a> Parser<'a> {
             self.model.regions.push(region);
         } else if cursor.eat_word("block") {
             self.close_block()?;
-            let omitted = self.omitting;
-            let block = &mut self.scope().block;
-            (block.name, block.omitted) = (cursor.string()?, omitted);
+            self.open_block(cursor.string()?, self.omitting);
         } else if cursor.eat_word("tensor") {
             self.tensor(cursor)?;
         } else if cursor.eat_word("input") {
@@ -115,15 +114,19 @@ impl<'a> Parser<'a> {
 
     /// The open block. Without `region` or `block` lines, it is named after its region or `main`.
     fn scope(&mut self) -> &mut Scope<'a> {
-        let regions = &mut self.model.regions;
-        self.scope.get_or_insert_with(|| {
-            if regions.is_empty() {
-                regions.push(Region { name: "main".into(), ..Region::default() });
-            }
-            let mut scope = Scope::default();
-            scope.block.name = regions[regions.len() - 1].name.clone();
-            scope
-        })
+        if self.scope.is_none() {
+            let name = self.model.regions.last().map_or("main".into(), |it| it.name.clone());
+            self.open_block(name, Omitted::empty());
+        }
+        self.scope.get_or_insert_default()
+    }
+
+    fn open_block(&mut self, name: Cow<'a, str>, omitted: Omitted) {
+        if self.model.regions.is_empty() {
+            self.model.regions.push(Region { name: "main".into(), ..Region::default() });
+        }
+        let block = &mut self.scope.insert(Scope::default()).block;
+        (block.name, block.omitted) = (name, omitted);
     }
 
     fn close_block(&mut self) -> Result<(), Error> {
@@ -170,6 +173,7 @@ impl<'a> Parser<'a> {
     }
 
     fn define(&mut self, value: Value<'a>, at: Cursor<'a>) -> Result<ValueId, Error> {
+        self.require_within_limit()?;
         if value.kind == ValueKind::Undeclared {
             return Ok(self.scope().mention(value.name));
         }
@@ -181,6 +185,7 @@ impl<'a> Parser<'a> {
     fn operand(&mut self, cursor: &mut Cursor<'a>) -> Result<ValueId, Error> {
         let at = *cursor;
         if cursor.at("%") {
+            self.require_within_limit()?;
             return Ok(match name_and_type(cursor)? {
                 bare if bare.kind == ValueKind::Undeclared => self.scope().mention(bare.name),
                 typed => self.scope().annotate(typed, at),
@@ -217,6 +222,12 @@ impl<'a> Parser<'a> {
         let (elements, repeats) = literal::parse_list(cursor, value.dtype)?;
         if !has_dims {
             value.dims.push(elements.len() as i32);
+        }
+        if let Some(count) = value.element_count().filter(|&it| it < elements.len() as u64)
+            && !repeats
+        {
+            let (given, holder) = (elements.len(), type_of(value));
+            return Err(at.error(format!("{holder} holds {count} values, but here are {given}")));
         }
         value.data = if repeats {
             let bytes = value.byte_len().ok_or_else(|| at.error("`...` needs a static shape"))?;

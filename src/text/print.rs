@@ -3,87 +3,88 @@
 use std::fmt::{self, Write};
 
 use super::fields::{self, TensorFields};
-use super::line::{Name, data_of, shows_data, styled_line, type_of};
+use super::line::{Data, Name, shows_data, styled_line, type_of};
 use super::{FORM_VERSION, Style};
 use crate::ir::{
-    Block, DType, HashMap, Model, Omitted, Op, SoftwareVersion, Value, ValueId, ValueKind,
+    Block, DType, HashMap, Model, Omitted, OpView, SoftwareVersion, Value, ValueId, ValueKind,
 };
 
-pub(crate) fn print(model: &Model<'_>, style: Style) -> String {
-    let mut printer = Printer { text: String::new(), style, omitting: Omitted::empty() };
-    printer.model(model);
-    printer.text
+/// Displays a model a line at a time, so that the whole text need not be in memory.
+pub(crate) struct Listing<'a>(pub &'a Model<'a>, pub Style);
+
+impl fmt::Display for Listing<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Printer { out, style: self.1, omitting: Omitted::empty() }.model(self.0)
+    }
 }
 
-struct Printer {
-    text: String,
+struct Printer<'a> {
+    out: &'a mut dyn Write,
     style: Style,
     /// What the last `omit` line said.
     omitting: Omitted,
 }
 
-impl Printer {
-    fn line(&mut self, line: fmt::Arguments<'_>) {
-        let _ = writeln!(self.text, "{line}");
-    }
-
+impl Printer<'_> {
     /// Prints an `omit` line unless the last one already gives `omitted` for these `empty` fields.
-    fn omit(&mut self, empty: Omitted, omitted: Omitted) {
+    fn omit(&mut self, empty: Omitted, omitted: Omitted) -> fmt::Result {
         let needed = (self.omitting - empty) | (omitted & empty);
         if self.style == Style::Lossless && needed != self.omitting {
             self.omitting = needed;
             let names: Vec<_> = needed.iter_names().map(|(name, _)| name.to_lowercase()).collect();
-            self.line(format_args!("{}", format!("omit {}", names.join(", ")).trim_end()));
+            writeln!(self.out, "{}", format!("omit {}", names.join(", ")).trim_end())?;
         }
+        Ok(())
     }
 
-    fn model(&mut self, model: &Model<'_>) {
+    fn model(&mut self, model: &Model<'_>) -> fmt::Result {
         if self.style == Style::Lossless {
-            self.line(format_args!("tir {FORM_VERSION}"));
-            self.omit(model.empty_fields(), model.omitted);
-            self.line(format_args!("tosa {}", model.version));
+            writeln!(self.out, "tir {FORM_VERSION}")?;
+            self.omit(model.empty_fields(), model.omitted)?;
+            writeln!(self.out, "tosa {}", model.version)?;
             if let Some(writer) = &model.writer {
-                self.line(format_args!("writer {}", software_version(writer)));
+                writeln!(self.out, "writer {}", software_version(writer))?;
             }
             if let Some(it) = &model.compatibility {
                 let reader = it.min_reader.as_ref().map(software_version);
                 let reader = reader.map(|it| format!(" reader {it}")).unwrap_or_default();
-                self.line(format_args!("compatibility {}{reader}", it.features));
+                writeln!(self.out, "compatibility {}{reader}", it.features)?;
             }
         }
         let needs_headings = self.style == Style::Lossless || model.blocks().nth(1).is_some();
         for region in &model.regions {
-            self.omit(region.empty_fields(), region.omitted);
+            self.omit(region.empty_fields(), region.omitted)?;
             if needs_headings {
-                self.line(format_args!("\nregion {:?}", region.name));
+                writeln!(self.out, "\nregion {:?}", region.name)?;
             }
             for block in &region.blocks {
-                self.omit(block.empty_fields(), block.omitted);
+                self.omit(block.empty_fields(), block.omitted)?;
                 if needs_headings {
-                    self.line(format_args!("block {:?}", block.name));
+                    writeln!(self.out, "block {:?}", block.name)?;
                 }
-                self.block(block);
+                self.block(block)?;
             }
         }
+        Ok(())
     }
 
-    fn block(&mut self, block: &Block<'_>) {
+    fn block(&mut self, block: &Block<'_>) -> fmt::Result {
         let mut pending = declared_in_passing(block);
         let mut order = Vec::new();
         for id in block.value_ids() {
             if !pending[id.index()] && block[id].kind != ValueKind::Undeclared {
-                self.declaration(&block[id]);
+                self.declaration(&block[id])?;
                 order.push(id);
             }
         }
         for &id in &block.inputs {
             let (value, name) = (&block[id], Name(&block[id].name));
             if std::mem::take(&mut pending[id.index()]) {
-                self.omit(value.empty_fields(), value.omitted);
-                self.line(format_args!("input {name}: {}", type_of(value)));
+                self.omit(value.empty_fields(), value.omitted)?;
+                writeln!(self.out, "input {name}: {}", type_of(value))?;
                 order.push(id);
             } else {
-                self.line(format_args!("input {name}"));
+                writeln!(self.out, "input {name}")?;
             }
         }
         for id in block.op_ids() {
@@ -96,23 +97,31 @@ impl Printer {
                 empty |= block[result].empty_fields();
                 omitted |= block[result].omitted;
             }
-            self.omit(empty, omitted);
-            let line = styled_line(op, self.style, |it| Some(it) == declared).text;
-            let location = self.location(&op);
-            self.line(format_args!("{line}{location}"));
+            self.omit(empty, omitted)?;
+            self.op(op, declared)?;
         }
         for &id in &block.outputs {
-            self.line(format_args!("output {}", Name(&block[id].name)));
+            writeln!(self.out, "output {}", Name(&block[id].name))?;
         }
-        self.order(block, &order);
+        self.order(block, &order)
     }
 
-    fn location(&self, op: &Op<'_>) -> String {
-        let shown = self.style == Style::Lossless && !op.location.is_empty();
-        if shown { format!(" loc {:?}", op.location) } else { String::new() }
+    fn op(&mut self, op: OpView<'_>, declared: Option<ValueId>) -> fmt::Result {
+        let lossless = self.style == Style::Lossless;
+        let line = styled_line(op, self.style, |it| Some(it) == declared);
+        let (start, rest) = line.text.split_at(line.kind.end);
+        self.out.write_str(start)?;
+        if lossless && declared.is_some() && shows_data(op) {
+            write!(self.out, "{}", Data(op.output(), self.style))?;
+        }
+        self.out.write_str(rest)?;
+        if lossless && !op.location.is_empty() {
+            write!(self.out, " loc {:?}", op.location)?;
+        }
+        writeln!(self.out)
     }
 
-    fn declaration(&mut self, value: &Value<'_>) {
+    fn declaration(&mut self, value: &Value<'_>) -> fmt::Result {
         let extras = value.extras.as_deref().cloned().unwrap_or_default();
         let mut given = TensorFields {
             variable: extras.variable,
@@ -133,22 +142,23 @@ impl Printer {
             .collect();
         let fields =
             if fields.is_empty() { String::new() } else { format!(" {{{}}}", fields.join(", ")) };
-        self.omit(value.empty_fields(), value.omitted);
-        let (name, data) = (Name(&value.name), data_of(value, self.style));
-        self.line(format_args!("tensor {name}: {}{data}{fields}", type_of(value)));
+        self.omit(value.empty_fields(), value.omitted)?;
+        let (name, data) = (Name(&value.name), Data(value, self.style));
+        writeln!(self.out, "tensor {name}: {}{data}{fields}", type_of(value))
     }
 
     /// Says how the file lists its tensors, if that is not the order they were `declared` in.
-    fn order(&mut self, block: &Block<'_>, declared: &[ValueId]) {
+    fn order(&mut self, block: &Block<'_>, declared: &[ValueId]) -> fmt::Result {
         let in_order = |kind| declared.iter().filter(|&&id| block[id].kind == kind).is_sorted();
         if self.style == Style::Brief || in_order(ValueKind::Tensor) && in_order(ValueKind::Shape) {
-            return;
+            return Ok(());
         }
         let values = block.values.iter().filter(|it| it.kind != ValueKind::Undeclared);
         let names: Vec<_> = values.map(|it| Name(&it.name).to_string()).collect();
         for names in names.chunks(8) {
-            self.line(format_args!("order {}", names.join(", ")));
+            writeln!(self.out, "order {}", names.join(", "))?;
         }
+        Ok(())
     }
 }
 
