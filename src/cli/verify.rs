@@ -1,10 +1,98 @@
-//! `verify`.
+//! `verify`: two models on the same inputs.
 
-use super::{Failure, Status};
+use std::path::{Path, PathBuf};
+
+use tosa_u55::Model;
+use tosa_u55::interp::{Interpreter, Tensor};
+use tosa_u55::verify::{Obstacle, Options, Outcome, verify_with_progress};
+
+use super::io::{self, Input};
+use super::run::{Limits, advice, progress};
+use super::shapes::ShapeArgs;
+use super::{Failure, Status, npy};
 
 #[derive(clap::Args)]
-pub(super) struct Args {}
+pub(super) struct Args {
+    /// The original model
+    before: PathBuf,
 
-pub(super) fn run(_: Args) -> Result<Status, Failure> {
-    Err("not written yet".into())
+    /// The model that should compute the same wherever BEFORE is defined
+    after: PathBuf,
+
+    /// Use this .npy file for an input instead of generated values
+    #[arg(long, value_name = "NAME=FILE")]
+    input: Vec<String>,
+
+    /// How many generated inputs to compare on [default: 16 to 1000, by the models' size]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    trials: Option<u64>,
+
+    /// The seed of the generated inputs
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    seed: u64,
+
+    /// On a mismatch, save its inputs in this folder as input0.npy, input1.npy and so on
+    #[arg(long, value_name = "DIR")]
+    save_inputs: Option<PathBuf>,
+
+    /// Compare without BEFORE's quantize and dequantize steps, as `rewrite --integer-io` cuts them
+    #[arg(long)]
+    integer_io: bool,
+
+    #[command(flatten)]
+    shapes: ShapeArgs,
+
+    #[command(flatten)]
+    limits: Limits,
+}
+
+pub(super) fn run(args: Args) -> Result<Status, Failure> {
+    let files = [Input::open(&args.before)?, Input::open(&args.after)?];
+    let (before, after) = (args.shapes.model(&files[0])?, args.shapes.model(&files[1])?);
+
+    let mut options = Options::default();
+    (options.trials, options.seed, options.limits) =
+        (args.trials, args.seed, args.limits.options());
+    options.integer_io = args.integer_io;
+    // AFTER has the ports that `--integer-io` leaves. If it cannot run, the comparison says why.
+    if let Ok(interpreter) = Interpreter::new(&after, &options.limits) {
+        let ports = interpreter.inputs();
+        let given = ports.iter().zip(npy::read_inputs(&args.input, ports)?);
+        options.inputs = given.filter_map(|(port, it)| Some((port.name.clone(), it?))).collect();
+    }
+    let outcome = verify_with_progress(&before, &after, &options, progress("verifying"));
+    let advice = match &outcome {
+        Outcome::NotVerified(Obstacle::Input(reason)) => return Err(reason.clone().into()),
+        Outcome::NotVerified(Obstacle::Before(error) | Obstacle::After(error)) => advice(error),
+        _ => "",
+    };
+    io::print(&format!("{outcome}{advice}\n"))?;
+    if let (Outcome::Mismatch(mismatch), Some(folder)) = (&outcome, &args.save_inputs) {
+        save(&mismatch.inputs, folder)?;
+    }
+    Ok(if outcome.is_equal() { Status::Success } else { Status::Illegal })
+}
+
+/// Compares `before` with the model that `bytes` hold, for `rewrite --verify`. Reading them back
+/// puts the writer under test too.
+pub(super) fn written(
+    before: &Model<'_>,
+    bytes: &[u8],
+    integer_io: bool,
+) -> Result<Outcome, Failure> {
+    let (after, mut options) = (Model::from_bytes(bytes)?, Options::default());
+    options.integer_io = integer_io;
+    Ok(verify_with_progress(before, &after, &options, progress("verifying")))
+}
+
+/// Files go by position, because a tensor's name may be any text.
+fn save(inputs: &[(String, Tensor)], folder: &Path) -> Result<(), Failure> {
+    std::fs::create_dir_all(folder)
+        .map_err(|error| format!("cannot create {folder:?}: {error}"))?;
+    for (position, (name, tensor)) in inputs.iter().enumerate() {
+        let path = folder.join(format!("input{position}.npy"));
+        npy::write(&path, tensor)?;
+        io::print(&format!("saved the input {name:?} as {}\n", io::label(&path)))?;
+    }
+    Ok(())
 }

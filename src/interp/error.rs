@@ -3,16 +3,33 @@
 use std::fmt;
 
 use super::tensor::{coordinates, extents};
+use crate::diag::Report;
 use crate::ir::{OpId, OpView};
 
 /// Why a model was refused, or why a run gave no outputs.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// The model is not valid TOSA, or has a dynamic shape.
+    #[error("the model is not fit to run:\n{0}")]
+    Invalid(Report),
     /// The model is valid, but uses something that the interpreter does not cover.
     #[error("{0}")]
     Unsupported(String),
-    /// The model is past a limit on memory or work.
+    /// The model is past [`Options::max_memory`](super::Options::max_memory).
+    #[error(
+        "the tensors alive at one time take {} MiB, and the limit is {} MiB",
+        needed.div_ceil(1 << 20),
+        limit >> 20
+    )]
+    #[non_exhaustive]
+    Memory {
+        /// The bytes that a run would take.
+        needed: u64,
+        /// The bytes that it may take.
+        limit: u64,
+    },
+    /// The model is past the limit on work or on nesting.
     #[error("{0}")]
     TooLarge(String),
     /// A tensor does not suit the use it was given for.

@@ -31,6 +31,8 @@ pub use error::{Error, Fault};
 pub(crate) use tensor::{Data, coordinates};
 pub use tensor::{Scalar, Tensor};
 
+use crate::check;
+use crate::diag::Severity;
 use crate::ir::{Attr, DType, Model, ValueId};
 use machine::Machine;
 use plan::{Graph, Plan, Step};
@@ -86,6 +88,11 @@ impl<'m> Interpreter<'m> {
     /// Operators that reach no output or variable are ignored. Beyond valid TOSA, CAST works
     /// between any two supported types, so that a splice can be compared with its source.
     pub fn new(model: &'m Model<'m>, options: &Options) -> Result<Self, Error> {
+        let mut report = check::check(model, &check::Options::new(check::Target::Tosa));
+        if !report.is_sound() {
+            report.findings.retain(|finding| finding.severity == Severity::Error);
+            return Err(Error::Invalid(report));
+        }
         let plan = Plan::of(model, options)?;
         let main = plan.main();
         let ports = |ids: &[ValueId]| ids.iter().map(|&id| port(main, id)).collect();

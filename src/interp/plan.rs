@@ -79,10 +79,7 @@ impl<'m> Plan<'m> {
         let held = plan.variables.iter().map(|it| memory(it).saturating_mul(2));
         let needed = held.fold(plan.main().peak_memory, u64::saturating_add);
         if needed > options.max_memory {
-            let [needed, limit] = [needed, options.max_memory].map(|it| it.div_ceil(1 << 20));
-            return Err(Error::TooLarge(format!(
-                "the tensors alive at one time take {needed} MiB, and the limit is {limit} MiB"
-            )));
+            return Err(Error::Memory { needed, limit: options.max_memory });
         }
         if plan.main().work > MAX_WORK {
             return Err(Error::TooLarge(format!(

@@ -33,7 +33,6 @@ pub(crate) enum Data {
 
 /// One element of a tensor.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Scalar {
     /// An integer, or a bool as 0 or 1.
     Int(i64),

@@ -29,6 +29,9 @@ mod tests;
 
 pub use outcome::{Cause, Coverage, Difference, Mismatch, Obstacle, Outcome};
 
+use std::borrow::Cow;
+
+use crate::integer_io;
 use crate::interp::{self, Tensor};
 use crate::ir::Model;
 use pair::Pair;
@@ -52,6 +55,9 @@ pub struct Options {
     pub seed: u64,
     /// Values for inputs, by name. The others are generated; if there are none, one run decides.
     pub inputs: Vec<(String, Tensor)>,
+    /// Cut the quantize and dequantize steps off both models' float ports first, as
+    /// [`integer_io`](crate::integer_io) does, and compare what is left.
+    pub integer_io: bool,
     /// The limits on each run of either model.
     pub limits: interp::Options,
     /// Count it as a mismatch if the second model wraps, even where TOSA defines that: a left shift
@@ -67,6 +73,7 @@ impl Default for Options {
             trials: None,
             seed: 0,
             inputs: Vec::new(),
+            integer_io: false,
             limits: interp::Options::default(),
             forbid_wrapping: false,
             sweep_work: 1 << 28,
@@ -89,8 +96,15 @@ pub fn verify_with_progress(
     options: &Options,
     mut progress: impl FnMut(f64),
 ) -> Outcome {
+    let [before, after] = [before, after].map(|model| {
+        let mut model = Cow::Borrowed(model);
+        if options.integer_io {
+            integer_io::cut(model.to_mut());
+        }
+        model
+    });
     let search = |pair| search(pair, options, &mut progress);
-    Pair::new(before, after, options).and_then(search).map_or_else(|end| end, Outcome::Equal)
+    Pair::new(&before, &after, options).and_then(search).map_or_else(|end| end, Outcome::Equal)
 }
 
 /// An error here is any outcome but equality.
