@@ -5,8 +5,9 @@ mod ir;
 
 pub mod diag;
 mod format;
-mod storage;
 mod text;
+
+mod storage;
 
 mod fold;
 mod ranges;
