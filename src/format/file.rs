@@ -6,7 +6,7 @@ use std::path::Path;
 
 use memmap2::Mmap;
 
-use super::MAX_FILE_BYTES;
+use super::{FILE_TOO_LARGE, MAX_FILE_BYTES};
 use crate::Error;
 
 /// The bytes of a model, which a [`Model`](crate::Model) borrows.
@@ -26,8 +26,12 @@ impl Source {
         let path = path.as_ref();
         let open = || {
             let file = File::open(path)?;
-            if !file.metadata()?.is_file() {
+            let metadata = file.metadata()?;
+            if !metadata.is_file() {
                 return Self::read(file);
+            }
+            if metadata.len() > MAX_FILE_BYTES {
+                return Err(io::Error::new(io::ErrorKind::FileTooLarge, FILE_TOO_LARGE));
             }
             // SAFETY: sound while nobody modifies the file, which the type's documentation asks.
             Ok(Self(Storage::Mapped(unsafe { Mmap::map(&file)? })))

@@ -2,7 +2,7 @@
 
 use flatbuffers::{ErrorTraceDetail, InvalidFlatbuffer};
 
-use super::MAX_FILE_BYTES;
+use super::{FILE_TOO_LARGE, MAX_FILE_BYTES};
 use crate::Error;
 use crate::ir::Version;
 
@@ -22,7 +22,7 @@ pub(crate) fn not_tosa(what: impl Into<String>, remedy: &'static str) -> Error {
 /// Goes by content alone, since files get any extension.
 pub(crate) fn identify(bytes: &[u8]) -> Result<Content<'_>, Error> {
     if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(Error::TooLarge("the file is larger than the limit of 2 GiB".into()));
+        return Err(Error::TooLarge(FILE_TOO_LARGE.into()));
     }
     let (what, remedy) = match bytes {
         // The root offset's top byte tells an identifier from a comment that mentions TOSA.
@@ -46,6 +46,9 @@ pub(crate) fn identify(bytes: &[u8]) -> Result<Content<'_>, Error> {
         _ => match std::str::from_utf8(bytes) {
             Ok(text) if !text.contains('\0') => return identify_text(text),
             _ if bytes.len() < 8 => ("the file is truncated", "copy or export it again"),
+            Ok(text) if text.chars().take(64).all(|c| !c.is_control() || c.is_whitespace()) => {
+                ("this is text with NUL bytes in it", "save it again as plain UTF-8")
+            }
             _ if !bytes.contains(&0) => ("this is not UTF-8 text", "save it as UTF-8"),
             _ => (
                 "the file has no TOSA identifier, so it is another format or a TOSA file from \

@@ -14,6 +14,7 @@ pub(crate) mod write;
 
 /// A flatbuffer's offsets are signed 32-bit numbers, so it can be no longer than this.
 pub(crate) const MAX_FILE_BYTES: u64 = i32::MAX as u64;
+const FILE_TOO_LARGE: &str = "the file is larger than the limit of 2 GiB";
 /// The most operators, and the most tensors, in one model.
 pub(crate) const MAX_OPERATORS: usize = 2_000_000;
 

@@ -234,6 +234,15 @@ fn some_sharing_is_read_and_a_lot_is_refused() {
 }
 
 #[test]
+fn too_many_operators_are_refused() {
+    let bytes = handmade(9 * super::MAX_OPERATORS, |builder| {
+        let operator = wire::TosaOperator::create(builder, &Default::default());
+        (vec![], vec![operator; super::MAX_OPERATORS])
+    });
+    assert_refused(&bytes, "past the limit of 2000000 operators");
+}
+
+#[test]
 fn every_truncation_is_refused() {
     for len in 8..STORED_BINARY.len() {
         assert_refused(&STORED_BINARY[..len], "truncated");
@@ -242,7 +251,7 @@ fn every_truncation_is_refused() {
 
 #[test]
 fn a_wrong_file_is_named() {
-    let files: [(&[u8], &str); 15] = [
+    let files: [(&[u8], &str); 16] = [
         (b"", "is empty"),
         (b"\x10\0\0\0TO", "truncated"),
         (b"\x1c\0\0\0TFL3\0\0", "TensorFlow Lite"),
@@ -254,6 +263,7 @@ fn a_wrong_file_is_named() {
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0", "git lfs pull"),
         (b"PK\x03\x04\0\0\0\0", "archive"),
         (b"\xff\xfet\0i\0r\0", "UTF-16"),
+        (&[&[b'#'; 70][..], b"\0"].concat(), "NUL bytes"),
         (b"# caf\xe9 au lait", "not UTF-8"),
         (b"\x0c\0\0\0\x08\0\x0c\0\x04\0", "no TOSA identifier"),
         (b"# a TOSA model\n\n", "only blank lines and comments"),
