@@ -1,0 +1,201 @@
+"""Time tosa-u55 beside `cp`, Arm's serializer and Arm's reference model, and check the targets.
+
+Each figure is the least of several runs, with the files in the page cache. Needs GNU time.
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import TARGET
+from harness.product import Product, add_tool_option
+from harness.reference import EXECUTABLE as REFERENCE_MODEL
+
+Command = Sequence[str | Path]
+
+# It reports its own times, so that starting Python does not count against it.
+ARM_SERIALIZER = """
+import sys, time
+from tosa_tools import tosa_serializer as ts
+wall, cpu = time.perf_counter(), time.process_time()
+serializer = ts.TosaSerializer()
+serializer.loadTosaFlatbuffer(sys.argv[1])
+assert serializer.saveFileTosaFlatbuffer(sys.argv[2]) == ts.TOSA_OK
+print(time.perf_counter() - wall, time.process_time() - cpu)
+"""
+REFERENCE_SECONDS = 10
+
+
+def heavy() -> Iterator[str]:
+    """256 MiB of weights in 64 layers, behind a cast for `rewrite` to remove."""
+    yield "%x0: i8[1,1,1,2048] = cast %in: i8[1,1,1,2048]"
+    for n in range(64):
+        weights = f"i8[2048,1,1,2048]({n}, -3, 7, ...)"
+        yield f"%a{n}: i32[1,1,1,2048] = conv2d %x{n}, {weights}, i32(0), i8(0), i8(0)"
+        yield f"%x{n + 1}: i8[1,1,1,2048] = rescale %a{n}, i32(1073741824), i8(40), i32(0), i8(0)"
+    yield "output %x64"
+
+
+def chain(operators: int, *, emulated: bool = False) -> Iterator[str]:
+    """Rounds of ten operators, constants included. One to three of each ten need rewriting."""
+    narrow, wide = "i8[1,8,8,16]", "i32[1,8,8,16]"
+    yield f"input %x0: {narrow}, %other: {wide}"
+    for n in range(operators // 10):
+        yield f"%wide{n}: {wide} = cast %x{n}"
+        if emulated:
+            yield f"%above{n}: bool[1,8,8,16] = greater %wide{n}, %other"
+            yield f"%mixed{n}: {wide} = select %above{n}, %wide{n}, i32[1,1,1,1]({n % 100})"
+            yield f"%sum{n}: {wide} = add %mixed{n}, i32[1,1,1,1]({n % 1000})"
+            yield f"%low{n}: {narrow} = cast %sum{n}"
+            yield f"%top{n}: {narrow} = maximum %low{n}, %x{n}"
+            yield f"%same{n}: {narrow} = minimum %top{n}, %x0"
+        else:
+            scaling = "i32(1073741824), i8(32), i32(0), i8(0)"
+            yield f"%sum{n}: {wide} = add %wide{n}, %other"
+            yield f"%low{n}: {narrow} = rescale %sum{n}, {scaling}"
+            yield f"%top{n}: {narrow} = maximum %low{n}, %x{n}"
+            yield f"%same{n}: {narrow} = cast %top{n}"
+        yield f"%x{n + 1}: {narrow} = clamp %same{n} {{min_val = -100, max_val = 100}}"
+    yield f"output %x{operators // 10}"
+
+
+@dataclass(frozen=True)
+class Cost:
+    wall: float
+    cpu: float
+    mebibytes: float
+
+
+def _cpu_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+class Bench:
+    def __init__(self, tool: Product, folder: Path, runs: int, clock: Callable[[Cost], float]):
+        self.tool, self.folder, self.runs, self.clock = tool.path, folder, runs, clock
+        self.out = folder / "out.tosa"
+        self.verdicts: list[tuple[str, float, float]] = []
+
+    def model(self, name: str, lines: Iterable[str]) -> Path:
+        """The model as Arm's serializer lays it out, as users' files are."""
+        path, text = self.folder / f"{name}.tosa", "\n".join(lines).encode()
+        subprocess.run([self.tool, "convert", "-", "-o", self.out], input=text, check=True)
+        resave: Command = [sys.executable, "-c", ARM_SERIALIZER, self.out, path]
+        subprocess.run(resave, stdout=subprocess.DEVNULL, check=True)
+        return path
+
+    def _once(self, command: Command) -> Cost:
+        self.out.unlink(missing_ok=True)
+        peak = self.folder / "peak"
+        wall, cpu = time.perf_counter(), _cpu_of_children()
+        done = subprocess.run(
+            ["time", "-f%M", "-o", peak, *command], capture_output=True, text=True, check=False
+        )
+        wall, cpu = time.perf_counter() - wall, _cpu_of_children() - cpu
+        if done.returncode:
+            sys.exit(f"{command} failed:\n{done.stdout[:2000]}{done.stderr[:2000]}")
+        if ARM_SERIALIZER in command:
+            wall, cpu = map(float, done.stdout.split()[-2:])
+        return Cost(wall, cpu, int(peak.read_text()) / 1024)
+
+    def measure(self, title: str, commands: dict[str, Command]) -> dict[str, Cost]:
+        """The commands take turns, so that a busy moment hits them alike."""
+        rounds = [[self._once(command) for command in commands.values()] for _ in range(self.runs)]
+        print(f"\n{title:<36}{'wall s':>9}{'CPU s':>9}{'MiB':>9}")
+        costs = {}
+        for name, runs in zip(commands, zip(*rounds, strict=True), strict=True):
+            costs[name] = cost = Cost(
+                min(run.wall for run in runs),
+                min(run.cpu for run in runs),
+                max(run.mebibytes for run in runs),
+            )
+            print(f"  {name:<34}{cost.wall:9.3f}{cost.cpu:9.3f}{cost.mebibytes:9.0f}", flush=True)
+        return costs
+
+    def rewrite(self, model: Path, *flags: str) -> Command:
+        return [self.tool, "rewrite", model, "-o", self.out, *flags]
+
+    def side_by_side(self, title: str, model: Path) -> dict[str, Cost]:
+        costs = self.measure(
+            title,
+            {
+                "cp": ["cp", "--reflink=never", model, self.out],
+                "Arm's serializer": [sys.executable, "-c", ARM_SERIALIZER, model, self.out],
+                "convert": [self.tool, "convert", model, "-o", self.out],
+                "inspect": [self.tool, "inspect", model],
+                "check": [self.tool, "check", model],
+                "rewrite": self.rewrite(model),
+            },
+        )
+        print(f"  {'reference model, validation, once':<34}{_validation_time(model):>9}")
+        return costs
+
+    def compare(self, claim: str, cost: Cost, baseline: Cost, most: float) -> None:
+        self.verdicts.append((claim, self.clock(cost) / self.clock(baseline), most))
+
+
+def _validation_time(model: Path) -> str:
+    ports = ["--ifm_name=-", "--ifm_file=-", "--ofm_name=-", "--ofm_file=-"]
+    command: Command = [REFERENCE_MODEL, "--tosa_file", model, "--validate_only=1", *ports]
+    start = time.perf_counter()
+    try:
+        done = subprocess.run(command, capture_output=True, timeout=REFERENCE_SECONDS, check=False)
+    except subprocess.TimeoutExpired:
+        return f"over {REFERENCE_SECONDS}"
+    return "failed" if done.returncode else f"{time.perf_counter() - start:.3f}"
+
+
+def weights(bench: Bench) -> None:
+    costs = bench.side_by_side("256 MiB of weights", bench.model("weights", heavy()))
+    bench.compare("rewrite / cp on 256 MiB", costs["rewrite"], costs["cp"], 2)
+    for command in ("inspect", "check"):
+        bench.verdicts.append((f"MiB for {command} on 256 MiB", costs[command].mebibytes, 32))
+
+
+def operators(bench: Bench) -> None:
+    costs = bench.side_by_side("100,000 operators", bench.model("operators", chain(100_000)))
+    claim = "rewrite / Arm's serializer on 100,000 operators"
+    bench.compare(claim, costs["rewrite"], costs["Arm's serializer"], 0.5)
+
+
+def scaling(bench: Bench) -> None:
+    for flags in ([], ["--emulate"]):
+        name, commands = " ".join(["rewrite", *flags]), {}
+        for count in (10_000, 100_000):
+            model = bench.model(f"chain{count}", chain(count, emulated=bool(flags)))
+            commands[f"{count:,} operators"] = bench.rewrite(model, *flags)
+        small, large = bench.measure(name, commands).values()
+        bench.compare(f"{name} on ten times the operators", large, small, 13)
+
+
+def main() -> int:
+    parts = {part.__name__: part for part in (weights, operators, scaling)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_tool_option(parser)
+    parser.add_argument("--only", choices=parts, help="run one part")
+    parser.add_argument("--runs", type=int, default=5, help="runs of each command (default: 5)")
+    parser.add_argument("--cpu", action="store_true", help="judge by CPU time, on a busy machine")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the models there")
+    args = parser.parse_args()
+    TARGET.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=TARGET) as scratch:
+        folder = args.keep or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        bench = Bench(args.tool, folder, args.runs, lambda it: it.cpu if args.cpu else it.wall)
+        for name in [args.only] if args.only else parts:
+            parts[name](bench)
+    print()
+    for claim, figure, most in bench.verdicts:
+        print(f"{'met' if figure <= most else 'MISSED':<8}{claim}: {figure:.2f} (at most {most})")
+    return 0 if all(figure <= most for _, figure, most in bench.verdicts) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
