@@ -1,7 +1,7 @@
 //! What a rule can see besides its own operator.
 
 use super::Target;
-use crate::ir::{Block, BlockId, HashMap, Model, OpId, OpView, ValueId, Wiring};
+use crate::ir::{Block, BlockId, HashMap, HashSet, Model, OpId, OpView, ValueId, Wiring};
 use crate::ranges::{Range, Ranges};
 
 /// How far an operator has come through the tiers.
@@ -24,6 +24,8 @@ pub(crate) struct Context<'m> {
     /// Whether this is the model's entry graph.
     pub is_main: bool,
     pub(super) graphs: &'m HashMap<&'m str, BlockId>,
+    /// The names that one block uses without declaring them, and another declares.
+    pub captured: &'m HashSet<&'m str>,
     pub(super) standings: Vec<Standing>,
     /// The analysis indexes operands freely, so it is dropped once a live operator is invalid.
     pub(super) ranges: Option<Ranges<'m>>,

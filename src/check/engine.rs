@@ -7,7 +7,7 @@ use super::problem::{Details, Part};
 use super::rules::Stage;
 use super::{Check, Context, Problem, Rule, Target, Verdict};
 use crate::diag::Severity;
-use crate::ir::{Model, OpKind, OpView, Wiring};
+use crate::ir::{HashSet, Model, OpKind, OpView, ValueKind, Wiring};
 use crate::ranges::Ranges;
 
 /// A problem with its rule and its final severity.
@@ -45,6 +45,7 @@ pub(super) fn run(model: &Model<'_>, target: Target) -> Vec<Breach> {
         }
     }
     let graphs = model.graphs_by_name();
+    let captured = captured_names(model);
     let main = model.main_id();
     for (block_id, block) in model.blocks() {
         let wiring = Wiring::of(block);
@@ -56,6 +57,7 @@ pub(super) fn run(model: &Model<'_>, target: Target) -> Vec<Breach> {
             target,
             is_main: main == Some(block_id),
             graphs: &graphs,
+            captured: &captured,
             standings: vec![Standing::Clean; block.ops.len()],
             ranges: Some(Ranges::of(block, &wiring)),
         };
@@ -66,6 +68,15 @@ pub(super) fn run(model: &Model<'_>, target: Target) -> Vec<Breach> {
         }
     }
     breaches
+}
+
+fn captured_names<'m>(model: &'m Model<'_>) -> HashSet<&'m str> {
+    let names = |declared: bool| {
+        let values = model.blocks().flat_map(|(_, block)| &block.values);
+        values.filter(move |it| (it.kind != ValueKind::Undeclared) == declared).map(|it| &*it.name)
+    };
+    let undeclared: HashSet<_> = names(false).collect();
+    names(true).filter(|name| undeclared.contains(name)).collect()
 }
 
 impl Tier {

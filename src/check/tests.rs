@@ -8,6 +8,7 @@ use std::path::Path;
 use super::{Options, Rule, Target, check};
 use crate::Model;
 use crate::diag::Report;
+use crate::ir::{DType, OpKind};
 
 fn report(text: &str, target: Target) -> Report {
     check(&Model::from_text(text).unwrap(), &Options::new(target))
@@ -106,4 +107,48 @@ fn an_illegal_operator_that_reaches_no_output_is_no_error() {
     let model = "%dead: i32[4] = reverse %x: i32[4] {axis = 1}\n%y: i32[4] = abs %x\noutput %y";
     let report = report(model, Target::U55);
     assert!(report.passed() && report.is_sound(), "{report}");
+}
+
+/// The tiers promise each rule sound operands, whatever the file holds.
+#[test]
+fn damaged_examples_are_diagnosed_without_a_panic() {
+    let mut rng = fastrand::Rng::with_seed(55);
+    let (mut damaged, mut rejected) = (0, 0);
+    for rule in Rule::all().filter(|rule| !rule.example.is_empty()) {
+        let example = Model::from_text(rule.example).unwrap();
+        for _ in 0..200 {
+            let mut model = example.clone();
+            for _ in 0..rng.usize(1..4) {
+                damage(&mut model, &mut rng);
+            }
+            let report = check(&model, &Options::default());
+            assert!(report.findings.iter().all(|it| it.line.get(it.span.clone()).is_some()));
+            damaged += 1;
+            rejected += usize::from(!report.passed());
+        }
+    }
+    assert!(rejected > damaged / 2);
+}
+
+fn damage(model: &mut Model<'_>, rng: &mut fastrand::Rng) -> Option<()> {
+    let block = rng.choice(&mut model.regions)?.blocks.first_mut()?;
+    let id = rng.choice(block.value_ids().collect::<Vec<_>>())?;
+    let extent = rng.choice([-1, 0, 1, 2, 65537, i32::MAX, i32::MIN])?;
+    let (value, op) = (&mut block.values[id.index()], rng.choice(&mut block.ops)?);
+    match rng.u8(0..10) {
+        0 => *rng.choice(&mut value.dims)? = extent,
+        1 => value.dims.push(extent),
+        2 => _ = value.dims.pop(),
+        3 => value.dtype = *rng.choice(DType::ALL)?,
+        4 => *rng.choice(value.data.to_mut())? = rng.choice([0, 0x7f, 0x80, 0xff])?,
+        5 => value.data.to_mut().truncate(1),
+        6 => *rng.choice(&mut op.inputs)? = id,
+        7 => *rng.choice(&mut op.outputs)? = id,
+        8 => _ = op.inputs.pop(),
+        _ => {
+            op.kind = *rng.choice(OpKind::ALL)?;
+            (op.attr_tag, op.attr) = (Some(op.kind), op.kind.blank_attr());
+        }
+    }
+    Some(())
 }

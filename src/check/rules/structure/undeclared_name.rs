@@ -7,7 +7,8 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Error,
     summary: "An operator or port names a tensor that its block does not declare.",
     explanation: "Operators refer to tensors and shapes by name, and each block declares its \
-        own. Without a declaration the name has no type and no shape.",
+        own. Without a declaration the name has no type and no shape. A graph under control flow \
+        sees only what is passed to it, though some exporters let it reach into its caller.",
     example: "\
 %y: i32[4] = abs %x
 output %y",
@@ -17,9 +18,16 @@ output %y",
 
 fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
     for id in cx.block.value_ids().filter(|&id| cx.block[id].kind == ValueKind::Undeclared) {
-        let mut problem = Problem::new("a name is used but never declared")
-            .label("no tensor or shape has this name")
-            .at_value(id);
+        let mut problem = match cx.captured.contains(&*cx.block[id].name) {
+            true => Problem::new("a graph uses a tensor of another graph")
+                .label("this block does not declare it")
+                .help(
+                    "pass it in as an operand of the COND_IF or WHILE_LOOP, or copy the constant",
+                ),
+            false => Problem::new("a name is used but never declared")
+                .label("no tensor or shape has this name"),
+        }
+        .at_value(id);
         if let (None, Some(&reader)) = (cx.wiring.producer(id), cx.wiring.consumers(id).first()) {
             problem = problem.at_op(reader);
         }
