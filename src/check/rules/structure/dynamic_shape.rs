@@ -29,12 +29,19 @@ fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
     }
     // The inputs are the cause, so they come first.
     open.sort_by_key(|&id| cx.wiring.producer(id));
-    for id in open {
-        let label = match cx.block[id].dims.iter().position(|&dim| dim < 0) {
-            None => "the rank is unknown",
-            Some(0) => "the batch is dynamic",
-            Some(_) => "a dimension is dynamic",
-        };
-        problems.push(Problem::new("the model has dynamic shapes").label(label).at_value(id));
+    problems.extend(open.into_iter().map(|id| problem(cx, id).at_value(id)));
+}
+
+fn problem(cx: &Context<'_>, id: ValueId) -> Problem {
+    let dims = &cx.block[id].dims;
+    let problem = Problem::new("the model has dynamic shapes");
+    let by_shape = "pin the shapes with `--input-shape NAME=1x49x10x1` for each input";
+    match dims.iter().rposition(|&dim| dim < 0) {
+        None => problem.label("the rank is unknown").help(by_shape),
+        Some(axis) if dims[axis] != -1 => problem
+            .label("a dimension is negative")
+            .help("correct the operator in the source model: only -1 stands for a dynamic size"),
+        Some(0) => problem.label("the batch is dynamic"),
+        Some(_) => problem.label("a dimension other than the batch is dynamic").help(by_shape),
     }
 }

@@ -1,6 +1,6 @@
 use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
 use crate::ir::OpKind::*;
-use crate::ir::{DType, HashSet, OpView};
+use crate::ir::{DType, HashMap, HashSet, OpView, Value, ValueId};
 
 pub(super) const RULE: Rule = Rule {
     code: "T020",
@@ -16,56 +16,81 @@ pub(super) const RULE: Rule = Rule {
 %y: i32[4] = logical_left_shift %x: i32[4], i32[1](32)
 output %y",
     remedy: "correct the constant in the source model",
-    check: Check::Op(
-        &[
-            ArithmeticRightShift,
-            LogicalLeftShift,
-            LogicalRightShift,
-            Mul,
-            Rescale,
-            IntDiv,
-            Gather,
-            Scatter,
-        ],
-        check,
-    ),
+    check: Check::Block(check),
 };
 
-fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
-    // In a called graph, an input may carry the data of the first call only.
-    let constant = |operand: usize| {
-        let known = cx.is_main || cx.wiring.producer(op.inputs[operand]).is_some();
-        let value = op.input(operand);
-        value.ints().take(if known && value.is_constant() { usize::MAX } else { 0 })
-    };
-    let within = |operand: usize, what: &str, least: i64, most: i64| {
-        let Some(found) = constant(operand).find(|it| !(least..=most).contains(it)) else {
-            return Ok(());
+fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
+    let mut constants = Constants { cx, scans: HashMap::default() };
+    for (id, op) in cx.ops() {
+        problems.extend(check_op(op, &mut constants).err().map(|problem| problem.at_op(id)));
+    }
+}
+
+fn check_op(op: OpView<'_>, constants: &mut Constants<'_>) -> Verdict {
+    let mut within = |operand: usize, what: &str, least: i64, most: i64| {
+        let Some(scan) = constants.scan(op, operand) else { return Ok(()) };
+        let label = match scan.extremes.iter().find(|it| !(least..=most).contains(it)) {
+            Some(found) => format!("{found} must be from {least} to {most}"),
+            None if op.kind == IntDiv && scan.has_zero => "this holds a 0".to_owned(),
+            None if op.kind == Scatter && scan.repeats => "a place is written twice".to_owned(),
+            None => return Ok(()),
         };
-        Err(unpredictable(op, operand, what)
-            .label(format!("{found} must be from {least} to {most}")))
+        Err(unpredictable(op, operand, what).label(label))
     };
-    let input = op.input(0);
     match op.kind {
-        Mul => within(2, "shift", 0, if input.dtype == DType::I32 { 63 } else { 0 }),
+        ArithmeticRightShift | LogicalLeftShift | LogicalRightShift => {
+            within(1, "shift", 0, i64::from(op.input(0).dtype.bits()) - 1)
+        }
+        Mul => within(2, "shift", 0, if op.input(0).dtype == DType::I32 { 63 } else { 0 }),
         Rescale => within(1, "multiplier", 0, i32::MAX.into()).and(within(2, "shift", 2, 62)),
-        IntDiv if constant(1).any(|divisor| divisor == 0) => {
-            Err(unpredictable(op, 1, "divisor").label("this holds a 0"))
+        IntDiv => within(1, "divisor", i64::MIN, i64::MAX),
+        Scatter if op.input(1).dims[1] > op.input(0).dims[1] => {
+            Err(unpredictable(op, 1, "index").label("there are more writes than places"))
         }
-        IntDiv => Ok(()),
-        Gather => within(1, "index", 0, i64::from(input.dims[1]) - 1),
-        Scatter => {
-            let (places, writes) = (input.dims[1], op.input(1).dims[1]);
-            within(1, "index", 0, i64::from(places) - 1)?;
-            let mut written = HashSet::default();
-            let batch = |position: usize| position / writes.max(1) as usize;
-            let mut indices = constant(1).enumerate();
-            if writes > places || indices.any(|(at, index)| !written.insert((batch(at), index))) {
-                return Err(unpredictable(op, 1, "index").label("a place is written twice"));
-            }
-            Ok(())
+        Gather | Scatter => within(1, "index", 0, i64::from(op.input(0).dims[1]) - 1),
+        _ => Ok(()),
+    }
+}
+
+/// Reads each large constant once, however many operators share it.
+struct Constants<'c> {
+    cx: &'c Context<'c>,
+    scans: HashMap<(ValueId, bool), Option<Scan>>,
+}
+
+#[derive(Clone, Copy)]
+struct Scan {
+    extremes: [i64; 2],
+    has_zero: bool,
+    /// Whether a row holds a number twice. Worked out for SCATTER only.
+    repeats: bool,
+}
+
+impl Constants<'_> {
+    fn scan(&mut self, op: OpView<'_>, operand: usize) -> Option<Scan> {
+        const WORTH_CACHING: usize = 64;
+        let (id, value, scatters) = (op.inputs[operand], op.input(operand), op.kind == Scatter);
+        // In a called graph, an input may carry the data of the first call only.
+        if !value.is_constant() || !self.cx.is_main && self.cx.wiring.producer(id).is_none() {
+            return None;
         }
-        _ => within(1, "shift", 0, i64::from(input.dtype.bits()) - 1),
+        match value.ints().len() {
+            ..WORTH_CACHING => Scan::of(value, scatters),
+            _ => *self.scans.entry((id, scatters)).or_insert_with(|| Scan::of(value, scatters)),
+        }
+    }
+}
+
+impl Scan {
+    fn of(value: &Value<'_>, scatters: bool) -> Option<Self> {
+        let row = |position: usize| position / value.dims[1].max(1) as usize;
+        let mut seen = HashSet::default();
+        let mut elements = value.ints().enumerate();
+        Some(Self {
+            extremes: [value.ints().min()?, value.ints().max()?],
+            has_zero: value.ints().any(|element| element == 0),
+            repeats: scatters && elements.any(|(at, element)| !seen.insert((row(at), element))),
+        })
     }
 }
 
