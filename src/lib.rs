@@ -26,8 +26,8 @@ pub mod firmware;
 pub mod picture;
 pub mod summary;
 
-pub use check::check;
 pub use error::Error;
 pub use format::file::{Source, write_atomically};
 pub use ir::{DType, Model};
+pub use rewrite::{check, rewrite};
 pub use spec::{ShapeError, Shapes};

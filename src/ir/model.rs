@@ -6,6 +6,7 @@ use std::ops::{Index, IndexMut};
 
 use smallvec::SmallVec;
 
+use super::value::owned;
 use super::{Attr, Omitted, OpKind, OpView, Value, ValueId};
 
 /// A TOSA model. Names and constants stay borrowed from the bytes it was loaded from.
@@ -154,6 +155,30 @@ impl<'a> Model<'a> {
     pub(crate) fn of_block(block: Block<'a>) -> Self {
         let main = Region { name: "main".into(), blocks: vec![block], ..Region::default() };
         Self { regions: vec![main], ..Self::default() }
+    }
+
+    /// This model with copies of whatever it borrowed.
+    pub(crate) fn detached(self) -> Model<'static> {
+        let op = |op: Op<'_>| {
+            let Op { kind, attr_tag, attr, inputs, outputs, location, omitted } = op;
+            Op { kind, attr_tag, attr, inputs, outputs, location: owned(location), omitted }
+        };
+        let block = |it: Block<'_>| Block {
+            name: owned(it.name),
+            ops: it.ops.into_iter().map(op).collect(),
+            values: it.values.into_iter().map(Value::detached).collect(),
+            inputs: it.inputs,
+            outputs: it.outputs,
+            omitted: it.omitted,
+        };
+        let region = |it: Region<'_>| Region {
+            name: owned(it.name),
+            blocks: it.blocks.into_iter().map(block).collect(),
+            omitted: it.omitted,
+        };
+        let Self { version, writer, compatibility, regions, uncarried, omitted } = self;
+        let regions = regions.into_iter().map(region).collect();
+        Model { version, writer, compatibility, regions, uncarried, omitted }
     }
 
     pub(crate) fn blocks(&self) -> impl Iterator<Item = (BlockId, &Block<'a>)> {

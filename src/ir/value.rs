@@ -134,6 +134,25 @@ impl<'a> Value<'a> {
         data::element(self.dtype, &self.data, index)
     }
 
+    /// This value with copies of whatever it borrowed.
+    pub(super) fn detached(self) -> Value<'static> {
+        let extras = self.extras.map(|it| {
+            let Extras { variable, unranked, external, scale_type, block_shape, .. } = *it;
+            let (variable_name, scale_data) = (owned(it.variable_name), owned(it.scale_data));
+            Box::new(Extras {
+                variable,
+                variable_name,
+                unranked,
+                external,
+                scale_type,
+                scale_data,
+                block_shape,
+            })
+        });
+        let Self { kind, dtype, dims, omitted, .. } = self;
+        Value { name: owned(self.name), kind, dtype, dims, data: owned(self.data), extras, omitted }
+    }
+
     /// A copy that borrows its name and data instead of duplicating them.
     pub(crate) fn borrowed(&self) -> Value<'_> {
         Value {
@@ -144,4 +163,8 @@ impl<'a> Value<'a> {
             ..*self
         }
     }
+}
+
+pub(super) fn owned<T: ToOwned + ?Sized>(it: Cow<'_, T>) -> Cow<'static, T> {
+    Cow::Owned(it.into_owned())
 }

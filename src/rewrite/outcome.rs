@@ -1,0 +1,176 @@
+//! What a rewrite gives back.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::diag::{Report, counted, printable};
+use crate::integer_io::{Direction, QuantizedPort};
+use crate::ir::{DType, Model};
+use crate::optimize;
+
+/// A model that passes the check, and how it differs from the original.
+///
+/// It displays as one line for each difference and warning, which suits a build log.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Rewritten<'a> {
+    /// The result. It borrows the constants of the original.
+    pub model: Cow<'a, Model<'a>>,
+    /// The operators that were replaced, in the order of execution.
+    pub changes: Vec<Change>,
+    /// The ports whose type changed in emulation, inputs first.
+    pub retyped_ports: Vec<RetypedPort>,
+    /// The ports that `integer_io` cut, inputs first.
+    pub quantized_ports: Vec<QuantizedPort>,
+    /// What `optimize` did.
+    pub optimizations: Vec<Optimization>,
+    /// The warnings that remain.
+    pub report: Report,
+}
+
+/// One operator of the original, and what took its place.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// The stable name of the rule.
+    pub rule: &'static str,
+    /// What the rule does.
+    pub summary: &'static str,
+    /// The operator's kind, such as `GREATER`.
+    pub operator: String,
+    /// The name of its first result.
+    pub tensor: String,
+    /// The block it is in, unless that is the model's entry block.
+    pub block: Option<String>,
+    /// How many operators replace it, not counting constants.
+    pub operators: u64,
+    /// The bytes of the constants that came with them.
+    pub constant_bytes: u64,
+    /// Whether that is more than 100 operators or 1 MiB.
+    pub expensive: bool,
+}
+
+/// A port that keeps its name, place and shape but has another type. A bool becomes 0 or 1.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct RetypedPort {
+    /// The tensor's name.
+    pub name: String,
+    /// Input or output.
+    pub direction: Direction,
+    /// Its type in the original.
+    pub from: DType,
+    /// Its type now.
+    pub to: DType,
+}
+
+/// One kind of optimization.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Optimization {
+    /// Its stable name.
+    pub rule: &'static str,
+    /// What it does.
+    pub summary: &'static str,
+    /// How often it was applied.
+    pub count: usize,
+}
+
+/// The model cannot be made legal with the options given. It displays as its report does.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{report}")]
+#[non_exhaustive]
+pub struct Rejected {
+    /// What is still wrong. A note gives the reason for each repair that was refused.
+    pub report: Report,
+}
+
+impl Change {
+    pub(super) const fn is_expensive(operators: u64, constant_bytes: u64) -> bool {
+        operators > 100 || constant_bytes > 1 << 20
+    }
+}
+
+impl Optimization {
+    pub(super) fn of(change: optimize::Change) -> Self {
+        Self { rule: change.name, summary: change.summary, count: change.count }
+    }
+}
+
+impl<'a> Rewritten<'a> {
+    pub(super) fn unchanged(model: &'a Model<'a>, report: Report) -> Self {
+        Self {
+            model: Cow::Borrowed(model),
+            changes: Vec::new(),
+            retyped_ports: Vec::new(),
+            quantized_ports: Vec::new(),
+            optimizations: Vec::new(),
+            report,
+        }
+    }
+
+    /// One line for each difference from the original.
+    pub fn differences(&self) -> impl Iterator<Item = String> {
+        let cut = |port: &QuantizedPort| {
+            let (scale, zero_point) = (port.quantization.scale, port.quantization.zero_point);
+            let (side, name) = (side(port.direction), printable(&port.name, 200));
+            format!(
+                "{side} %{name}: f32 is now {}, with scale {scale} and zero point {zero_point}",
+                port.dtype
+            )
+        };
+        (self.changes.iter().map(ToString::to_string))
+            .chain(self.optimizations.iter().map(ToString::to_string))
+            .chain(self.retyped_ports.iter().map(ToString::to_string))
+            .chain(self.quantized_ports.iter().map(cut))
+    }
+}
+
+impl fmt::Display for Rewritten<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let warnings = self.report.findings.iter().map(ToString::to_string);
+        f.write_str(&self.differences().chain(warnings).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} %{}", self.operator, printable(&self.tensor, 80))?;
+        if let Some(block) = &self.block {
+            write!(f, " in {}", printable(block, 80))?;
+        }
+        write!(
+            f,
+            ": {} ({}: {})",
+            counted(self.operators as usize, "operator"),
+            self.rule,
+            self.summary
+        )?;
+        if self.expensive {
+            write!(f, "; warning: expensive, with {} bytes of constants", self.constant_bytes)?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for RetypedPort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (side, name) = (side(self.direction), printable(&self.name, 200));
+        write!(f, "{side} %{name}: {} is now {}, holding 0 or 1", self.from, self.to)
+    }
+}
+
+impl fmt::Display for Optimization {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "optimized {} ({}: {})", counted(self.count, "place"), self.rule, self.summary)
+    }
+}
+
+fn side(direction: Direction) -> &'static str {
+    match direction {
+        Direction::Input => "input",
+        Direction::Output => "output",
+    }
+}

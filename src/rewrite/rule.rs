@@ -1,0 +1,94 @@
+//! What a rewrite rule is.
+
+use std::ops::Deref;
+
+use super::emitter::Emitter;
+use crate::ir::{DType, Dims, Op, OpKind, ValueId};
+
+/// One way to replace an operator. Each lives in a file of its own under `rules/`.
+pub(super) struct Rule {
+    /// Stable: reports name it.
+    pub name: &'static str,
+    /// What the rule does, in one line for reports and the manual.
+    pub summary: &'static str,
+    pub tier: Tier,
+    /// The operators it is offered; all of them if empty.
+    pub kinds: &'static [OpKind],
+    pub apply: Apply,
+    /// Graphs in the text form. Tests hold the rule to its promises on each.
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub examples: &'static [&'static str],
+}
+
+/// When a rule is in use. Each tier includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Tier {
+    /// For every target.
+    Tosa,
+    /// For the U55, without being asked.
+    U55,
+    /// With `--emulate`. From here on a bool is stored as an int8 of 0 or 1.
+    Emulate,
+    /// With `--emulate --strict`, which also repairs what is only doubtful.
+    Strict,
+}
+
+/// The body of a rule, and what it is offered.
+#[derive(Clone, Copy)]
+pub(super) enum Apply {
+    /// Integer operators that are not native to the U55.
+    Foreign(fn(&Call, &Emitter<'_>) -> Lowered),
+    /// Every operator with one result.
+    Any(fn(&Call, &Emitter<'_>) -> Lowered),
+    /// Operators that call other graphs. The rule gives one value for each result.
+    Control(fn(&Call, &Emitter<'_>) -> Result<Vec<ValueId>, Decline>),
+}
+
+/// The value that replaces an operator's result. It has the result's shape and holds the same
+/// integers, in whichever of int8, int16 and int32 came out cheapest.
+pub(super) type Lowered = Result<ValueId, Decline>;
+
+/// Why a rule gave no replacement. Whatever it emitted first is swept away later.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Decline {
+    /// Not this rule's case: the next one is tried.
+    Pass,
+    /// No exact replacement exists. The user is shown the reason, which completes "not repaired: ".
+    Because(String),
+}
+
+impl Decline {
+    pub(super) fn because(reason: impl Into<String>) -> Self {
+        Self::Because(reason.into())
+    }
+}
+
+/// An operator whose operands are values of the graph being built. It dereferences to the operator.
+#[derive(Clone, Debug)]
+pub(super) struct Call {
+    pub op: Op<'static>,
+    /// The type of the first operand. This and `dtype` say bool even where it is stored as int8.
+    pub from: DType,
+    /// The type and shape of the first result.
+    pub dtype: DType,
+    pub dims: Dims,
+}
+
+impl Call {
+    /// The first `N` operands.
+    pub(super) fn operands<const N: usize>(&self) -> [ValueId; N] {
+        std::array::from_fn(|index| self.inputs[index])
+    }
+
+    pub(super) fn axis(&self) -> usize {
+        self.attr.axis().unwrap_or(0) as usize
+    }
+}
+
+impl Deref for Call {
+    type Target = Op<'static>;
+
+    fn deref(&self) -> &Op<'static> {
+        &self.op
+    }
+}

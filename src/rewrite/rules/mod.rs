@@ -1,0 +1,45 @@
+//! The rules, one to a file. An operator is offered to them in this order.
+
+use super::rule::Rule;
+
+macro_rules! rules {
+    ($($rule:ident,)*) => {
+        $(mod $rule;)*
+
+        pub(super) const ALL: &[Rule] = &[$($rule::RULE),*];
+    };
+}
+
+rules! {
+    same_type_cast,
+    constant_cast,
+    cast_chain,
+    cast_splice,
+    fold,
+    tabulate,
+    bool_cast,
+    narrowing_cast,
+    compare,
+    logic,
+    select,
+    reduce,
+    argmax,
+    reverse,
+    right_shift,
+    left_shift,
+    bitwise_mask,
+    bitwise,
+    constant_divisor,
+    divide,
+    wide_mul,
+    int32_rescale,
+    constant_indices,
+    gather,
+    scatter,
+    cond_if,
+    while_loop,
+    merge_axes,
+}
+
+/// The rule whose constants stand in for older ones, and so cost nothing.
+pub(super) const FOLD: &str = fold::RULE.name;

@@ -1,0 +1,136 @@
+//! Names, ports, locations, refusals and the budget.
+
+use std::borrow::Cow;
+
+use super::{emulating, kinds, model, rejection, repaired};
+use crate::diag::Fix;
+use crate::ir::{DType, OpKind};
+use crate::rewrite::{Options, check, rewrite};
+
+fn notes(text: &str, options: &Options) -> String {
+    rejection(text, options).report.findings.into_iter().flat_map(|it| it.notes).collect()
+}
+
+fn counting_loop(start: &str) -> String {
+    format!(
+        r#"%y: i32[] = while_loop {start} {{cond_graph = "c", body_graph = "b"}}
+        output %y
+        region "c"
+        input %i: i32[]
+        %go: bool[] = greater %i, i32[](0)
+        output %go
+        region "b"
+        input %i: i32[]
+        %j: i32[] = abs %i
+        output %j"#
+    )
+}
+
+#[test]
+fn a_legal_graph_is_returned_as_it_is() {
+    let before = model("%dead: bool[2] = cast %x: i32[2]\n%y: i32[2] = abs %x");
+    for options in [Options::default(), emulating()] {
+        assert!(matches!(rewrite(&before, &options).unwrap().model, Cow::Borrowed(_)));
+    }
+}
+
+#[test]
+fn new_operators_keep_the_location_and_avoid_names_in_use() {
+    let before =
+        model("%y: bool[2] = greater %minimum_1: i32[2], %minimum_2: i32[2] loc \"net.py:7\"");
+    let result = repaired(&before, 8);
+    let ops = result.model.main().unwrap().ops.iter().filter(|op| !op.inputs.is_empty());
+    assert_eq!(ops.clone().count() as u64, result.changes[0].operators);
+    assert!(ops.into_iter().all(|op| op.location == "net.py:7"));
+}
+
+#[test]
+fn bool_ports_become_int8_and_are_reported() {
+    let before = model("%y: bool[3,2] = transpose %x: bool[2,3] {perms = [1, 0]}");
+    let ports = repaired(&before, 8).retyped_ports;
+    let ports: Vec<_> = ports.iter().map(|it| (&*it.name, it.from, it.to)).collect();
+    assert_eq!(ports, [("x", DType::Bool, DType::I8), ("y", DType::Bool, DType::I8)]);
+}
+
+#[test]
+fn outputs_that_become_one_value_keep_their_own_names() {
+    let text = "%a: i32[2] = abs %x: i32[2]\n%b: i32[2] = cast %a\n%c: i32[2] = cast %x\noutput %b, %a, %c";
+    repaired(&model(text), 8);
+}
+
+#[test]
+fn a_constant_that_is_an_output_and_a_parameter_is_duplicated() {
+    let text = "%w: i8[1,1,1,2] = const (1, -2)
+        %y: i32[1,2,2,1] = conv2d %x: i8[1,2,2,2], %w, i32(5), i8(0), i8(0)
+        output %y, %w";
+    repaired(&model(text), 8);
+}
+
+#[test]
+fn every_pair_that_vela_merges_wrongly_is_kept_apart() {
+    let rules = crate::check::Rule::all()
+        .filter(|rule| rule.remedy.contains("TILE") || rule.code == "U016");
+    let count = rules.map(|rule| drop(repaired(&model(rule.example), 8))).count();
+    assert!(count >= 8, "{count}");
+}
+
+#[test]
+fn a_bool_variable_becomes_int8() {
+    let text = "tensor %v: bool[2] {variable = true, variable_name = \"v\"}
+        %v = identity %x: bool[2]
+        %r: bool[2] = identity %v
+        %y: bool[2] = logical_not %r";
+    assert!(!kinds(&repaired(&model(text), 8).model).contains(&OpKind::LogicalNot));
+}
+
+#[test]
+fn a_loop_that_depends_on_data_is_refused_and_not_called_fixable() {
+    let text = counting_loop("%n: i32[]");
+    assert!(
+        notes(&text, &emulating())
+            .contains("not repaired: the number of turns depends on the data")
+    );
+    assert!(check(&model(&text), &Default::default()).findings.iter().all(|it| it.fix.is_none()));
+}
+
+#[test]
+fn an_endless_loop_runs_into_the_budget() {
+    assert!(
+        notes(&counting_loop("i32[](1)"), &emulating()).contains("the budget is 20000; --max-ops")
+    );
+}
+
+#[test]
+fn the_budget_gives_the_size_needed_and_can_be_raised() {
+    let text = "%y: i8[1,4000,1] = gather %x: i8[1,50000,1], %i: i32[1,4000]";
+    assert!(notes(text, &emulating()).contains("needs at least 200000000 bytes"));
+    let mut options = emulating();
+    options.budget.bytes = 1 << 30;
+    assert!(rewrite(&model(text), &options).is_ok());
+
+    let text = "%y: i32[2] = intdiv %a: i32[2], %b: i32[2]";
+    assert!(rewrite(&model(text), &options).unwrap().changes[0].expensive);
+    options.budget.operators = 50;
+    assert!(notes(text, &options).contains("operators, and the budget is 50"));
+}
+
+#[test]
+fn a_rejection_lists_only_what_is_left() {
+    let text = "%c: i8[2] = cast %x: i32[2]\n%y: f32[2] = exp %f: f32[2]\noutput %c, %y";
+    let report = rejection(text, &emulating()).report;
+    assert_eq!(report.findings.iter().map(|it| it.code).collect::<Vec<_>>(), ["U001"]);
+}
+
+#[test]
+fn check_names_the_least_rewrite_that_fixes_a_finding() {
+    let fixes = |text| {
+        check(&model(text), &Default::default())
+            .findings
+            .iter()
+            .map(|it| it.fix)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(fixes("%y: i8[2] = cast %x: i8[2]"), [Some(Fix::Rewrite)]);
+    assert_eq!(fixes("%y: i8[2] = cast %x: i16[2]"), [Some(Fix::Emulate)]);
+    assert_eq!(fixes("%y: f32[2] = exp %x: f32[2]"), [None]);
+}
