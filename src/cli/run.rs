@@ -26,6 +26,11 @@ pub(super) struct Args {
     #[arg(long, value_name = "NAME=FILE")]
     output: Vec<String>,
 
+    /// Fail where adding a convolution's bias overflows, instead of warning and giving the value
+    /// of Arm's reference model
+    #[arg(long)]
+    strict: bool,
+
     #[command(flatten)]
     shapes: ShapeArgs,
 
@@ -74,6 +79,20 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
     let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
     let outputs = match interpreter.run_with_progress(&inputs, progress("running")) {
         Ok(outputs) => outputs,
+        // Arm's own test data overflows a bias, and comes with the reference model's results.
+        Err(interp::Error::Undefined(fault)) if !args.strict && fault.operator.contains("CONV") => {
+            let mut options = args.limits.options();
+            options.tolerate_bias_overflow = true;
+            let outputs = Interpreter::new(&model, &options)
+                .and_then(|mut it| it.run_with_progress(&inputs, progress("running")));
+            let Ok(outputs) = outputs else { return refuse(interp::Error::Undefined(fault)) };
+            io::eprint(&format!(
+                "warning: {}: the result is undefined: {fault}; the outputs are those of Arm's \
+                 reference model, which does not check the addition of a bias\n",
+                input.label
+            ))?;
+            outputs
+        }
         Err(error) => return refuse(error),
     };
     for (position, path) in &destinations {

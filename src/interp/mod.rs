@@ -45,6 +45,9 @@ pub struct Options {
     pub max_iterations: u64,
     /// How many bytes of tensors may be alive at once. An element takes four, or eight for `i48`.
     pub max_memory: u64,
+    /// Where adding a convolution's bias overflows, give the value of Arm's reference model
+    /// instead of failing. It omits that REQUIRE: an int32 sum wraps and an int48 sum saturates.
+    pub tolerate_bias_overflow: bool,
     /// Also fail on the wrapping that TOSA defines but the U55 may not share: a left shift into or
     /// past the sign bit, and an int32 MUL whose product does not fit.
     pub(crate) forbid_wrapping: bool,
@@ -52,7 +55,12 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { max_iterations: 1_000_000, max_memory: 4 << 30, forbid_wrapping: false }
+        Self {
+            max_iterations: 1_000_000,
+            max_memory: 4 << 30,
+            tolerate_bias_overflow: false,
+            forbid_wrapping: false,
+        }
     }
 }
 

@@ -83,8 +83,8 @@ impl Default for Options {
 
 /// Whether `after` computes what `before` does, wherever `before` is defined.
 ///
-/// The ports must agree in name, order, shape and type, except that a bool may stand against an
-/// int8 that holds 0 or 1.
+/// The ports must agree in name, order, shape and type, except that an int8 may stand against a
+/// bool, as 0 or 1, or against an int4.
 pub fn verify(before: &Model<'_>, after: &Model<'_>, options: &Options) -> Outcome {
     verify_with_progress(before, after, options, |_| {})
 }

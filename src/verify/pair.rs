@@ -15,7 +15,7 @@ const DRAW_WORK: u64 = 8;
 pub(super) struct Pair<'m> {
     before: Interpreter<'m>,
     after: Interpreter<'m>,
-    /// The inputs to generate: bool where either model has bool.
+    /// The inputs to generate: bool or int4 where either model has that.
     pub ports: Vec<Port>,
     compared: u64,
     discarded: u64,
@@ -57,10 +57,14 @@ impl<'m> Pair<'m> {
                 return Err(Obstacle::Input(format!("no input is named {name:?}, only {ports}")));
             };
             let port = &self.ports[position];
-            let is_flags = (port.dtype, tensor.dtype()) == (DType::Bool, DType::I8)
-                && tensor.narrow().iter().all(|it| (0..=1).contains(it));
+            let holds = |&cell: &i32| {
+                port.dtype.bounds().is_some_and(|it| (it.0..=it.1).contains(&cell.into()))
+            };
+            let fits = common_type(port.dtype, tensor.dtype()) == Some(port.dtype)
+                && tensor.dtype() == DType::I8
+                && tensor.narrow().iter().all(holds);
             let tensor =
-                tensor.recast(if is_flags { port.dtype } else { tensor.dtype() }, tensor.shape());
+                tensor.recast(if fits { port.dtype } else { tensor.dtype() }, tensor.shape());
             port.admit(&tensor).map_err(|it| Obstacle::Input(it.to_string()))?;
             given[position] = Some(tensor);
         }
@@ -240,7 +244,8 @@ fn ancestors(graph: &Graph<'_>, roots: &[ValueId]) -> Vec<bool> {
 
 fn common_type(a: DType, b: DType) -> Option<DType> {
     match (a, b) {
-        (DType::Bool, DType::I8) | (DType::I8, DType::Bool) => Some(DType::Bool),
+        (narrow @ (DType::Bool | DType::I4), DType::I8)
+        | (DType::I8, narrow @ (DType::Bool | DType::I4)) => Some(narrow),
         _ => (a == b).then_some(a),
     }
 }

@@ -5,7 +5,7 @@
 //! vectorise them. Otherwise they are summed one at a time, in the pseudocode's order.
 
 use super::window::{Run, for_each_pixel};
-use super::{Call, Computed, Failure, limits, walk, zero_point};
+use super::{Call, Computed, Failure, limits, walk, wrap, zero_point};
 use crate::interp::tensor::is_wide;
 use crate::interp::{Data, Tensor};
 use crate::ir::DType;
@@ -133,9 +133,14 @@ impl<'c> Sums<'c> {
         totals.clear();
         totals.resize(self.bias.len(), 0);
         for &(at, cells) in stretches {
-            for (total, filter) in totals.iter_mut().zip(filters.chunks(terms)) {
-                *total += dot(cells, &filter[at..]);
-            }
+            let (fours, rest) = totals.as_chunks_mut::<4>();
+            let mut filters =
+                filters.chunks_exact(terms).map(|filter| &filter[at..][..cells.len()]);
+            let mut next = || filters.next().unwrap_or_default();
+            fours
+                .iter_mut()
+                .for_each(|totals| dots(totals, cells, std::array::from_fn(|_| next())));
+            rest.iter_mut().for_each(|total| dots(std::array::from_mut(total), cells, [next()]));
         }
         self.push_unchecked(&totals);
         self.totals = totals;
@@ -156,7 +161,14 @@ impl<'c> Sums<'c> {
         pairs: impl Iterator<Item = (i16, i16)>,
     ) -> Result<(), Failure> {
         let products = pairs.map(|(a, b)| i64::from(a) * i64::from(b));
-        let sum = checked_sum(self.call.dtype(), products.chain([self.bias[channel]]));
+        let (dtype, bias) = (self.call.dtype(), self.bias[channel]);
+        let sum = match self.call.options.tolerate_bias_overflow {
+            true => checked_sum(dtype, products).map(|sum| match (is_wide(dtype), limits(dtype)) {
+                (true, (least, greatest)) => (sum + bias).clamp(least, greatest),
+                (false, _) => wrap(sum + bias, dtype.bits()),
+            }),
+            false => checked_sum(dtype, products.chain([bias])),
+        };
         match &mut self.data {
             Data::Narrow(cells) => {
                 cells.push(sum.map_err(|it| Failure::at(cells.len(), it))? as i32)
@@ -179,6 +191,14 @@ fn checked_sum(dtype: DType, mut terms: impl Iterator<Item = i64>) -> Result<i64
     })
 }
 
-fn dot(a: &[i16], b: &[i16]) -> i32 {
-    a.iter().zip(b).fold(0, |sum, (&a, &b)| sum.wrapping_add(i32::from(a) * i32::from(b)))
+/// Adds the product of `cells` with each filter. Several at a time share the loads and the loop.
+#[inline(always)]
+fn dots<const N: usize>(totals: &mut [i32; N], cells: &[i16], filters: [&[i16]; N]) {
+    let (filters, mut sums) = (filters.map(|filter| &filter[..cells.len()]), [0i32; N]);
+    for (at, &cell) in cells.iter().enumerate() {
+        for (sum, filter) in sums.iter_mut().zip(filters) {
+            *sum = sum.wrapping_add(i32::from(cell) * i32::from(filter[at]));
+        }
+    }
+    totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
 }

@@ -35,12 +35,23 @@ impl Scale {
     /// `apply_scale_32`, whose requirement on `value` keeps the result within int32.
     #[inline]
     pub(super) fn apply_32(self, value: i64) -> Result<i32, String> {
-        let half = 1 << (self.shift - 1);
-        if !(-half..half).contains(&value) {
-            return Err(self.out_of_range(value));
+        if self.admits(value) {
+            Ok(self.unchecked(value) as i32)
+        } else {
+            Err(self.out_of_range(value))
         }
+    }
+
+    fn admits(self, value: i64) -> bool {
+        let half = 1 << (self.shift - 1);
+        (-half..half).contains(&value)
+    }
+
+    /// Within ±2^30 for a value that is admitted.
+    #[inline]
+    fn unchecked(self, value: i64) -> i64 {
         let nudge = if value < 0 { -self.nudge } else { self.nudge };
-        Ok(((value * self.multiplier + half + nudge) >> self.shift) as i32)
+        (value * self.multiplier + (1 << (self.shift - 1)) + nudge) >> self.shift
     }
 
     #[inline]
@@ -78,6 +89,28 @@ pub(super) fn rescale(call: &Call<'_>) -> Computed {
     // The pseudocode clips an unsigned result as an unsigned word, which would send -1 to 255.
     // The reference model gives 0, as saturation should.
     let (least, greatest) = if output_unsigned { (0, output_mask) } else { limits(call.dtype()) };
+    // Nearly every RESCALE of a real model follows a convolution, and its extremes clear it at once.
+    if let (Data::Narrow(cells), true, false) =
+        (call[0].data(), scale32, input_unsigned || output_unsigned)
+        && let ends = cells.iter().fold([0, 0], |[low, high], &it| [it.min(low), it.max(high)])
+        && scales
+            .iter()
+            .all(|scale| ends.iter().all(|&end| scale.admits(i64::from(end) - input_zp)))
+    {
+        let apply = |cell: i32, scale: &Scale| {
+            (scale.unchecked(i64::from(cell) - input_zp) + i64::from(output_zp))
+                .max(least)
+                .min(greatest) as i32
+        };
+        let mut result = Vec::with_capacity(cells.len());
+        match &scales[..] {
+            [scale] => result.extend(cells.iter().map(|&cell| apply(cell, scale))),
+            _ => cells.chunks(scales.len()).for_each(|pixel| {
+                result.extend(pixel.iter().zip(&scales).map(|(&cell, scale)| apply(cell, scale)));
+            }),
+        }
+        return call.narrow(result);
+    }
     let apply = |(cell, scale): (i64, &Scale)| {
         let value = (cell & input_mask) - input_zp;
         let scaled = if scale32 { scale.apply_32(value) } else { scale.apply_16(value) }?;
