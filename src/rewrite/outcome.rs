@@ -52,7 +52,9 @@ pub struct Change {
     pub expensive: bool,
 }
 
-/// A port that keeps its name, place and shape but has another type. A bool becomes 0 or 1.
+/// A port that keeps its name, place and shape but has another type.
+///
+/// A bool becomes an int8 of 0 or 1, and int4 weights become int8.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct RetypedPort {
@@ -158,7 +160,8 @@ impl fmt::Display for Change {
 impl fmt::Display for RetypedPort {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (side, name) = (side(self.direction), printable(&self.name, 200));
-        write!(f, "{side} %{name}: {} is now {}, holding 0 or 1", self.from, self.to)
+        let holding = if self.from == DType::Bool { "0 or 1" } else { "one value a byte" };
+        write!(f, "{side} %{name}: {} is now {}, holding {holding}", self.from, self.to)
     }
 }
 

@@ -23,7 +23,7 @@ impl<'a> Emitter<'a> {
     pub(in crate::rewrite) fn rewrite(&self, id: BlockId) -> Draft<'a> {
         let mut walk = self.walk(id);
         let block = walk.block;
-        let inputs = block.inputs.iter().map(|&input| self.operand(&mut walk, input)).collect();
+        let inputs = block.inputs.iter().map(|&input| self.input(&mut walk, input)).collect();
         let wiring = Rc::clone(&walk.wiring);
         let mut overdrawn = None;
         for &op in wiring.order().iter().filter(|&&op| wiring.is_live(op)) {
@@ -106,6 +106,21 @@ impl<'a> Emitter<'a> {
                 draft.facts[new.index()].named = true;
             }
         }
+    }
+
+    /// No operator can unpack int4, so an int4 input that is computed with becomes int8.
+    fn input(&self, walk: &mut Walk<'a>, old: ValueId) -> ValueId {
+        let new = self.operand(walk, old);
+        let computes =
+            |&op: &OpId| walk.wiring.is_live(op) && walk.block[op].kind != OpKind::Identity;
+        if self.emulates()
+            && self.dtype(new) == DType::I4
+            && walk.wiring.consumers(old).iter().any(computes)
+        {
+            self.draft.borrow_mut().block[new].dtype = DType::I8;
+            self.assume(new, Range::of_type(DType::I4));
+        }
+        new
     }
 
     /// The new value for an operand. Inputs and variables have no producer, so they start here.
