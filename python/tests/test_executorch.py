@@ -27,6 +27,7 @@ ELEMENT_SIZE = {ScalarType.BOOL: 1, ScalarType.CHAR: 1, ScalarType.SHORT: 2, Sca
 class Lowered:
     def __init__(self, model_type, flow, folder, **options):
         torch.manual_seed(0)
+        folder.mkdir(exist_ok=True)
         spec_type, partitioner_type = flow
         model = model_type().eval()
         spec = spec_type("ethos-u55-128").dump_intermediate_artifacts_to(str(folder))
@@ -123,7 +124,7 @@ def test_lowers_to_one_delegate_that_computes_the_same(model, stock_counts, tole
 
 
 def test_an_input_that_the_rewrite_drops_is_never_bound_wrongly(tmp_path):
-    with pytest.raises(tosa_u55.RewriteError, match="has 2 inputs, .* only 1"):
+    with pytest.raises(tosa_u55.RewriteError, match=r"has 2 inputs, .* only 1"):
         Lowered(models.IgnoresAnInput, OURS, tmp_path)
 
 
