@@ -135,6 +135,7 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
     if !io::is_stream(&args.file) {
         compiled.dependencies.insert(0, args.file);
     }
+    compiled.dependencies.extend(std::env::current_exe());
     let sources = compiled.write(&output)?;
     io::print(&summary(&compiled, &sources))?;
     Ok(Status::Success)

@@ -160,6 +160,8 @@ fn config_files(flags: &[OsString]) -> Vec<PathBuf> {
         .map(|pair| PathBuf::from(&pair[1]))
         .chain(joined.map(PathBuf::from))
         .filter(|path| path.is_file())
+        // CMake would look for a relative path in the build tree.
+        .filter_map(|path| std::path::absolute(path).ok())
         .collect()
 }
 

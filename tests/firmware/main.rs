@@ -170,8 +170,10 @@ fn the_depfile_is_in_makes_spelling() {
     fs::write(project.path("my #1$.ini"), "").unwrap();
     printed(&mut project.compile("--emit rust --depfile out/d -- --config 'my #1$.ini'"), 0);
     let text = project.read("out/d");
-    assert!(text.starts_with(r"out/model.rs: model.tir my\ \#1$$.ini "), "{text}");
-    assert!(text.contains("\nmodel.tir:\n") && text.ends_with("stand-in-vela:\n"), "{text}");
+    assert!(text.starts_with("out/model.rs: model.tir /"), "{text}");
+    for file in ["\nmodel.tir", r"/my\ \#1$$.ini", "/stand-in-vela", "/tosa-u55"] {
+        assert!(text.contains(&format!("{file}:\n")), "no {file} in {text}");
+    }
 }
 
 #[test]

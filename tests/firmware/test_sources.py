@@ -146,7 +146,7 @@ def test_two_models_link_together_in_their_sections_without_the_driver(tmp_path)
     ("flags", "cause"),
     [
         (["--no-such-flag"], "Vela refused its flags: unrecognized arguments: --no-such-flag"),
-        (["--config", "Arm/vela.ini", "--memory-mode", "Typo"], "Typo"),
+        ([*DEDICATED_SRAM[:-1], "Typo"], "Typo"),
         (["--cop-format", "COP2"], "only the COP1 format"),
     ],
 )
