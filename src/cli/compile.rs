@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tosa_u55::check::Target;
 use tosa_u55::firmware::{self, Accelerator, Compiled, Error, Language};
 
 use super::io::{self, Input};
-use super::shapes::ShapeArgs;
-use super::{Failure, Status, print_error};
+use super::{Failure, Status, print_error, rewrite};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -22,9 +22,6 @@ pub(super) struct Args {
     /// The stem of the files and the prefix of the C symbols
     #[arg(long, default_value = "model")]
     name: String,
-
-    #[command(flatten)]
-    shapes: ShapeArgs,
 
     /// The language to write
     #[arg(long, value_name = "LANGUAGE", default_value = "c", ignore_case = true)]
@@ -63,6 +60,9 @@ pub(super) struct Args {
     /// The Vela to run [default: $TOSA_U55_VELA, else the one beside this program, else on PATH]
     #[arg(long, value_name = "PATH")]
     vela: Option<PathBuf>,
+
+    #[command(flatten)]
+    rewrite: rewrite::Flags,
 
     /// More flags for Vela
     #[arg(last = true, value_name = "VELA_FLAG")]
@@ -114,10 +114,20 @@ impl Args {
 pub(super) fn run(args: Args) -> Result<Status, Failure> {
     let (options, output) = (args.options(), args.output());
     output.validate()?;
+    if args.rewrite.criteria.options().target == Target::Tosa {
+        return Err("`--target tosa` would let through what Vela gets wrong; leave it out".into());
+    }
     let input = Input::open(&args.file)?;
-    let model = args.shapes.model(&input)?;
+    let model = args.rewrite.shapes.model(&input)?;
+    let attempt = args.rewrite.attempt(&model)?;
+    let report = attempt.text(&input.label);
+    let Some(rewritten) = attempt.success() else {
+        io::eprint(&(report + "nothing was written\n"))?;
+        return Ok(Status::Illegal);
+    };
+    io::print(&report)?;
 
-    let mut compiled = match firmware::compile(&model, &options) {
+    let mut compiled = match firmware::compile(rewritten, &options) {
         Ok(compiled) => compiled,
         Err(error @ (Error::VelaFailed { .. } | Error::OverBudget(_) | Error::Unfit(_))) => {
             if let Error::VelaFailed { log, .. } = &error {

@@ -58,7 +58,7 @@ pub(super) struct Flags {
     max_bytes: u64,
 
     #[command(flatten)]
-    criteria: Criteria,
+    pub criteria: Criteria,
 
     #[command(flatten)]
     pub shapes: ShapeArgs,

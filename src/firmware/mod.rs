@@ -1,4 +1,15 @@
 //! Runs Vela on a model and writes the result as C or Rust for a firmware build.
+//!
+//! ```no_run
+//! use tosa_u55::{Source, firmware, rewrite};
+//!
+//! let source = Source::open("kws.tosa")?;
+//! let model = source.model()?;
+//! let rewritten = rewrite(&model, &rewrite::Options::default())?;
+//! let compiled = firmware::compile(&rewritten, &firmware::Options::default())?; // needs Vela
+//! compiled.write(&firmware::Output::new("build"))?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod accelerator;
 mod c;
@@ -11,6 +22,7 @@ mod source;
 mod vela;
 
 use std::ffi::OsString;
+use std::fmt;
 use std::path::PathBuf;
 
 pub use accelerator::Accelerator;
@@ -18,7 +30,8 @@ pub use error::Error;
 pub use output::{Language, Output};
 pub use ports::Port;
 
-use crate::Model;
+use crate::integer_io::Direction;
+use crate::rewrite::Rewritten;
 
 // Vela's numbering of the base addresses that the driver hands to the NPU.
 const WEIGHTS_REGION: u8 = 0;
@@ -124,16 +137,29 @@ impl Compiled {
     }
 }
 
-/// Brief, because the weights can run to megabytes.
-impl std::fmt::Debug for Compiled {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { accelerator, cycles, sram, .. } = self;
-        write!(f, "Compiled({accelerator}, {cycles} cycles, SRAM {sram}, flash {})", self.flash())
+/// The cost, on one line.
+impl fmt::Display for Compiled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self { accelerator, cycles, sram, .. }, flash) = (self, self.flash());
+        write!(f, "{accelerator}: {cycles} cycles, {sram} bytes of SRAM, {flash} bytes of flash")
     }
 }
 
-/// Runs Vela on a model.
-pub fn compile(model: &Model<'_>, options: &Options) -> Result<Compiled, Error> {
+/// Brief, because the weights can run to megabytes.
+impl fmt::Debug for Compiled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Compiled({self})")
+    }
+}
+
+/// Runs Vela on a model that was rewritten for the U55 or U65, so that what Vela would get wrong
+/// has been repaired or refused.
+///
+/// # Errors
+///
+/// If Vela is missing or fails, or the result is over a limit in `options`.
+pub fn compile(rewritten: &Rewritten<'_>, options: &Options) -> Result<Compiled, Error> {
+    let model = &rewritten.model;
     let block = model.main().ok_or_else(|| Error::Unfit("the model has no graph".into()))?;
     if let Some(port) = ports::odd_one(block) {
         let (name, dtype) = (&port.name, port.dtype);
@@ -141,7 +167,7 @@ pub fn compile(model: &Model<'_>, options: &Options) -> Result<Compiled, Error> 
     }
     let vela::Run { raw, version, mut warnings, log, dependencies } =
         vela::run(&model.to_bytes()?, options)?;
-    let [inputs, outputs, variables] =
+    let [mut inputs, mut outputs, variables] =
         match ports::place(block, [&raw.inputs, &raw.outputs, &raw.variables]) {
             Ok(ports) => ports,
             Err(cause) => {
@@ -149,6 +175,12 @@ pub fn compile(model: &Model<'_>, options: &Options) -> Result<Compiled, Error> 
                 return Err(Error::VelaFailed { message, log });
             }
         };
+    for cut in &rewritten.quantized_ports {
+        let side = if cut.direction == Direction::Input { &mut inputs } else { &mut outputs };
+        for port in side.iter_mut().filter(|port| port.name == cut.name) {
+            port.quantization = Some(cut.quantization);
+        }
+    }
     warnings.extend(inputs.iter().filter(|port| port.size == 0).map(|port| {
         format!(
             "no output depends on the input {:?}, so it has no place and its size is 0",

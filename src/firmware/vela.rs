@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
 use super::{Error, Options, raw::Raw};
+use crate::diag;
 
 /// The version whose behaviour `check` and `rewrite` are measured against.
 const TESTED: &str = "5.2.0";
@@ -214,12 +215,5 @@ fn last_line(text: &str) -> Option<&str> {
 
 /// Vela quotes tensor names as they are, terminal controls included.
 fn printable(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '\n' | '\'' | '"' | '\\' => safe.push(character),
-            _ => safe.extend(character.escape_debug()),
-        }
-    }
-    safe
+    text.split('\n').map(|line| diag::printable(line, usize::MAX)).collect::<Vec<_>>().join("\n")
 }

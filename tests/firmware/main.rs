@@ -128,6 +128,14 @@ fn the_vela_beside_the_program_comes_before_the_one_on_path() {
 }
 
 #[test]
+fn what_vela_would_get_wrong_never_reaches_it() {
+    let project = Project::new();
+    fs::write(project.path("model.tir"), "%y: i8[1,8] = cast %x: i32[1,8]\noutput %y").unwrap();
+    assert!(printed(project.compile("").env("STAND_IN", "crash"), 1).contains("error[U101]"));
+    assert!(!project.path("out").exists());
+}
+
+#[test]
 fn a_budget_may_be_met_exactly() {
     printed(&mut Project::new().compile("--max-sram 0xA0 --max-flash 788"), 0);
     assert_fails("--max-sram 159", &[], 1, "160 bytes of SRAM, 1 over the limit of 159");
@@ -139,6 +147,7 @@ fn a_budget_may_be_met_exactly() {
 fn bad_options_are_refused() {
     for (flags, cause) in [
         ("--name my-model", "must be a letter followed by"),
+        ("--target tosa", "what Vela gets wrong"),
         ("--name stdint", "clashes with a header"),
         ("--weights-section 'a\"))'", "must consist of letters"),
         ("--accelerator ethos-u85-256", "invalid value"),
