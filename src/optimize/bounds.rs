@@ -1,6 +1,6 @@
 //! Value ranges in a graph under change, with one fact that intervals alone cannot show.
 
-use super::fusion::Scaling;
+use super::rescaling::Rescaling;
 use super::graph::Graph;
 use crate::ir::{OpKind, OpView, Value, ValueId};
 use crate::ranges::{self, Range};
@@ -59,6 +59,6 @@ fn offset_of(graph: &Graph<'_>, op: OpView<'_>) -> Option<i64> {
         OpKind::Cast | OpKind::Identity => Some(0),
         OpKind::Add => graph.range(op.inputs[1]).single(),
         OpKind::Sub => graph.range(op.inputs[1]).single().map(|it| -it),
-        _ => Scaling::of(op).filter(Scaling::is_unit).map(|it| it.output_zp - it.input_zp),
+        _ => Rescaling::of(op).filter(Rescaling::is_unit).map(|it| it.output_zp - it.input_zp),
     }
 }

@@ -74,7 +74,7 @@ impl Function {
 
     /// An int8 tensor to look the function up by: the source plus the returned offset. It
     /// saturates only where the function is flat.
-    pub(super) fn index(&self, emit: &mut Emitter<'_, '_>) -> Option<(ValueId, i64)> {
+    fn index(&self, emit: &mut Emitter<'_, '_>) -> Option<(ValueId, i64)> {
         if emit.dtype(self.source) == DType::I8 {
             return Some((self.source, 0));
         }
@@ -89,13 +89,14 @@ impl Function {
         Some((index, offset))
     }
 
-    /// A TABLE of `entry(result)`, which has to fit int8, over an [`index`](Self::index).
+    /// A TABLE of `entry(result)`, which has to fit int8, over an [`index`](Self::index) of its own:
+    /// Vela makes one operation of the two, and no RESCALE gets a second reader.
     pub(super) fn look_up(
         &self,
         emit: &mut Emitter<'_, '_>,
-        (index, offset): (ValueId, i64),
         entry: impl Fn(i64) -> i64,
-    ) -> ValueId {
-        emit.table(index, (-128..=127).map(|x| entry(self.at(x - offset))))
+    ) -> Option<ValueId> {
+        let (index, offset) = self.index(emit)?;
+        Some(emit.table(index, (-128..=127).map(|x| entry(self.at(x - offset)))))
     }
 }

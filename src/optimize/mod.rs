@@ -9,9 +9,11 @@ mod cone;
 mod cost;
 mod emit;
 mod function;
-mod fusion;
 mod graph;
+mod rescaling;
 mod rewrites;
+#[cfg(test)]
+mod tests;
 mod trial;
 
 use crate::ir::{Model, Value};

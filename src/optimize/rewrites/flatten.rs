@@ -12,8 +12,8 @@ use crate::optimize::cost::BRICK;
 use crate::optimize::emit::Emitter;
 use crate::optimize::graph::Graph;
 use crate::optimize::trial::{self, Replacements};
-use crate::optimize::{cone, fusion};
-use crate::target::limits::MAX_AXIS;
+use crate::optimize::cone;
+use crate::target::{self, limits::MAX_AXIS};
 
 pub(super) const REWRITE: Rewrite =
     Rewrite { name: "flatten", summary: "group of elementwise operators reshaped", apply };
@@ -69,7 +69,7 @@ fn operands<'g>(graph: &'g Graph<'_>, value: ValueId) -> Option<&'g [ValueId]> {
     };
     let head = std::iter::successors(Some(op), before).take(MAX_FUSED + 1).last()?;
     let is_free =
-        Element::arity(head.kind).is_some() || fusion::is_alias(head) || head.inputs.is_empty();
+        Element::arity(head.kind).is_some() || target::is_erased(head) || head.inputs.is_empty();
     cone::lanes(op).filter(|_| is_free)
 }
 

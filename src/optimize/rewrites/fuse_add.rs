@@ -9,7 +9,7 @@ use crate::fold::Scale;
 use crate::ir::{DType, OpKind, RoundingMode, ValueId};
 use crate::optimize::cone::Cone;
 use crate::optimize::function::Function;
-use crate::optimize::fusion::{Scaling, fixed_factor};
+use crate::optimize::rescaling::Rescaling;
 use crate::optimize::graph::Graph;
 use crate::optimize::trial;
 
@@ -19,7 +19,8 @@ pub(super) const REWRITE: Rewrite = Rewrite {
     apply,
 };
 
-const FIXED: f64 = fixed_factor(DType::I8) as f64;
+/// The factor that the NPU's scaled ADD and SUB apply to one of two int8 operands.
+const FIXED: f64 = (1 << 19) as f64;
 /// Changes to the last digits of a multiplier, which can move a rounding that lands on the edge.
 const NUDGES: [i64; 9] = [0, 1, -1, 4, -4, 16, -16, 64, -64];
 
@@ -35,13 +36,13 @@ struct Line {
 #[derive(Clone, Copy)]
 struct Scales {
     operands: [Scale; 2],
-    result: Scaling,
+    result: Rescaling,
 }
 
 struct Sum {
     lines: [Line; 2],
     sign: i64,
-    result: Scaling,
+    result: Rescaling,
     dtype: DType,
 }
 
@@ -56,7 +57,7 @@ fn apply(graph: &mut Graph<'_>, value: ValueId) -> bool {
             *operand = emit.rescale(bytes, DType::I32, scale, zero_points, RoundingMode::Single);
         }
         let total = emit.repeat(add, &operands, &emit.dims(add), None)?;
-        let Scaling { scale, rounding, output_zp, .. } = scales.result;
+        let Rescaling { scale, rounding, output_zp, .. } = scales.result;
         Some(emit.rescale(total, sum.dtype, scale, [0, output_zp], rounding))
     })
 }
@@ -90,7 +91,7 @@ impl Sum {
     /// The sum that `value` rescales, unless Vela fuses it already.
     fn behind(graph: &Graph<'_>, value: ValueId) -> Option<(Self, ValueId)> {
         let rescale = graph.made_by(value, OpKind::Rescale)?;
-        let (result, dtype) = (Scaling::of(rescale)?, rescale.output().dtype);
+        let (result, dtype) = (Rescaling::of(rescale)?, rescale.output().dtype);
         let add = graph.producer(rescale.inputs[0]).filter(|_| dtype.bits() <= 16)?;
         let sign = match add.kind {
             OpKind::Add => 1,
@@ -121,7 +122,7 @@ impl Sum {
                 let smaller = &mut operands[usize::from(slopes[1] < slopes[0])];
                 let nudged = if is_even { &mut scale } else { smaller };
                 nudged.multiplier = (nudged.multiplier + nudge).min(i32::MAX.into());
-                candidates.push(Scales { operands, result: Scaling { scale, ..self.result } });
+                candidates.push(Scales { operands, result: Rescaling { scale, ..self.result } });
             }
         }
         candidates
@@ -131,7 +132,7 @@ impl Sum {
     fn equals(&self, scales: &Scales) -> bool {
         let [a, b] = [0, 1].map(|side| self.lines[side].with(scales.operands[side]));
         let (Some(a), Some(b), Some((lo, hi))) = (a, b, self.dtype.bounds()) else { return false };
-        let finish = |scaling: &Scaling, sum: i64| {
+        let finish = |scaling: &Rescaling, sum: i64| {
             i32::try_from(sum).ok()?;
             let scaled = scaling.scale.apply_32(sum, scaling.rounding == RoundingMode::Double)?;
             Some((scaled + scaling.output_zp).clamp(lo, hi))

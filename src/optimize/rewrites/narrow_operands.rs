@@ -6,7 +6,7 @@
 use super::Rewrite;
 use crate::ir::{DType, OpKind, ValueId};
 use crate::optimize::emit::Emitter;
-use crate::optimize::fusion::Scaling;
+use crate::optimize::rescaling::Rescaling;
 use crate::optimize::graph::Graph;
 use crate::optimize::trial;
 use crate::ranges::Range;
@@ -42,7 +42,7 @@ fn narrowed(emit: &mut Emitter<'_, '_>, value: ValueId, dtype: DType) -> Option<
     let range = emit.graph.range(value);
     let (mut source, mut offset) = (value, 0);
     if let Some(op) = emit.graph.producer(value) {
-        let unit = Scaling::of(op).filter(Scaling::is_unit);
+        let unit = Rescaling::of(op).filter(Rescaling::is_unit);
         if op.kind == OpKind::Cast || unit.is_some() {
             (source, offset) = (op.inputs[0], unit.map_or(0, |it| -it.input_zp));
         }

@@ -7,13 +7,13 @@ use super::Rewrite;
 use crate::ir::{DType, OpKind, ValueId};
 use crate::optimize::emit::Emitter;
 use crate::optimize::graph::Graph;
-use crate::optimize::{cone, fusion, trial};
+use crate::optimize::{cone, cost, trial};
 
 pub(super) const REWRITE: Rewrite =
     Rewrite { name: "stage-constant", summary: "broadcast constant copied to SRAM first", apply };
 
 fn apply(graph: &mut Graph<'_>, value: ValueId) -> bool {
-    let Some(op) = graph.producer(value).filter(|op| fusion::is_arithmetic(op.kind)) else {
+    let Some(op) = graph.producer(value).filter(|op| cost::is_arithmetic(op.kind)) else {
         return false;
     };
     let (operands, dims) = (cone::lanes(op).unwrap_or_default().to_vec(), op.output().dims.clone());

@@ -88,8 +88,7 @@ fn table(
     if !is_possible {
         return None;
     }
-    let index = function.index(emit)?;
-    let bytes = function.look_up(emit, index, |result| result + zero_point);
+    let bytes = function.look_up(emit, |result| result + zero_point)?;
     match dtype {
         DType::I8 => Some(bytes),
         _ if by_rescale => emit.convert(bytes, dtype, -zero_point),

@@ -41,12 +41,11 @@ fn from_bytes(emit: &mut Emitter<'_, '_>, function: &Function, base: i64) -> Opt
     let step = step.unwrap_or(1);
     let quotients = rest.map(|it| it / step);
     let top = (0..4).find(|byte| quotients.map(|it| it >> (8 * byte)).fits(DType::I8))?;
-    let index = function.index(emit)?;
     let digits = |result: i64, byte: i32| ((result - base) / step) >> (8 * byte);
-    let leading = function.look_up(emit, index, |result| digits(result, top));
+    let leading = function.look_up(emit, |result| digits(result, top))?;
     let mut total = emit.times(leading, 1);
     for byte in (0..top).rev() {
-        let centred = function.look_up(emit, index, |result| (digits(result, byte) & 255) - 128);
+        let centred = function.look_up(emit, |result| (digits(result, byte) & 255) - 128)?;
         let digit = emit.convert(centred, DType::I32, 128)?;
         let raised = emit.times(total, 256);
         total = emit.sum(raised, digit);
