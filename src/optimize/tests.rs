@@ -188,7 +188,7 @@ fn a_broadcast_constant_is_copied_out_of_flash() {
 #[test]
 fn a_table_is_not_worth_loading_for_a_few_elements() {
     let text = "%w: i32[4] = cast %x: i8[4]\n%y: i32[4] = abs %w\noutput %y";
-    assert!(!optimized(text).1.contains(&"table"));
+    assert!(optimized(text).0.main().unwrap().ops.iter().all(|op| op.kind != OpKind::Table));
 }
 
 #[test]
