@@ -1,7 +1,7 @@
 //! Value ranges in a graph under change, with one fact that intervals alone cannot show.
 
-use super::rescaling::Rescaling;
 use super::graph::Graph;
+use super::rescaling::Rescaling;
 use crate::ir::{OpKind, OpView, Value, ValueId};
 use crate::ranges::{self, Range};
 

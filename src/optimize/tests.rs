@@ -23,7 +23,12 @@ fn optimized(text: &str) -> (Model<'_>, Vec<&'static str>) {
         findings.into_iter().map(|finding| finding.code).collect::<Vec<_>>()
     };
     let known = codes(&before);
-    assert!(codes(&after).iter().all(|code| known.contains(code)), "{:?} {}", codes(&after), story());
+    assert!(
+        codes(&after).iter().all(|code| known.contains(code)),
+        "{:?} {}",
+        codes(&after),
+        story()
+    );
     assert!(doubtful(&after) <= doubtful(&before), "{}", story());
     assert!(optimize(before.clone()).0 == after, "not deterministic: {}", story());
     assert_eq!(optimize(after.clone()).1, [], "not idempotent: {}", story());
@@ -204,9 +209,35 @@ fn a_new_operator_keeps_the_location_of_the_one_it_replaces() {
 const KINDS: &[OpKind] = {
     use OpKind::*;
     &[
-        Abs, Add, Add, ArithmeticRightShift, Cast, Cast, Clamp, Clz, Concat, Identity, Maximum,
-        Minimum, Mul, Negate, Pad, ReduceMax, Rescale, Rescale, Rescale, Reshape, Reshape, Reverse,
-        Slice, Sub, Table, Tile, Transpose, Transpose, Transpose,
+        Abs,
+        Add,
+        Add,
+        ArithmeticRightShift,
+        Cast,
+        Cast,
+        Clamp,
+        Clz,
+        Concat,
+        Identity,
+        Maximum,
+        Minimum,
+        Mul,
+        Negate,
+        Pad,
+        ReduceMax,
+        Rescale,
+        Rescale,
+        Rescale,
+        Reshape,
+        Reshape,
+        Reverse,
+        Slice,
+        Sub,
+        Table,
+        Tile,
+        Transpose,
+        Transpose,
+        Transpose,
     ]
 };
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::cost::{self, Cost};
+use super::cost;
 use super::emit::Emitter;
 use super::graph::{Graph, Mark};
 use crate::check::{self, Options};
@@ -11,6 +11,10 @@ use crate::ir::{Attr, Block, HashMap, HashSet, Model, Op, OpId, OpKind, ValueId,
 /// How far a change can alter what Vela fuses: a RESCALE, the ADD that reads it, the RESCALE after
 /// that and its activation.
 const REACH: usize = 4;
+
+/// A gain has to exceed the estimate's error: a few cycles, and this share of all new work.
+const LEAST_GAIN: f64 = 16.0;
+const ERROR: f64 = 0.125;
 
 /// Values, each with a new value that is equal to it.
 pub(super) type Replacements = Vec<(ValueId, ValueId)>;
@@ -40,8 +44,8 @@ pub(super) fn best_of_many<'a, T: Copy>(
     let mut gains = Vec::new();
     for variant in variants {
         if let Some(mut proposal) = propose(graph, variant) {
-            let [before, after] = proposal.measure(graph, cost::of);
-            gains.extend(Cost::gain(before, after).map(|gain| (gain, variant)));
+            let [before, after] = proposal.measure(graph, cycles);
+            gains.extend(gain(&before, &after).map(|gain| (gain, variant)));
         }
         graph.roll_back(mark);
     }
@@ -57,6 +61,21 @@ pub(super) fn best_of_many<'a, T: Copy>(
         graph.roll_back(mark);
     }
     false
+}
+
+/// The cycles of each operator of an excerpt, by its result's place in the whole graph.
+type Cycles = BTreeMap<ValueId, f64>;
+
+fn cycles(graph: &Graph<'_>, window: &[OpId]) -> Cycles {
+    let (block, originals) = excerpt(graph, window);
+    let cycles = cost::of(&block, &|value| graph.range(originals[value.index()]));
+    block.ops.iter().map(|op| originals[op.outputs[0].index()]).zip(cycles).collect()
+}
+
+fn gain(before: &Cycles, after: &Cycles) -> Option<u64> {
+    let rises = after.iter().map(|(value, new)| (new - before.get(value).unwrap_or(&0.0)).max(0.0));
+    let gain = before.values().sum::<f64>() - after.values().sum::<f64>();
+    (gain >= LEAST_GAIN + ERROR * rises.sum::<f64>()).then_some(gain as u64)
 }
 
 /// The producers that are waiting to be switched in.
@@ -102,12 +121,16 @@ impl Proposal {
     }
 
     /// `measure` of the surroundings, before and after. The graph is left as it was.
-    fn measure<T>(&mut self, graph: &mut Graph<'_>, measure: fn(Block<'_>) -> T) -> [T; 2] {
+    fn measure<T>(
+        &mut self,
+        graph: &mut Graph<'_>,
+        measure: fn(&Graph<'_>, &[OpId]) -> T,
+    ) -> [T; 2] {
         let touched = self.toggle(graph);
         let window = surroundings(graph, touched);
-        let after = measure(excerpt(graph, &window));
+        let after = measure(graph, &window);
         self.toggle(graph);
-        [measure(excerpt(graph, &window)), after]
+        [measure(graph, &window), after]
     }
 }
 
@@ -137,8 +160,9 @@ fn surroundings(graph: &Graph<'_>, touched: Vec<OpId>) -> Vec<OpId> {
     window
 }
 
-/// The live operators of `window` as a graph of their own, with ports where it was cut out.
-fn excerpt<'g>(graph: &'g Graph<'_>, window: &[OpId]) -> Block<'g> {
+/// The live operators of `window` as a graph of their own, with ports where it was cut out, and
+/// the original of each of its values.
+fn excerpt<'g>(graph: &'g Graph<'_>, window: &[OpId]) -> (Block<'g>, Vec<ValueId>) {
     let mut block = Block { name: "main".into(), ..Block::default() };
     let mut copies = HashMap::default();
     // For each copied value: the original, how often it is read here, and whether it is made here.
@@ -155,19 +179,20 @@ fn excerpt<'g>(graph: &'g Graph<'_>, window: &[OpId]) -> Block<'g> {
         }
         block.add_op(copy);
     }
-    for (copy, (original, reads, is_made)) in block.value_ids().zip(tally) {
+    for (copy, &(original, reads, is_made)) in block.value_ids().zip(&tally) {
         if !is_made {
             block.inputs.push(copy);
         } else if reads < graph.uses(original) && !block[copy].is_constant() {
             block.outputs.push(copy);
         }
     }
-    block
+    (block, tally.into_iter().map(|(original, ..)| original).collect())
 }
 
 /// How often each finding of `check` occurs, and how many RESCALEs have several readers: an
 /// earlier Vela compiled some of those to zeros.
-fn doubts(block: Block<'_>) -> BTreeMap<&'static str, usize> {
+fn doubts(graph: &Graph<'_>, window: &[OpId]) -> BTreeMap<&'static str, usize> {
+    let (block, _) = excerpt(graph, window);
     let wiring = Wiring::of(&block);
     let rescales = block.ops.iter().filter(|op| op.kind == OpKind::Rescale);
     let readers = rescales.map(|op| wiring.consumers(op.outputs[0]));

@@ -223,7 +223,7 @@ impl<'g> Graph<'g> {
     }
 
     /// The PAD that Vela turns into the padding of convolution `op`.
-    fn folded_pad(self, op: OpView<'_>) -> Option<OpView<'g>> {
+    pub(crate) fn folded_pad(self, op: OpView<'_>) -> Option<OpView<'g>> {
         if !matches!(op.kind, OpKind::Conv2d | OpKind::DepthwiseConv2d) {
             return None;
         }

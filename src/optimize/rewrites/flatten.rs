@@ -8,11 +8,11 @@ use std::collections::BTreeSet;
 use super::Rewrite;
 use crate::fold::Element;
 use crate::ir::{Dims, HashMap, OpKind, OpView, ValueId};
+use crate::optimize::cone;
 use crate::optimize::cost::BRICK;
 use crate::optimize::emit::Emitter;
 use crate::optimize::graph::Graph;
 use crate::optimize::trial::{self, Replacements};
-use crate::optimize::cone;
 use crate::target::{self, limits::MAX_AXIS};
 
 pub(super) const REWRITE: Rewrite =

@@ -9,8 +9,8 @@ use crate::fold::Scale;
 use crate::ir::{DType, OpKind, RoundingMode, ValueId};
 use crate::optimize::cone::Cone;
 use crate::optimize::function::Function;
-use crate::optimize::rescaling::Rescaling;
 use crate::optimize::graph::Graph;
+use crate::optimize::rescaling::Rescaling;
 use crate::optimize::trial;
 
 pub(super) const REWRITE: Rewrite = Rewrite {

@@ -6,8 +6,8 @@
 use super::Rewrite;
 use crate::ir::{DType, OpKind, ValueId};
 use crate::optimize::emit::Emitter;
-use crate::optimize::rescaling::Rescaling;
 use crate::optimize::graph::Graph;
+use crate::optimize::rescaling::Rescaling;
 use crate::optimize::trial;
 use crate::ranges::Range;
 

@@ -1,0 +1,122 @@
+//! How long one pass of the NPU over a tensor takes, after Vela's estimate for an Ethos-U55-128.
+
+use crate::ir::{DType, Dims};
+
+pub(super) const SRAM_BYTES_PER_CYCLE: f64 = 8.0;
+/// Flash gives a byte a cycle, and a shorter read takes as long as a burst of this many.
+const FLASH_BURST: f64 = 128.0;
+/// Between operations, Vela pads the last axis to a multiple of this.
+pub(in crate::optimize) const BRICK: i32 = 16;
+/// The NPU works on this many channels of two neighbouring pixels at a time.
+const LANES: i32 = 8;
+/// The pooling unit fills and drains its pipeline with a block of up to this many elements.
+const POOL_BLOCK: f64 = 1024.0;
+const POOL_LATENCY: f64 = 72.0;
+/// Vela does not count it, but each operation has commands to fetch and to store.
+const START: f64 = 4.0;
+
+#[derive(Clone, Copy)]
+pub(super) enum Unit {
+    /// With its cycles for each element.
+    Elementwise(f64),
+    /// It also does every copy, and every RESCALE or activation that joins no other operator.
+    Pool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Place {
+    Flash,
+    /// A constant of one element.
+    FlashScalar,
+    Sram,
+    SramBricks,
+}
+
+pub(super) struct Pass {
+    pub unit: Unit,
+    pub dims: Dims,
+    /// Whether a broadcast or a window keeps Vela from choosing another shape.
+    pub is_tied: bool,
+    pub reads: Vec<(DType, Place)>,
+    pub write: (DType, Place),
+}
+
+/// Whether Vela, if it is free to, gives an operation of this shape a longer last axis.
+pub(super) fn is_shallow(dims: &[i32]) -> bool {
+    dims.last().is_none_or(|&depth| depth < LANES) && count(dims) > f64::from(BRICK)
+}
+
+pub(super) fn count(dims: &[i32]) -> f64 {
+    dims.iter().map(|&dim| f64::from(dim)).product()
+}
+
+pub(super) fn bytes(dtype: DType) -> f64 {
+    f64::from(dtype.bits()) / 8.0
+}
+
+fn round_up(size: f64, unit: i32) -> f64 {
+    (size / f64::from(unit)).ceil() * f64::from(unit)
+}
+
+impl Pass {
+    pub(super) fn cycles(&self) -> f64 {
+        let [repeats, height, width, depth] = self.shape();
+        let stored = |place| {
+            height * width * if place == Place::SramBricks { round_up(depth, BRICK) } else { depth }
+        };
+        let (dtype, place) = self.write;
+        let (mut sram, mut flash) = (stored(place) * bytes(dtype), 0.0);
+        for &(dtype, place) in &self.reads {
+            let burst = match dtype {
+                DType::I8 if depth % f64::from(LANES) == 0.0 => width * depth,
+                _ => round_up(depth, LANES) * bytes(dtype),
+            };
+            let from_flash = bytes(dtype) * (FLASH_BURST / burst).max(1.0);
+            match place {
+                // A broadcast operand is read again for every element of the result.
+                Place::Flash => flash += stored(place) * from_flash,
+                Place::FlashScalar if self.reads[0].1 == Place::SramBricks => {
+                    flash += f64::from(BRICK) * from_flash;
+                }
+                Place::FlashScalar => flash += from_flash,
+                _ => sram += stored(place) * bytes(dtype),
+            }
+        }
+        let work = match self.unit {
+            Unit::Elementwise(rate) => rate * stored(place),
+            Unit::Pool => {
+                let input = self.reads.first().map_or(dtype, |read| read.0);
+                let steps = height * round_up(width, 2) * round_up(depth * bytes(input), LANES);
+                steps + POOL_LATENCY + stored(Place::Sram).min(POOL_BLOCK) / 2.0
+            }
+        };
+        repeats * (START + work.max(sram / SRAM_BYTES_PER_CYCLE).max(flash))
+    }
+
+    /// How often the operation is repeated, and its height, width and depth.
+    fn shape(&self) -> [f64; 4] {
+        let from_end = |axis| self.dims.iter().rev().nth(axis).map_or(1.0, |&dim| f64::from(dim));
+        let (height, width, depth) = (from_end(2), from_end(1), from_end(0));
+        let elements = count(&self.dims);
+        if self.is_tied {
+            [elements / (height * width * depth), height, width, depth]
+        } else if is_shallow(&self.dims) {
+            let depth = deepened(elements as u64) as f64;
+            let width = if elements / depth < 4.0 { 1.0 } else { 2.0 };
+            [1.0, elements / depth / width, width, depth]
+        } else {
+            [1.0, elements / (width * depth), width, depth]
+        }
+    }
+}
+
+/// The depth that Vela chooses: the product of the smallest prime factors, once it fills a brick.
+fn deepened(elements: u64) -> u64 {
+    let mut depth = 1;
+    while depth < BRICK as u64 && depth < elements {
+        let rest = elements / depth;
+        let mut factors = (2..=rest.isqrt().min(1 << 10)).filter(|&it| rest.is_multiple_of(it));
+        depth *= factors.next().unwrap_or(rest);
+    }
+    depth
+}
