@@ -57,7 +57,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             max_iterations: 1_000_000,
-            max_memory: 4 << 30,
+            max_memory: 512 << 20,
             tolerate_bias_overflow: false,
             forbid_wrapping: false,
         }

@@ -23,6 +23,7 @@ mod outcome;
 mod rule;
 mod rules;
 mod separate;
+mod spatial;
 #[cfg(test)]
 mod tests;
 

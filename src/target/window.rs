@@ -151,7 +151,7 @@ pub(super) fn stays_depthwise(op: OpView<'_>) -> bool {
     op.kind == OpKind::DepthwiseConv2d && !matches!(op.input(1).dims[2..], [1, m] if m > 1)
 }
 
-pub(super) fn gcd(mut a: i64, mut b: i64) -> i64 {
+pub(crate) fn gcd(mut a: i64, mut b: i64) -> i64 {
     while b != 0 {
         (a, b) = (b, a % b);
     }

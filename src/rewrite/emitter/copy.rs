@@ -31,6 +31,7 @@ impl<'a> Emitter<'a> {
             self.location.set(&block[op].location);
             self.copy(&mut walk, op, overdrawn.is_none());
             let refusal = self.meter.excess().or(self.refusal.take()).or_else(|| overdrawn.clone());
+            let op = self.origin.get().op;
             self.draft.borrow_mut().refusals.extend(refusal.map(|reason| (op, reason)));
             overdrawn = self.meter.settle().err();
         }
@@ -158,6 +159,10 @@ impl<'a> Emitter<'a> {
         // The graphs that control flow calls have names of their own, which may clash.
         facts.named = self.depth.get() == 0;
         facts.was_shared = readers.iter().any(|reader| *reader != readers[0]);
+        facts.has_one_rescale = Some(
+            !walk.wiring.is_output(old)
+                && matches!(readers, &[reader] if walk.block[reader].kind == OpKind::Rescale),
+        );
         *walk.values[old.index()].insert(new)
     }
 

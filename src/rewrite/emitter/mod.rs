@@ -14,6 +14,7 @@ mod flags;
 mod layout;
 mod lookup;
 mod one_hot;
+mod rescaled;
 mod widths;
 
 use std::borrow::Cow;
@@ -59,6 +60,8 @@ pub(super) struct Facts {
     pub named: bool,
     /// Whether several operators read it in the source already.
     pub was_shared: bool,
+    /// `None` for a value that a rule made.
+    has_one_rescale: Option<bool>,
 }
 
 /// The new graph before it is tidied: it holds dead operators and unnamed values.
@@ -273,6 +276,8 @@ impl<'a> Emitter<'a> {
                 Apply::Foreign(_) => Err(Decline::Pass),
             };
             self.depth.set(depth);
+            // The rule may have acted for an earlier operator.
+            let origin = Origin { op: self.origin.get().op, ..origin };
             self.origin.set(origin);
             match outcome {
                 Ok(results) if depth > 0 => return Some(results),

@@ -4,6 +4,7 @@ mod casts;
 mod driver;
 mod examples;
 mod random;
+mod spatial;
 
 use super::{Options, Rejected, Rewritten, rewrite};
 use crate::ir::{Model, OpKind, Wiring};

@@ -1,0 +1,63 @@
+//! A pool with a stride above 3, or a padded average over more than 8 by 8.
+//!
+//! Padding never counts in a pool, so an output near the edge is an unpadded pool with a smaller
+//! kernel, and has the same divisor. Each such row and column is computed by itself, and the
+//! interior in one piece. For a large stride the kernel moves by a divisor of it, and the surplus
+//! is dropped.
+
+use crate::ir::{Attr, OpKind};
+use crate::rewrite::emitter::Emitter;
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::spatial::{Slide, is_past_window_limits};
+use crate::target::limits::MAX_PADDED_AVERAGE_KERNEL;
+
+pub(super) const RULE: Rule = Rule {
+    name: "pool-limits",
+    summary: "the pool is cut into pools that are within the limits",
+    tier: Tier::Emulate,
+    kinds: &[OpKind::AvgPool2d, OpKind::MaxPool2d],
+    apply: Apply::Any(apply),
+    examples: &[
+        "%y: i8[1,2,6,2] = max_pool2d %x: i8[1,6,21,2] {kernel = [3, 2], stride = [5, 4], pad = [1, 1, 1, 0]}",
+        "%y: i8[1,3,12,1] = avg_pool2d %x: i8[1,3,12,1], i8(3), i8(-4) {kernel = [3, 9], pad = [1, 1, 4, 4]}",
+    ],
+};
+
+fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
+    if !op.from.is_integer() || !is_past_window_limits(op, e) {
+        return Err(Decline::Pass);
+    }
+    let slides = Slide::all(op, e);
+    pool(op, [slides[0], slides[1]], e)
+}
+
+fn pool(op: &Call, slides: [Slide; 2], e: &Emitter<'_>) -> Lowered {
+    let slides = slides.map(|slide| slide.trimmed().0);
+    let along = |index: usize| {
+        move |part| pool(op, if index == 0 { [part, slides[1]] } else { [slides[0], part] }, e)
+    };
+    let is_large = |slide: &Slide| i64::from(slide.taps) > MAX_PADDED_AVERAGE_KERNEL;
+    let counts_badly = op.kind == OpKind::AvgPool2d && slides.iter().any(is_large);
+    let padded = (0..2).filter(|&index| counts_badly && slides[index].padding() != [0, 0]);
+    if let Some(index) = padded.max_by_key(|&index| slides[index].taps) {
+        let slide = slides[index];
+        let [before, after] = slide.padding().map(|it| (it + slide.stride - 1) / slide.stride);
+        let start = before.min(slide.output);
+        let end = (slide.output - after).max(start);
+        let singly = |outputs: std::ops::Range<i32>| outputs.map(|it| it..it + 1);
+        let pieces = singly(0..start).chain(std::iter::once(start..end)).chain(singly(end..slide.output));
+        return slide.in_pieces(e, index + 1, pieces, along(index));
+    }
+    if let Some(index) = slides.iter().position(|slide| slide.strides_far()) {
+        return slides[index].in_short_strides(e, index + 1, along(index));
+    }
+    let mut attr = op.attr.clone();
+    if let Attr::AvgPool { kernel, stride, pad, .. } | Attr::MaxPool { kernel, stride, pad, .. } = &mut attr {
+        *kernel = slides.map(|it| it.taps).into();
+        *stride = slides.map(|it| it.stride).into();
+        *pad = slides.map(Slide::padding).concat().into();
+    }
+    let mut operands = op.inputs.clone();
+    operands[0] = slides[1].read(e, slides[0].read(e, operands[0], 1), 2);
+    Ok(e.op(op.kind, attr, &operands, op.dtype))
+}

@@ -1,0 +1,28 @@
+//! What the rules for convolutions, pools, RESIZE and MATMUL have in common.
+
+mod convolution;
+mod pick;
+mod products;
+mod scale;
+mod slide;
+mod wide;
+
+pub(super) use convolution::{Convolution, convolve, is_convolution, lower_convolution};
+pub(super) use pick::{Period, pick, resample, window};
+pub(super) use products::Products;
+pub(super) use scale::{Scale, scaled, with_rescale};
+pub(super) use slide::Slide;
+pub(super) use wide::{Wide, split};
+
+use super::emitter::Emitter;
+use super::rule::Call;
+use crate::target::{self, limits::MANY_NPU_OPERATIONS};
+
+/// Whether Vela would refuse a convolution or pool, or take its large stride pixel by pixel, in
+/// thousands of NPU operations.
+pub(super) fn is_past_window_limits(call: &Call, e: &Emitter<'_>) -> bool {
+    let strides_far = |slide: &Slide| slide.strides_far();
+    !e.view(call, target::is_native)
+        || Slide::all(call, e).iter().any(strides_far)
+            && e.view(call, target::npu_operations) > MANY_NPU_OPERATIONS
+}
