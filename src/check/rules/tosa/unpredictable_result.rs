@@ -68,7 +68,7 @@ struct Scan {
 
 impl Constants<'_> {
     fn scan(&mut self, op: OpView<'_>, operand: usize) -> Option<Scan> {
-        const WORTH_CACHING: usize = 64;
+        const WORTH_CACHING: usize = 16;
         let (id, value, scatters) = (op.inputs[operand], op.input(operand), op.kind == Scatter);
         // In a called graph, an input may carry the data of the first call only.
         if !value.is_constant() || !self.cx.is_main && self.cx.wiring.producer(id).is_none() {
@@ -83,15 +83,20 @@ impl Constants<'_> {
 
 impl Scan {
     fn of(value: &Value<'_>, scatters: bool) -> Option<Self> {
-        let row = |position: usize| position / value.dims[1].max(1) as usize;
-        let mut seen = HashSet::default();
-        let mut elements = value.ints().enumerate();
-        Some(Self {
-            extremes: [value.ints().min()?, value.ints().max()?],
-            has_zero: value.ints().any(|element| element == 0),
-            repeats: scatters && elements.any(|(at, element)| !seen.insert((row(at), element))),
-        })
+        let (mut least, mut most, mut has_zero) = (i64::MAX, i64::MIN, false);
+        for element in value.ints() {
+            (least, most) = (least.min(element), most.max(element));
+            has_zero |= element == 0;
+        }
+        let repeats = scatters && repeats_in_a_row(value);
+        (least <= most).then_some(Self { extremes: [least, most], has_zero, repeats })
     }
+}
+
+fn repeats_in_a_row(indices: &Value<'_>) -> bool {
+    let width = indices.dims[1].max(1) as usize;
+    let mut seen = HashSet::default();
+    indices.ints().enumerate().any(|(at, index)| !seen.insert((at / width, index)))
 }
 
 fn unpredictable(op: OpView<'_>, operand: usize, what: &str) -> Problem {
