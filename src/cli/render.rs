@@ -75,7 +75,10 @@ fn group<'a>(file: &str, finding: &'a Finding) -> Group<'a> {
         Some(code) => format!("{origin}\n{code}"),
         None => origin.to_string(),
     });
-    let fix = finding.fix.map(|fix| format!("{fix}: run `tosa-u55 {}`", fix.command()));
+    let fix = finding.fix.map(|fix| match format!("`tosa-u55 {}`", fix.command()) {
+        command if finding.help.contains(&command) => fix.to_string(),
+        command => format!("{fix}: run {command}"),
+    });
     let named = |name, text: String| Level::NOTE.with_name(name).message(text);
     group
         .element(named("at", place(file, first)))
