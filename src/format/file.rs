@@ -34,7 +34,10 @@ impl Source {
                 return Err(io::Error::new(io::ErrorKind::FileTooLarge, FILE_TOO_LARGE));
             }
             // SAFETY: sound while nobody modifies the file, which the type's documentation asks.
-            Ok(Self(Storage::Mapped(unsafe { Mmap::map(&file)? })))
+            let mapping = unsafe { Mmap::map(&file)? };
+            #[cfg(target_os = "linux")]
+            split_into_areas(&mapping);
+            Ok(Self(Storage::Mapped(mapping)))
         };
         open().map_err(|source| Error::Read { path: path.into(), source })
     }
@@ -52,6 +55,17 @@ impl Source {
             Storage::Mapped(mapping) => mapping,
             Storage::Read(bytes) => bytes,
         }
+    }
+}
+
+/// Linux caches a file in blocks of up to 2 MiB, and touching one byte makes its whole block
+/// resident, unless the block spans two memory areas. Arm's serializer puts tables between the
+/// weights, so reading those would pull in most of the file. Any harmless flag starts a new area.
+#[cfg(target_os = "linux")]
+fn split_into_areas(mapping: &Mmap) {
+    const AREA: usize = 512 << 10;
+    for start in (AREA / 2..mapping.len().saturating_sub(AREA)).step_by(2 * AREA) {
+        let _ = mapping.advise_range(memmap2::Advice::DontDump, start, AREA);
     }
 }
 
