@@ -33,8 +33,8 @@ REFERENCE_SECONDS = 10
 
 
 def heavy() -> Iterator[str]:
-    """256 MiB of weights in 64 layers, behind a cast for `rewrite` to remove."""
-    yield "%x0: i8[1,1,1,2048] = cast %in: i8[1,1,1,2048]"
+    """256 MiB of weights in 64 layers."""
+    yield "input %x0: i8[1,1,1,2048]"
     for n in range(64):
         weights = f"i8[2048,1,1,2048]({n}, -3, 7, ...)"
         yield f"%a{n}: i32[1,1,1,2048] = conv2d %x{n}, {weights}, i32(0), i8(0), i8(0)"
@@ -43,7 +43,7 @@ def heavy() -> Iterator[str]:
 
 
 def chain(operators: int, *, emulated: bool = False) -> Iterator[str]:
-    """Rounds of ten operators, constants included. One to three of each ten need rewriting."""
+    """Rounds of ten operators, constants included: one to remove, or else three to emulate."""
     narrow, wide = "i8[1,8,8,16]", "i32[1,8,8,16]"
     yield f"input %x0: {narrow}, %other: {wide}"
     for n in range(operators // 10):
@@ -52,15 +52,15 @@ def chain(operators: int, *, emulated: bool = False) -> Iterator[str]:
             yield f"%above{n}: bool[1,8,8,16] = greater %wide{n}, %other"
             yield f"%mixed{n}: {wide} = select %above{n}, %wide{n}, i32[1,1,1,1]({n % 100})"
             yield f"%sum{n}: {wide} = add %mixed{n}, i32[1,1,1,1]({n % 1000})"
-            yield f"%low{n}: {narrow} = cast %sum{n}"
-            yield f"%top{n}: {narrow} = maximum %low{n}, %x{n}"
-            yield f"%same{n}: {narrow} = minimum %top{n}, %x0"
+            yield f"%top{n}: {wide} = maximum %sum{n}, %other"
+            yield f"%low{n}: {wide} = sub %top{n}, %wide{n}"
+            yield f"%same{n}: {narrow} = cast %low{n}"
         else:
             scaling = "i32(1073741824), i8(32), i32(0), i8(0)"
             yield f"%sum{n}: {wide} = add %wide{n}, %other"
-            yield f"%low{n}: {narrow} = rescale %sum{n}, {scaling}"
-            yield f"%top{n}: {narrow} = maximum %low{n}, %x{n}"
-            yield f"%same{n}: {narrow} = cast %top{n}"
+            yield f"%top{n}: {wide} = maximum %sum{n}, %wide{n}"
+            yield f"%low{n}: {narrow} = rescale %top{n}, {scaling}"
+            yield f"%same{n}: {narrow} = cast %low{n}"
         yield f"%x{n + 1}: {narrow} = clamp %same{n} {{min_val = -100, max_val = 100}}"
     yield f"output %x{operators // 10}"
 
@@ -134,7 +134,8 @@ class Bench:
                 "rewrite": self.rewrite(model),
             },
         )
-        print(f"  {'reference model, validation, once':<34}{_validation_time(model):>9}")
+        # It refuses a cast to the same type, so it gets what `rewrite` has just written.
+        print(f"  {'reference model, validation, once':<34}{_validation_time(self.out):>9}")
         return costs
 
     def compare(self, claim: str, cost: Cost, baseline: Cost, most: float) -> None:
