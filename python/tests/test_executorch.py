@@ -123,6 +123,11 @@ def test_lowers_to_one_delegate_that_computes_the_same(model, stock_counts, tole
         )
 
 
+@pytest.mark.parametrize(("limit", "counts"), [(50 * 8, (1, 0)), (50 * 8 - 1, (1, 1))])
+def test_a_large_gather_stays_on_the_cpu(limit, counts, tmp_path):
+    assert Lowered(models.Embedding, OURS, tmp_path, max_gather=limit).counts() == counts
+
+
 def test_an_input_that_the_rewrite_drops_is_never_bound_wrongly(tmp_path):
     with pytest.raises(tosa_u55.RewriteError, match=r"has 2 inputs, .* only 1"):
         Lowered(models.IgnoresAnInput, OURS, tmp_path)

@@ -37,6 +37,5 @@ def rewrite(model: bytes, flags: Sequence[str] = ()) -> bytes:
     report = done.stderr.decode(errors="replace").rstrip()
     if done.returncode != 0:
         raise RewriteError(f"tosa-u55 rewrite exited with {done.returncode}:\n{report}")
-    warned = any(line.startswith("warning") for line in report.splitlines())
-    _log.log(logging.WARNING if warned else logging.INFO, "%s", report)
+    _log.log(logging.WARNING if "warning" in report else logging.INFO, "%s", report)
     return done.stdout

@@ -2,7 +2,7 @@
 
 use super::raw::Slot;
 use crate::integer_io::Quantization;
-use crate::ir::{Block, DType, Value, ValueId, Wiring};
+use crate::ir::{Block, DType, HashMap, Value, ValueId, Wiring};
 
 /// An input, output or variable, and where it lies in the scratch memory.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,11 +40,26 @@ pub(super) fn place(block: &Block<'_>, slots: [&[Slot]; 3]) -> Result<[Vec<Port>
     let wiring = Wiring::of(block);
     let is_read = |value| wiring.consumers(value).iter().any(|&op| wiring.is_live(op));
     let [inputs, outputs, variables] = slots;
+    let variables = place_all(block, &variables_in_use(block, &wiring), variables, "variables")?;
     Ok([
         place_inputs(block, is_read, inputs)?,
-        place_all(block, &block.outputs, outputs, "outputs")?,
-        place_all(block, &variables_in_use(block, &wiring), variables, "variables")?,
+        place_outputs(block, outputs, &variables)?,
+        variables,
     ])
+}
+
+/// Vela lists an output that is also a variable only among the variables.
+fn place_outputs(
+    block: &Block<'_>,
+    slots: &[Slot],
+    variables: &[Port],
+) -> Result<Vec<Port>, String> {
+    let by_name: HashMap<_, _> = variables.iter().map(|port| (port.name.as_str(), port)).collect();
+    let as_variable = |id: ValueId| by_name.get(&*block[id].name).map(|&port| port.clone());
+    let plain: Vec<_> =
+        block.outputs.iter().copied().filter(|&id| as_variable(id).is_none()).collect();
+    let mut plain = place_all(block, &plain, slots, "outputs")?.into_iter();
+    Ok(block.outputs.iter().filter_map(|&id| as_variable(id).or_else(|| plain.next())).collect())
 }
 
 /// The first port that C has no type for.

@@ -119,6 +119,20 @@ def test_integer_io_gives_the_scale_and_zero_point(tmp_path):
         assert steps == [(np.float32(0.25), -3), (np.float32(0.1), 5)]
 
 
+def test_an_output_that_is_a_variable_lies_where_the_variable_does(tmp_path):
+    (tmp_path / "model.tir").write_text("""
+        tensor %sum: i32[4] {variable = true}
+        %next: i32[4] = add %sum, %x: i32[4]
+        %sum = identity %next
+        %size: i32[2] = abs %z: i32[2]
+        output %sum, %size""")
+    compile_model(tmp_path / "model.tir", tmp_path)
+    vela = ask_vela(tmp_path / "model.tir", tmp_path, [], "ethos-u55-128", [])
+    header = (tmp_path / "model.h").read_text()
+    assert f"MODEL_OUTPUT_0_OFFSET {vela['variable_offset'][0]}\n" in header
+    assert f"MODEL_OUTPUT_1_OFFSET {vela['output_offset'][0]}\n" in header
+
+
 def test_the_sources_are_reproducible(tmp_path):
     (tmp_path / "elsewhere.tir").write_bytes(ODD.read_bytes())
     compile_model(ODD, tmp_path / "a")

@@ -1,6 +1,7 @@
 """Decides which operators join the delegate."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -36,9 +37,6 @@ _aten = ops.edge.aten
 # Any operator that reads or writes bool is emulated too.
 _EMULATED = {
     ops.edge.dim_order_ops._to_dim_order_copy.default,  # a cast
-    _aten.gather.default,
-    _aten.index_select.default,
-    _aten.index.Tensor,
     _aten.bitwise_and.Tensor,
     _aten.bitwise_and.Scalar,
     _aten.bitwise_or.Tensor,
@@ -50,11 +48,19 @@ _EMULATED = {
 }
 
 
-def _is_emulated(_modules: Mapping[str, torch.nn.Module], node: Node) -> bool:
-    values = (n.meta.get("val") for n in (node, *node.all_input_nodes))
-    return node.target in _EMULATED or any(
-        isinstance(value, torch.Tensor) and value.dtype == torch.bool for value in values
-    )
+def _gather_comparisons(node: Node) -> int | None:
+    """The NPU gathers by comparing every index with every row. None if this is no gather."""
+    if node.target in (_aten.gather.default, _aten.index_select.default):
+        table, axis, index = node.args[:3]
+        indices = {axis: index}
+    elif node.target == _aten.index.Tensor:
+        table = node.args[0]
+        indices = {axis: index for axis, index in enumerate(node.args[1]) if index is not None}
+    else:
+        return None
+    rows = math.prod(table.meta["val"].shape[axis] for axis in indices)
+    lookups = torch.broadcast_shapes(*(index.meta["val"].shape for index in indices.values()))
+    return int(rows * math.prod(lookups))
 
 
 class EmulatingCompileSpec(EthosUCompileSpec):  # type: ignore[misc]
@@ -78,6 +84,8 @@ class EmulatingPartitioner(EthosUPartitioner):  # type: ignore[misc]
         compile_spec: For an Ethos-U55 or U65.
         additional_checks: An operator that one of these rejects stays on the CPU.
         rewrite_flags: More flags for `tosa-u55 rewrite`, such as `--verify`.
+        max_gather: A gather stays on the CPU if its indices times its rows exceed this.
+            On the NPU it takes about that many bytes of SRAM.
     """
 
     def __init__(
@@ -86,15 +94,25 @@ class EmulatingPartitioner(EthosUPartitioner):  # type: ignore[misc]
         additional_checks: Sequence[OperatorSupportBase] | None = None,
         *,
         rewrite_flags: Sequence[str] = (),
+        max_gather: int = 1 << 18,
     ) -> None:
         if not compile_spec.tosa_spec.is_U55_subset:
             raise ValueError(f"{compile_spec.target} is no Ethos-U55 or U65; use EthosUPartitioner")
         if isinstance(rewrite_flags, str):
             raise TypeError(f"rewrite_flags is a list, such as {[rewrite_flags]}")
         super().__init__(compile_spec, additional_checks)
+        self._max_gather = max_gather
         self.delegation_spec = DelegationSpec(
             EthosUBackend.__name__,
             [*compile_spec._to_list(), _backend.request_rewrite(rewrite_flags)],
+        )
+
+    def _is_emulated(self, _modules: Mapping[str, torch.nn.Module], node: Node) -> bool:
+        if (comparisons := _gather_comparisons(node)) is not None:
+            return comparisons <= self._max_gather
+        values = (n.meta.get("val") for n in (node, *node.all_input_nodes))
+        return node.target in _EMULATED or any(
+            isinstance(value, torch.Tensor) and value.dtype == torch.bool for value in values
         )
 
     def _create_operator_support(
@@ -108,6 +126,6 @@ class EmulatingPartitioner(EthosUPartitioner):  # type: ignore[misc]
         )
         # Ours goes first, or the stock check would report these operators as rejected.
         return any_chain(
-            chain(create_op_support(_is_emulated), valid_tosa),
+            chain(valid_tosa, create_op_support(self._is_emulated)),
             super()._create_operator_support(containing_program, reporter),
         )
