@@ -15,6 +15,8 @@ const MISCOMPILES: [&str; 4] =
 struct Fixture {
     name: String,
     compiles: bool,
+    /// Whether the command stream gave other numbers than the reference model.
+    departs: bool,
 }
 
 impl Fixture {
@@ -41,7 +43,11 @@ fn recorded() -> Vec<Fixture> {
     let record = fs::read_to_string(folder().join("verdicts.tsv")).unwrap();
     let fixture = |row: &str| {
         let (name, verdict) = row.split_once('\t').unwrap();
-        Fixture { name: name.to_owned(), compiles: verdict == "compiles" }
+        Fixture {
+            name: name.to_owned(),
+            compiles: verdict != "fails",
+            departs: verdict == "miscompiles",
+        }
     };
     record.lines().filter(|row| !row.starts_with('#')).map(fixture).collect()
 }
@@ -64,8 +70,8 @@ fn every_fixture_has_a_verdict() {
 }
 
 #[test]
-fn what_vela_fails_on_has_a_finding() {
-    let passes = |fixture: &Fixture| !fixture.compiles && fixture.report().findings.is_empty();
+fn what_vela_fails_on_or_miscompiles_has_a_finding() {
+    let passes = |it: &Fixture| (!it.compiles || it.departs) && it.report().findings.is_empty();
     let false_passes: Vec<_> = recorded().into_iter().filter(passes).map(|it| it.name).collect();
     assert_eq!(false_passes, [""; 0]);
 }

@@ -29,9 +29,9 @@ def trial(args: argparse.Namespace, seed: int) -> scoring.Outcome:
     path: Path = args.keep / f"{seed}.tosa"
     write_random_graph(path, seed, FOREIGN_SHARE["emulate" if args.emulate else "check"])
     if args.emulate:
-        outcome = scoring.repair(args.tool, path, args.flags)
+        outcome = scoring.repair(args.tool, path, args.flags, replay=args.replay)
     else:
-        outcome = scoring.predict(args.tool, path)
+        outcome = scoring.predict(args.tool, path, replay=args.replay)
     if not args.verbose and outcome.grade in (scoring.Grade.GOOD, scoring.Grade.SKIPPED):
         path.unlink()
     return outcome
@@ -43,6 +43,11 @@ def main() -> int:
     )
     add_tool_option(parser)
     parser.add_argument("--emulate", action="store_true", help="test `rewrite --emulate`")
+    parser.add_argument(
+        "--replay",
+        action="store_true",
+        help="also play Vela's command stream on our model of the NPU, and compare the numbers",
+    )
     parser.add_argument("--count", type=int, default=2000, help="how many graphs")
     parser.add_argument("--seed", type=int, default=0, help="the first graph's seed")
     parser.add_argument("--keep", type=Path, default=TARGET / "differential")

@@ -9,7 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from harness import ROOT, vela
+from harness.model import Model
 from harness.product import Product, add_tool_option
+from harness.replay import departs
+from harness.scoring import EXAMPLES
 
 FIXTURES = ROOT / "vela-fixtures"
 RECORD = FIXTURES / "verdicts.tsv"
@@ -24,8 +27,16 @@ def row(tool: Product, fixture: Path) -> str:
             converted = tool.run("convert", fixture, "-o", model)
             if converted.returncode:
                 raise SystemExit(converted.stderr)
-        verdict, _ = vela.compile_model(model)
-    return f"{fixture.relative_to(FIXTURES).as_posix()}\t{'compiles' if verdict.compiles else 'fails'}\n"
+        word = verdict_on(model, replay=fixture.parent.name != "models")
+    return f"{fixture.relative_to(FIXTURES).as_posix()}\t{word}\n"
+
+
+def verdict_on(path: Path, *, replay: bool) -> str:
+    """`miscompiles` says that the command stream, on our model of the NPU, gives other numbers."""
+    verdict, _ = vela.compile_model(path)
+    if not verdict.compiles:
+        return "fails"
+    return "miscompiles" if replay and departs(Model(path), EXAMPLES) else "compiles"
 
 
 def main() -> int:

@@ -149,6 +149,8 @@ class Npu:
                 entries = table.view(np.int16).reshape(-1, 2)[(values >> 7) + 256].astype(np.int64)
                 values = entries[..., 0] + ((entries[..., 1] * (values & 127) + 64) >> 7)
         memory, addresses = self._locate("OFM", self._ofm_shape)
+        if memory is not self.scratch:
+            raise StreamError("the OFM lies among the weights")
         values = np.broadcast_to(values, self._ofm_shape)
         memory[addresses] = np.ascontiguousarray(values.astype(dtype))[..., None].view(np.uint8)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness import vela
+from harness import reference, vela
 from harness.model import Model
 from harness.npu import Npu, StreamError
 from harness.values import Array, as_stored
@@ -16,7 +16,19 @@ from harness.values import Array, as_stored
 _COMMAND = re.compile(r"^0x\w+: +(?:(\w{8}) )? *(\w{4}) \w{4} - NPU_(\w+)", re.MULTILINE)
 
 
-class Program:
+def departs(model: Model, examples: int) -> bool:
+    """Whether Vela's command stream gives other numbers than the reference model."""
+    program = _Program(model)
+    try:
+        return not all(
+            reference.agree(expected, program.run(inputs))
+            for inputs, expected in reference.examples(model, examples)
+        )
+    except StreamError:
+        return True
+
+
+class _Program:
     """A model that Vela compiles."""
 
     def __init__(self, model: Model) -> None:

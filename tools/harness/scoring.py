@@ -13,6 +13,7 @@ from harness import reference, vela
 from harness.miscompiles import is_miscompiled
 from harness.model import Model
 from harness.product import Product
+from harness.replay import departs
 from harness.values import as_stored
 
 EXAMPLES = 3
@@ -35,7 +36,7 @@ class Outcome:
     cycles: int | None = None
 
 
-def predict(tool: Product, path: Path, *, valid: bool = True) -> Outcome:
+def predict(tool: Product, path: Path, *, valid: bool = True, replay: bool = False) -> Outcome:
     """`check --strict` may pass only what Vela compiles rightly, and `check` has to pass that."""
     lenient = tool.run("check", "--format", "short", path)
     if lenient.returncode not in (0, 1, 2):
@@ -56,6 +57,8 @@ def predict(tool: Product, path: Path, *, valid: bool = True) -> Outcome:
         return Outcome(Grade.GOOD, "miscompiled")
     if lenient.returncode:
         return Outcome(Grade.SHORTFALL, "false rejection", lenient.stdout + lenient.stderr)
+    if trusted and replay and departs(Model(path), EXAMPLES):
+        return Outcome(Grade.FAULT, "command stream differs")
     return Outcome(Grade.GOOD, "compiles" if trusted else "compiles, warned")
 
 
@@ -82,7 +85,7 @@ def interpret(tool: Product, path: Path) -> Outcome:
     return outcome
 
 
-def repair(tool: Product, path: Path, flags: Sequence[str] = ()) -> Outcome:
+def repair(tool: Product, path: Path, flags: Sequence[str] = (), *, replay: bool = False) -> Outcome:
     """What `rewrite --emulate` writes has to compile and give the original's numbers."""
     original = Model(path)
     if not _suits_a_u55(original):
@@ -108,6 +111,8 @@ def repair(tool: Product, path: Path, flags: Sequence[str] = ()) -> Outcome:
             if not reference.agree(expected, found):
                 return Outcome(Grade.FAULT, "wrong values" if found else "undefined result")
             outcome = Outcome(Grade.GOOD, "repaired", cycles=verdict.cycles)
+        if replay and departs(rewritten, EXAMPLES):
+            return Outcome(Grade.FAULT, "command stream differs")
         doubts = tool.run("check", "--strict", "--format", "short", out)
         if doubts.returncode and outcome.grade is Grade.GOOD:
             return Outcome(Grade.GOOD, "repaired, warned", doubts.stdout, verdict.cycles)
