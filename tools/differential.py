@@ -18,7 +18,7 @@ from pathlib import Path
 
 from harness import TARGET, scoring
 from harness.product import add_tool_option
-from harness.random_graph import write_random_graph
+from harness.random_graph import write_layout_graph, write_random_graph
 
 # Most graphs with an operator that the U55 lacks fail for that plain reason, which teaches
 # nothing about `check`. Emulation is there for just those operators.
@@ -27,7 +27,10 @@ FOREIGN_SHARE = {"check": 0.15, "emulate": 0.8}
 
 def trial(args: argparse.Namespace, seed: int) -> scoring.Outcome:
     path: Path = args.keep / f"{seed}.tosa"
-    write_random_graph(path, seed, FOREIGN_SHARE["emulate" if args.emulate else "check"])
+    if args.layout:
+        write_layout_graph(path, seed)
+    else:
+        write_random_graph(path, seed, FOREIGN_SHARE["emulate" if args.emulate else "check"])
     if args.emulate:
         outcome = scoring.repair(args.tool, path, args.flags, replay=args.replay)
     else:
@@ -47,6 +50,9 @@ def main() -> int:
         "--replay",
         action="store_true",
         help="also play Vela's command stream on our model of the NPU, and compare the numbers",
+    )
+    parser.add_argument(
+        "--layout", action="store_true", help="one operator next to a SLICE, CONCAT or PAD"
     )
     parser.add_argument("--count", type=int, default=2000, help="how many graphs")
     parser.add_argument("--seed", type=int, default=0, help="the first graph's seed")

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class Draft(Builder):
         self._inputs: list[Tensor] = []
         self._constants: list[Tensor] = []
         self._used: set[Tensor] = set()
+        self._direct = 0
+        """How many operands were the latest result, just as it was."""
         self._numpy = np.random.default_rng(rng.getrandbits(32))
 
     def chance(self, probability: float) -> bool:
@@ -79,6 +81,7 @@ class Draft(Builder):
             return source(self.rng.choice(dtypes), self.random_shape(self.rng.choice(likely)))
         x = known[-1] if self.chance(0.7) else self.rng.choice(known)
         self._used.add(x)
+        self._direct += x.dtype in dtypes and len(x.shape) in ranks and x in self.results[-1:]
         if x.dtype not in dtypes:
             x = self.convert(x, self.rng.choice(dtypes))
         if len(x.shape) not in ranks:
@@ -151,6 +154,14 @@ class Draft(Builder):
             return self.clamp(x, low, high)
         x = self.binary("MAXIMUM", x, self.const(dtype, np.full([1] * len(shape), low)))
         return self.binary("MINIMUM", x, self.const(dtype, np.full([1] * len(shape), high)))
+
+    def chain(self, steps: Sequence[Callable[["Draft"], Tensor]]) -> bool:
+        """Takes the steps, and says whether each one read the result of the last directly."""
+        for done, step in enumerate(steps):
+            self.results.append(step(self))
+            if self._direct < done:
+                return False
+        return True
 
     def choose_outputs(self) -> list[Tensor]:
         """The last result and most unused ones; now and then an inner value or a constant."""

@@ -124,7 +124,7 @@ class Npu:
         else:
             address += x * stride_x + c * width
         memory = self._memory[self._value[f"{fm}_REGION"]]
-        if address.min() < 0 or address.max() + width > memory.size:
+        if address.size and (address.min() < 0 or address.max() + width > memory.size):
             raise StreamError(f"the {fm} is out of bounds")
         return memory, address[..., None] + np.arange(width)
 
@@ -188,7 +188,9 @@ class Npu:
             a, b = self._scale_operands(a, b)
             return self._rescale(a + b if mode == _ADD else a - b)
         if mode == _MUL:
-            return self._rescale(a * b)
+            # Nothing public says whether an int32 product wraps, so TOSA's answer is assumed.
+            wraps = self._dtype("OFM").itemsize == 4 and not self._value["OFM_SCALE"]
+            return self._rescale((a * b).astype(np.int32) if wraps else a * b)
         if mode == _SHR:
             return _scale(a, 1, b & 63, self._rounding)
         if mode == _SHL:
@@ -223,8 +225,8 @@ class Npu:
         pads = [tuple(self._value[f"IFM_PAD_{side}"] for side in axis) for axis in sides]
         spans = [(self._ofm_shape[i] - 1) * strides[i] + 1 for i in range(2)]
         sizes = [spans[i] + self._reach[i] - 1 - sum(pads[i]) for i in range(2)]
-        if min(sizes) < 1:
-            raise StreamError("the IFM is empty")
+        if min(sizes) < 0:
+            raise StreamError("the padding is larger than the IFM needs")
         stored = [(size + 1) // 2 if upscale else size for size in sizes]
         image = self._read("IFM", [*stored, self._value["IFM_DEPTH_M1"] + 1])
         if upscale:

@@ -54,6 +54,9 @@ class _Program:
         # Vela leaves out the inputs that reach no output.
         read = {name for op in self._model.live_operators() for name in op.inputs}
         given = [it for it in zip(self._model.inputs, inputs, strict=True) if it[0].name in read]
+        if not self._input_offsets:
+            # A kernel that sees only padding reads nothing.
+            given = []
         if (len(given), len(self._model.outputs)) != (
             len(self._input_offsets),
             len(self._output_offsets),
