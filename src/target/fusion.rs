@@ -29,7 +29,7 @@ impl Encoding {
     }
 
     /// Whether the tensor can disappear, as a fused one does, without losing anything.
-    fn is_plain(self) -> bool {
+    pub(super) fn is_plain(self) -> bool {
         self.zero_point == 0 && !self.unsigned
     }
 }
@@ -41,6 +41,8 @@ pub(crate) struct Scaling {
     pub to: Encoding,
     /// The multiplier and shift in lowest terms; `None` if each channel has its own.
     pub factor: Option<(i64, i64)>,
+    /// Whether the first channel's factor is 1. For some operators Vela looks no further.
+    pub starts_by_one: bool,
 }
 
 impl Scaling {
@@ -60,10 +62,12 @@ impl Scaling {
             true => 0,
             false => i64::from(multiplier.trailing_zeros()).min(shift).max(0),
         };
+        let first = (multiplier >> common, shift - common);
         Some(Self {
             from: encoding(op.input(0).dtype, input_unsigned, 3),
             to: encoding(op.output().dtype, output_unsigned, 4),
-            factor: (op.input(1).dims[..] == [1]).then_some((multiplier >> common, shift - common)),
+            factor: (op.input(1).dims[..] == [1]).then_some(first),
+            starts_by_one: first == (1, 0),
         })
     }
 
@@ -124,7 +128,8 @@ impl<'g> Graph<'g> {
         let arithmetic = || by_one || scaling.suits_arithmetic_on(host.input(0).dtype);
         let fuses = match host.kind {
             Conv2d | DepthwiseConv2d => !scaling.to.is_uint16(),
-            Conv3d => by_one || window::is_planar(host),
+            Conv3d => scaling.starts_by_one || window::is_planar(host),
+            TransposeConv2d => scaling.starts_by_one,
             MatMul | ReduceSum => scaling.factor.is_some(),
             Mul if !is_zero(2) => by_one,
             Add | Sub | Mul if self.operand_scaling(host).is_some() => {
@@ -134,7 +139,7 @@ impl<'g> Graph<'g> {
             Negate => is_zero(2) && arithmetic(),
             ArgMax => scaling.suits_arithmetic_on(DType::I16),
             Table => host.input(0).dtype == DType::I16 && scaling.suits_arithmetic_on(DType::I32),
-            Maximum | Minimum | ArithmeticRightShift | Resize | TransposeConv2d => by_one,
+            Maximum | Minimum | ArithmeticRightShift | Resize => by_one,
             Clz | LogicalLeftShift | MaxPool2d | ReduceMax => {
                 by_one && scaling.to.has_type_of(scaling.from)
             }

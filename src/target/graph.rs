@@ -95,15 +95,26 @@ impl<'g> Graph<'g> {
         Some(Edge { op, operand: reader.inputs.iter().position(|&input| input == value)? })
     }
 
-    /// Whether Vela reads `value` at compile time. It folds a MUL or left shift of constants, and
-    /// computes a constant that is a graph output at run time.
+    /// Whether Vela computes `op` itself, as it does a MUL or left shift of constants.
+    pub(crate) fn folds(self, op: OpView<'_>) -> bool {
+        matches!(op.kind, OpKind::Mul | OpKind::LogicalLeftShift)
+            && op.inputs[..2].iter().all(|&input| self.is_known_unfolded(input))
+    }
+
+    /// Whether Vela reads `value` at compile time.
     pub(crate) fn is_known(self, value: ValueId) -> bool {
-        let plain =
-            |value| self.aliases(value).last().is_some_and(|it| self.block[it].is_constant());
-        let folded = self.source(value).is_some_and(|op| {
-            matches!(op.kind, OpKind::Mul | OpKind::LogicalLeftShift)
-                && op.inputs[..2].iter().all(|&input| plain(input))
-        });
-        (plain(value) || folded) && !self.aliases(value).any(|it| self.wiring.is_output(it))
+        self.is_known_unfolded(value)
+            || !self.is_output(value) && self.source(value).is_some_and(|op| self.folds(op))
+    }
+
+    /// Vela computes a constant that is a graph output at run time.
+    fn is_known_unfolded(self, value: ValueId) -> bool {
+        self.aliases(value).last().is_some_and(|it| self.block[it].is_constant())
+            && !self.is_output(value)
+    }
+
+    /// Whether `value`, or one that it renames, is a graph output.
+    pub(super) fn is_output(self, value: ValueId) -> bool {
+        self.aliases(value).any(|alias| self.wiring.is_output(alias))
     }
 }

@@ -3,10 +3,9 @@
 //! Each function names the edge between the two. A plain copy on that edge keeps them apart.
 
 use super::fusion::{OperandScaling, Scaling};
-use super::graph::{Edge, Graph, is_erased};
+use super::graph::{Edge, Graph, HORIZON, is_erased};
 use super::limits::{MAX_STRIDE, NARROW};
-use super::operators::batch;
-use super::transposition;
+use super::transposition::{self, Transposition};
 use super::window::{self, Sweep};
 use crate::ir::{DType, OpKind, OpView, ValueId};
 
@@ -37,8 +36,9 @@ impl<'g> Graph<'g> {
             let sides = match op.kind {
                 OpKind::Rescale => [
                     on_operand(self.misplaces_saturation(op) || self.mixes_channels(op)),
-                    on_operand(self.reads_window(op)),
-                    self.writes_window(op),
+                    on_operand(self.misreads_part(op)),
+                    self.miswrites_part(op),
+                    None,
                 ],
                 _ => [
                     on_operand(
@@ -47,10 +47,13 @@ impl<'g> Graph<'g> {
                             || self.drops_zero_point(op)
                             || self.pads_large_stride(op)
                             || self.swallows_output(op)
-                            || self.outgrows_transposition(op),
+                            || self.outgrows_transposition(op)
+                            || self.transposes_among_weights(op)
+                            || self.misreads_part(op),
                     ),
                     self.misfusion(op).map(|(side, _)| side),
                     self.confuses_shapes(op),
+                    self.miswrites_part(op),
                 ],
             };
             edges.extend(sides.into_iter().flatten().filter_map(|side| match side {
@@ -138,49 +141,35 @@ impl<'g> Graph<'g> {
         }
     }
 
-    /// The operator that writes the operand of `rescale` in parts. Vela rescales each separately.
-    fn joined(self, rescale: OpView<'_>) -> Option<OpView<'g>> {
-        self.feeder(rescale.inputs[0]).filter(|op| {
-            matches!(op.kind, OpKind::Concat | OpKind::Pad | OpKind::Tile)
-                && op.input(0).dims != op.output().dims
-        })
-    }
-
-    /// The end of `rescale` and those merged into it, if Vela computes them with a MUL.
-    fn as_multiplication(self, rescale: OpView<'g>) -> Option<OpView<'g>> {
-        let last = self.last_merged(rescale);
-        let wide = rescale.input(0).dtype == DType::I32 || last.output().dtype == DType::I32;
-        (wide && self.host_before(rescale).is_none() && !self.fuses_forward(last)).then_some(last)
-    }
-
-    /// Whether `rescale` becomes a MUL, which forgets that it was to work on part of a tensor.
-    pub(crate) fn reads_window(self, rescale: OpView<'g>) -> bool {
-        let sliced = self
-            .source(rescale.inputs[0])
-            .is_some_and(|op| op.kind == OpKind::Slice && op.input(0).dims != op.output().dims);
-        (sliced || self.joined(rescale).is_some()) && self.as_multiplication(rescale).is_some()
-    }
-
-    /// The same for a result that goes straight into a CONCAT or PAD.
-    pub(crate) fn writes_window(self, rescale: OpView<'g>) -> Option<Side> {
-        let last = self.last_merged(rescale);
-        let (join, part) = self.follower(last)?;
-        let in_place = matches!(join.kind, OpKind::Concat | OpKind::Pad)
-            && self.block[part].dims == last.output().dims
-            && self.block[part].dims != join.output().dims
-            && batch(&last.output().dims) == 1;
-        (in_place && self.as_multiplication(rescale).is_some()).then_some(Side::Result(part))
-    }
-
     /// Whether a RESCALE by 1 is folded into an operator that Vela rewrites only afterwards.
     pub(crate) fn misfusion(self, op: OpView<'_>) -> Option<(Side, Misfusion)> {
         use OpKind::*;
-        if !matches!(op.kind, Cast | Negate | ReduceMin | Resize) {
+        if !matches!(op.kind, ArgMax | Cast | Negate | ReduceMin | Resize) {
             return None;
         }
         let is_free = |operand| op.kind != Negate || op.input(operand).int(0) == Some(0);
+        if is_free(1) && self.merely_narrows_int48(op.inputs[0]) {
+            return Some((Side::Operand, Misfusion::Types));
+        }
+        if op.kind == ArgMax {
+            return None;
+        }
         let before = self.scaling_before(op.inputs[0]).filter(|it| it.is_by_one() && is_free(1));
-        let after = self.scaling_after(op).filter(|it| it.is_by_one() && is_free(2));
+        let after = self.scaling_after(op).filter(|_| is_free(2));
+        let (next, result) = self.follower(op).unzip();
+        if matches!(op.kind, ReduceMin | Resize)
+            && let Some(after) = after.filter(|it| it.factor.is_none() && it.starts_by_one)
+        {
+            let fails = op.kind == ReduceMin && !after.from.has_type_of(after.to);
+            return Some((
+                Side::Result(result?),
+                if fails { Misfusion::Types } else { Misfusion::Values },
+            ));
+        }
+        // Vela works backwards from the outputs, so RESCALEs in a row merge first.
+        let after = after.filter(|it| it.is_by_one()).and_then(|first| {
+            Some(Scaling { to: Scaling::of(self.last_merged(next?))?.to, ..first })
+        });
         let (from, to) = match (before, after) {
             (None, None) => return None,
             (Some(before), None) => (before.from, before.to),
@@ -199,6 +188,25 @@ impl<'g> Graph<'g> {
         let changes_operand = before.is_some_and(|it| it.from != it.to && !to.is_uint16());
         let side = if changes_operand { Side::Operand } else { Side::Result(self.follower(op)?.1) };
         Some((side, fault))
+    }
+
+    /// Whether `value` is int48 after RESCALEs by 1. Vela's test that it fits overflows and passes,
+    /// so the reader takes them over, and leaves the convolution with a result it cannot store.
+    fn merely_narrows_int48(self, value: ValueId) -> bool {
+        let by_one = |value| {
+            let rescale = self.feeder(value)?;
+            Scaling::of(rescale).filter(|it| it.is_by_one() && it.to.is_plain()).map(|_| rescale)
+        };
+        let chain = std::iter::successors(by_one(value), |it| by_one(it.inputs[0]));
+        chain.take(HORIZON).any(|rescale| rescale.input(0).dtype == DType::I48)
+    }
+
+    /// Whether a TRANSPOSE of a constant takes several steps. Vela places the tensors between them
+    /// in the operand's memory, which is read-only.
+    pub(crate) fn transposes_among_weights(self, op: OpView<'_>) -> bool {
+        op.kind == OpKind::Transpose
+            && self.is_known(op.inputs[0])
+            && Transposition::within(op).is_some_and(|it| it.swaps().len() > 1)
     }
 
     /// Whether Vela builds the negations around a REDUCE_MIN with the shape of a RESHAPE's result.
@@ -282,10 +290,9 @@ impl<'g> Graph<'g> {
     /// Whether Vela merges the operator that writes a graph output into `op`, and so loses it.
     pub(crate) fn swallows_output(self, op: OpView<'_>) -> bool {
         let Some(&operand) = op.inputs.first() else { return false };
-        let is_output = || self.aliases(operand).any(|alias| self.wiring.is_output(alias));
         match op.kind {
             OpKind::Conv2d | OpKind::DepthwiseConv2d => {
-                self.folded_pad(op).is_some() && is_output()
+                self.folded_pad(op).is_some() && self.is_output(operand)
             }
             OpKind::Transpose if !is_erased(op) => self.merged_transposition(op).1,
             _ => false,

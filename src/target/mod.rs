@@ -14,6 +14,7 @@ mod fusion;
 mod graph;
 mod hazards;
 mod operators;
+mod parts;
 mod workload;
 
 pub(crate) use fusion::{OperandScaling, Scaling};

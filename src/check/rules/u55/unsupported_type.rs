@@ -24,7 +24,8 @@ fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
         return Ok(());
     };
     let has_own_rule = matches!(input.dtype, DType::Bool | DType::I64);
-    if types.contains(&input.dtype) || has_own_rule || with_graph(cx, |graph| graph.narrows(op)) {
+    let is_avoided = || with_graph(cx, |graph| graph.narrows(op) || graph.folds(op));
+    if types.contains(&input.dtype) || has_own_rule || is_avoided() {
         return Ok(());
     }
     let names: Vec<_> = types.iter().map(|dtype| dtype.name()).collect();

@@ -1,0 +1,40 @@
+use super::{KEEP_APART, with_graph};
+use crate::check::{Check, Context, Problem, Rule, Severity};
+
+pub(super) const RULE: Rule = Rule {
+    code: "U112",
+    name: "lost-offset",
+    severity: Severity::Warning,
+    summary: "An operator next to a SLICE, CONCAT or PAD works on the wrong part of the tensor.",
+    explanation: "Vela lets the reader of a SLICE read its part of the whole tensor, and the \
+        operator before a CONCAT or PAD write its part in place. Later steps forget the part's \
+        offset, or the padding that goes with it: for a RESCALE to or from int32, a REDUCE_MAX \
+        that is not along the width, MATMUL, and a convolution or pool that Vela has to split. \
+        The addresses in the command stream are then those of other elements. On a RESIZE with \
+        aligned corners, and on some of the convolutions, Vela fails instead.",
+    example: "\
+%part: i32[8] = slice %x: i32[16], shape(8), shape(8)
+%y: i8[8] = rescale %part, i16(3), i8(4), i32(0), i8(0) {scale32 = false}
+output %y",
+    remedy: KEEP_APART,
+    check: Check::Block(check),
+};
+
+fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
+    with_graph(cx, |graph| {
+        for (id, _) in cx.ops() {
+            let op = graph.block.view(id);
+            let problem = || {
+                let name = op.kind.spec_name();
+                Problem::new(format!("Vela mishandles {name} on part of a tensor"))
+                    .note("it loses the part's offset or shape: it fails, or emits wrong addresses")
+                    .at_op(id)
+            };
+            if graph.misreads_part(op) {
+                problems.push(problem().operand(0).label("this is sliced, or written in parts"));
+            } else if graph.miswrites_part(op).is_some() {
+                problems.push(problem().result(0).label("this goes into a larger tensor"));
+            }
+        }
+    });
+}
