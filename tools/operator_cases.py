@@ -37,7 +37,7 @@ _TAIL = "i32(0), i8(0), i8(0)"
 _CHOICE = '{then_graph = "t", else_graph = "e"}\noutput %y'
 _FLOAT_UNARY = "CEIL COS ERF EXP FLOOR LOG RECIPROCAL RSQRT SIGMOID SIN TANH"
 _STATE = 'tensor %v: i8@ {variable = true, variable_name = "v"}\n'
-_STATE += "%y: i8@ = identity %v\n%v = identity %a: i8@"
+_STATE += "%v = identity %a: i8@\n%y: i8@ = identity %v"
 
 CASES = [
     *(_same(it, "f32", 1) for it in _FLOAT_UNARY.split()),

@@ -99,13 +99,6 @@ impl Emitter<'_> {
         })
     }
 
-    pub(in crate::rewrite) fn abs(&self, a: ValueId) -> ValueId {
-        match self.range(a).lo {
-            0.. => a,
-            _ => self.plain(OpKind::Abs, &[self.to(a, I32)], I32),
-        }
-    }
-
     /// `-|a|`, which unlike `|a|` exists for every int32.
     pub(in crate::rewrite) fn negated_magnitude(&self, a: ValueId) -> ValueId {
         let range = self.range(a);

@@ -2,7 +2,7 @@
 
 use super::Emitter;
 use crate::ir::DType::{I8, I32};
-use crate::ir::OpKind::ReduceSum;
+use crate::ir::OpKind::MatMul;
 use crate::ir::ValueId;
 use crate::ranges::Range;
 use crate::rewrite::rule::Lowered;
@@ -23,18 +23,22 @@ impl Emitter<'_> {
     }
 
     /// `[N, W, K]` one-hot flags times `[N, K, C]` values, which gives `[N, W, C]`.
-    pub(in crate::rewrite) fn pick(&self, one_hot: ValueId, values: ValueId) -> Lowered {
-        let (dims, width) = (self.dims(one_hot), self.dims(values)[2]);
-        let [batches, picks, rows] = [dims[0], dims[1], dims[2]];
-        self.reserve(0, self.count(one_hot).saturating_mul(4 * width as u64))?;
-        let columns = self.transpose(self.compact(values), &[0, 2, 1]);
-        let terms = self.mul(
-            self.reshape(one_hot, &[batches, picks, 1, rows]),
-            self.reshape(columns, &[batches, 1, width, rows]),
-        );
-        let sums = self.reduce(ReduceSum, self.reshape(terms, &[batches * picks, width, rows]), 2);
-        let sums = self.assume(sums, self.range(values).union(Range::exactly(0)));
-        Ok(self.reshape(self.compact(sums), &[batches, picks, width]))
+    /// It is a MATMUL for each byte. A row of flags that are all 0 gives a meaningless result.
+    pub(in crate::rewrite) fn pick(&self, one_hot: ValueId, values: ValueId) -> ValueId {
+        let flipped = |value| self.transpose(value, &[0, 2, 1]);
+        let product = |a, b| {
+            let zero = self.parameter(I8, 0);
+            let sums = self.plain(MatMul, &[a, b, zero, zero], I32);
+            self.to(self.assume(sums, Range::of_type(I8)), I8)
+        };
+        // Vela makes two NPU operations for each column of a product, so the fewer the better.
+        let has_fewer_picks = 2 * self.dims(one_hot)[1] < self.dims(values)[2];
+        let pick_byte = |bytes| match has_fewer_picks {
+            true => flipped(product(flipped(bytes), flipped(one_hot))),
+            false => product(one_hot, bytes),
+        };
+        let digits = self.digits(values, I8, Self::bytes_for(self.range(values)));
+        self.join(&digits.into_iter().map(pick_byte).collect::<Vec<_>>(), I8)
     }
 
     /// `[W, 1]` indices as `[W, rows]` flags.

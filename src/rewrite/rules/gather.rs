@@ -1,8 +1,8 @@
 //! GATHER is a product with a one-hot matrix. Each sum has one term that is not 0.
 //!
 //! A constant table becomes the weights of a 1x1 convolution, one for each byte of its elements,
-//! which Vela compresses and the NPU streams from flash. A table that arrives at run time is
-//! masked and summed.
+//! which Vela compresses and the NPU streams from flash. A table that arrives at run time goes
+//! through MATMUL, byte by byte too.
 
 use crate::ir::DType::I8;
 use crate::ir::{OpKind, ValueId};
@@ -22,7 +22,8 @@ pub(super) const RULE: Rule = Rule {
         "%y: i16[2,3,1] = gather i16[2,2,1](-32768, 32767, 128, -129), %i: i32[2,3]",
         "%y: i32[1,3,1] = gather i32[1,4,1](-2147483648, 2147483647, 65535, -1), %i: i32[1,3]",
         "%y: i8[2,3,2] = gather %x: i8[2,4,2], %i: i32[2,3]",
-        "%y: i16[1,3,2] = gather %x: i16[1,4,2], %i: i32[1,3]",
+        "%y: i16[1,1,5] = gather %x: i16[1,4,5], %i: i32[1,1]",
+"%y: i16[1,3,2] = gather %x: i16[1,4,2], %i: i32[1,3]",
         "%y: i32[2,1,3] = gather %x: i32[2,5,3], %i: i32[2,1]",
         "%y: i32[1,4,2] = gather %x: i32[1,1,2], %i: i32[1,4]",
     ],
@@ -36,7 +37,7 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     }
     let one_hot = e.one_hot(indices, rows)?;
     if !e.is_constant(table) {
-        return e.pick(one_hot, table);
+        return Ok(e.pick(one_hot, table));
     }
     e.reserve(8 * batches as u64, 0)?;
     let matrix = |value, batch| e.reshape(e.slice(value, 0, batch, 1), &e.dims(value)[1..]);

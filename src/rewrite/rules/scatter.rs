@@ -22,6 +22,6 @@ pub(super) const RULE: Rule = Rule {
 fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     let [values, indices, updates] = op.operands();
     let names_row = e.transpose(e.one_hot(indices, op.dims[1])?, &[0, 2, 1]);
-    let is_kept = e.not(e.reduce(OpKind::ReduceMax, names_row, 2));
-    Ok(e.add(e.pick(names_row, updates)?, e.compact(e.mul(is_kept, values))))
+    let is_updated = e.reduce(OpKind::ReduceMax, names_row, 2);
+    Ok(e.select(is_updated, e.pick(names_row, updates), values))
 }

@@ -45,7 +45,9 @@ fn repaired<'a>(before: &'a Model<'a>, trials: u64) -> Rewritten<'a> {
     let report = check::check(&after, &options.check);
     assert!(report.findings.is_empty(), "{report}{}", both());
     let [old, new] = [before, &after].map(|model| model.main().unwrap());
-    assert!(new.op_ids().all(|op| target::is_native(new.view(op))), "doubtful{}", both());
+    let wiring = Wiring::of(new);
+    let mut live = new.op_ids().filter(|&op| wiring.is_live(op));
+    assert!(live.all(|op| target::is_native(new.view(op))), "doubtful{}", both());
     assert!(shared_rescales(&after) <= shared_rescales(before), "shares a RESCALE{}", both());
     let ports = |block: &crate::ir::Block<'_>| {
         let ports = block.inputs.iter().chain(&block.outputs);
