@@ -24,7 +24,7 @@ What becomes of each of the {OPERATORS_IN_TOSA} operators of TOSA 1.0 on the U55
 
 - **native**: `check` passes it and `rewrite --emulate` leaves it alone.
 - **emulated**: `rewrite --emulate` replaces it by the stated number of operators, with the
-  [rules](emulation.md) named.
+  [rules](rewrite.md#rules) named.
 - **impossible**: it is refused, for the reason given.
 
 Tensors have the shape `[1,8,8,16]` unless the case gives one. Convolutions, MATMUL and bilinear

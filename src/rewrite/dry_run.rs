@@ -1,9 +1,12 @@
 //! Says which findings a rewrite would fix, by trying it.
 
+use std::borrow::Cow;
+
+use super::lower::REFUSAL;
 use super::{Options, attempt};
 use crate::check::{self, Target};
 use crate::diag::{Fix, Report};
-use crate::ir::{DType, Model, Value};
+use crate::ir::{DType, HashMap, HashSet, Model, Value};
 use crate::spec::Shapes;
 
 /// Checks `model`, and marks each finding that a [rewrite](fn@super::rewrite) is known to fix.
@@ -25,54 +28,68 @@ pub(super) fn mark_fixes(model: &Model<'_>, options: &Options, report: &mut Repo
 }
 
 fn mark(model: &Model<'_>, given: &Options, report: &mut Report, try_given: bool) {
-    let mut pinned;
-    let mut model = model;
-    let is_dynamic = model.blocks().any(|(_, block)| block.values.iter().any(Value::is_dynamic));
-    if is_dynamic {
-        pinned = model.clone();
-        if pinned.pin_shapes(&Shapes::default().batch(1)).is_err() {
-            return;
-        }
-        model = &pinned;
-    }
-    let original = check::check(model, &given.check);
+    let Some(model) = pinned(model) else { return };
+    let original = check::check(&model, &given.check);
     let remaining = |emulate: bool, integer_io: bool| {
         let options = Options { emulate, integer_io, ..given.clone() };
-        attempt(model, &options, original.clone()).map(|it| it.report).map_err(|it| it.report)
-    };
-    let has = |report: &Report, code| report.findings.iter().any(|it| it.code == code);
-    let mut credit = |fix, left: &Report| {
-        let is_gone = |code| has(&original, code) && !has(left, code);
-        for finding in report.findings.iter_mut().filter(|it| is_gone(it.code)) {
-            finding.fix.get_or_insert(fix);
-        }
+        attempt(&model, &options, original.clone()).map(|it| it.report).map_err(|it| it.report)
     };
     if try_given && let Ok(left) = remaining(false, false) {
-        credit(Fix::Rewrite, &left);
+        credit(report, Fix::Rewrite, &original, &left);
         if left.findings.is_empty() {
             return;
         }
     }
-    let has_float_port = model.main().is_some_and(|block| {
-        block.inputs.iter().chain(&block.outputs).any(|&port| block[port].dtype == DType::F32)
-    });
     if given.check.target == Target::Tosa {
         return;
     }
-    if has_float_port && !given.integer_io {
-        match remaining(given.emulate, true) {
-            Ok(left) => credit(Fix::IntegerIo, &left),
-            Err(uncut) if !given.emulate => {
-                if let Ok(left) = remaining(true, true) {
-                    credit(Fix::IntegerIo, &uncut);
-                    credit(Fix::Emulate, &left);
-                }
+    let may_cut = !given.integer_io
+        && model.main().is_some_and(|block| {
+            block.inputs.iter().chain(&block.outputs).any(|&port| block[port].dtype == DType::F32)
+        });
+    let cut = may_cut.then(|| remaining(given.emulate, true));
+    if let Some(Ok(left)) = &cut {
+        return credit(report, Fix::IntegerIo, &original, left);
+    }
+    if given.emulate {
+        return;
+    }
+    match remaining(true, given.integer_io || may_cut) {
+        Ok(left) => {
+            if let Some(Err(after_cut)) = &cut {
+                credit(report, Fix::IntegerIo, &original, after_cut);
             }
-            Err(_) => {}
+            credit(report, Fix::Emulate, &original, &left);
         }
-    } else if !given.emulate
-        && let Ok(left) = remaining(true, given.integer_io)
-    {
-        credit(Fix::Emulate, &left);
+        Err(left) => pass_on_refusals(report, &left),
+    }
+}
+
+fn pinned<'a>(model: &'a Model<'a>) -> Option<Cow<'a, Model<'a>>> {
+    let mut model = Cow::Borrowed(model);
+    if model.blocks().any(|(_, block)| block.values.iter().any(Value::is_dynamic)) {
+        model.to_mut().pin_shapes(&Shapes::default().batch(1)).ok()?;
+    }
+    Some(model)
+}
+
+/// Marks the findings whose code is in `original` and not `left` after the fix.
+fn credit(report: &mut Report, fix: Fix, original: &Report, left: &Report) {
+    let codes = |report: &Report| report.findings.iter().map(|it| it.code).collect::<HashSet<_>>();
+    let gone = &codes(original) - &codes(left);
+    for finding in report.findings.iter_mut().filter(|it| gone.contains(it.code)) {
+        finding.fix.get_or_insert(fix);
+    }
+}
+
+/// What emulation `left` says why it was refused, and no longer recommends emulation.
+fn pass_on_refusals(report: &mut Report, left: &Report) {
+    let left: HashMap<_, _> =
+        left.findings.iter().map(|it| ((it.code, it.message.clone()), it)).collect();
+    for finding in &mut report.findings {
+        if let Some(same) = left.get(&(finding.code, finding.message.clone())) {
+            finding.notes.extend(same.notes.iter().filter(|it| it.starts_with(REFUSAL)).cloned());
+            finding.help.clone_from(&same.help);
+        }
     }
 }

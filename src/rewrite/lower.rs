@@ -10,6 +10,9 @@ use crate::integer_io::Direction;
 use crate::ir::{Block, BlockId, HashMap, HashSet, Model, OpId, OpKind, OpView, Region, ValueId};
 use crate::{check, spec, target};
 
+/// How the note with the reason for a refusal starts.
+pub(super) const REFUSAL: &str = "not repaired: ";
+
 /// `report` is the check of `source`, which has to be sound.
 pub(super) fn lower<'a>(
     source: &'a Model<'a>,
@@ -180,7 +183,7 @@ impl Trace {
             let mut seen = HashSet::default();
             let reasons = finding.sites().filter_map(|site| self.refusals.get(&source_of(site)?));
             let notes = reasons.filter(|&reason| seen.insert(reason)).take(3);
-            let notes: Vec<_> = notes.map(|reason| format!("not repaired: {reason}")).collect();
+            let notes: Vec<_> = notes.map(|reason| format!("{REFUSAL}{reason}")).collect();
             finding.notes.extend(notes);
         }
         report

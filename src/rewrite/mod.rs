@@ -34,7 +34,7 @@ pub use emitter::Budget;
 pub use outcome::{Change, Optimization, Rejected, RetypedPort, Rewritten};
 
 use crate::check::{self, Target};
-use crate::diag::Report;
+use crate::diag::{Report, Severity};
 use crate::ir::Model;
 use crate::{integer_io, optimize};
 use rule::Tier;
@@ -109,7 +109,12 @@ fn repair<'a>(
     if !report.is_sound() {
         return Err(Rejected { report });
     }
-    let mut result = lower::lower(model, options, report)?;
+    let mut result = lower::lower(model, options, report).map_err(|mut rejected| {
+        if options.tier() >= Tier::Emulate {
+            withdraw_advice(&mut rejected.report);
+        }
+        rejected
+    })?;
     if options.optimize && options.tier() > Tier::Tosa {
         let (optimized, changes) = optimize::optimize(result.model.into_owned());
         result.model = Cow::Owned(optimized);
@@ -118,4 +123,14 @@ fn repair<'a>(
     }
     tracing::debug!(changes = result.changes.len(), passed = result.report.passed(), "rewrote");
     if result.report.passed() { Ok(result) } else { Err(Rejected { report: result.report }) }
+}
+
+/// Most findings recommend emulation, which is no help once it has failed on them.
+fn withdraw_advice(report: &mut Report) {
+    let failed = report.findings.iter_mut().filter(|it| it.severity == Severity::Error);
+    for finding in failed.filter(|finding| finding.help.contains("--emulate")) {
+        finding.help =
+            "emulation does not repair this; change the model, or compute this part on the CPU"
+                .into();
+    }
 }

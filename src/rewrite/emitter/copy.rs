@@ -25,6 +25,9 @@ impl<'a> Emitter<'a> {
         let block = walk.block;
         let inputs = block.inputs.iter().map(|&input| self.input(&mut walk, input)).collect();
         let wiring = Rc::clone(&walk.wiring);
+        if self.emulates() {
+            self.staged.replace(super::staged::find(block, &wiring));
+        }
         let mut overdrawn = None;
         for &op in wiring.order().iter().filter(|&&op| wiring.is_live(op)) {
             self.origin.set(Origin { op, rule: None });

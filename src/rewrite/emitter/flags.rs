@@ -70,6 +70,9 @@ impl Emitter<'_> {
         if self.range(a).lo >= 0 {
             return self.exceeds(a, 0);
         }
+        if self.dtype(a) == I8 {
+            return self.lookup(a, |it| (it != 0).into());
+        }
         let sign = self.sign(a);
         self.mul(sign, sign)
     }

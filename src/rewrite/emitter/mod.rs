@@ -15,6 +15,7 @@ mod layout;
 mod lookup;
 mod one_hot;
 mod rescaled;
+mod staged;
 mod widths;
 
 use std::borrow::Cow;
@@ -92,6 +93,8 @@ pub(super) struct Emitter<'a> {
     wirings: RefCell<HashMap<BlockId, std::rc::Rc<Wiring>>>,
     /// The rules in use, by wire number of the operator.
     rules: Vec<Vec<&'static Rule>>,
+    /// By source operator; see [`staged`].
+    staged: RefCell<Vec<bool>>,
     tier: Tier,
     meter: budget::Meter,
     draft: RefCell<Draft<'a>>,
@@ -122,6 +125,7 @@ impl<'a> Emitter<'a> {
             model,
             graphs: model.graphs_by_name(),
             wirings: RefCell::default(),
+            staged: RefCell::default(),
             rules: [Vec::new()]
                 .into_iter()
                 .chain(OpKind::ALL.iter().map(|&it| of_kind(it)))

@@ -24,7 +24,7 @@ pub(super) const RULE: Rule = Rule {
 const MAX_GROWTH: u64 = 1 << 16;
 
 fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
-    if !op.inputs.iter().all(|&operand| e.is_constant(operand)) {
+    if !op.inputs.iter().all(|&operand| e.is_constant(operand)) || e.is_staged(op) {
         return Err(Decline::Pass);
     }
     if matches!(op.kind, OpKind::Reshape | OpKind::Identity) {

@@ -31,7 +31,7 @@ pub(super) const RULE: Rule = Rule {
         "%y: i8[4] = bitwise_xor %x: i8[4], i8(90)",
         "%y: i8[4] = logical_right_shift i8(-100), %n: i8[4]",
         "%y: i8[4] = bitwise_not %x: i8[4]",
-        "%y: bool[4] = cast %x: i8[4]",
+        
         "%y: bool[] = logical_not %x: bool[]",
         "%y: i8[4] = select %c: bool[4], i8(-3), i8(100)",
     ],

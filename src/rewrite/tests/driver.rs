@@ -90,7 +90,13 @@ fn a_loop_that_depends_on_data_is_refused_and_not_called_fixable() {
         notes(&text, &emulating())
             .contains("not repaired: the number of turns depends on the data")
     );
-    assert!(check(&model(&text), &Default::default()).findings.iter().all(|it| it.fix.is_none()));
+    let report = check(&model(&text), &Default::default());
+    assert!(report.findings.iter().all(|it| it.fix.is_none()));
+    let of_loop = report.findings.iter().find(|it| it.message.contains("WHILE_LOOP")).unwrap();
+    assert!(
+        of_loop.notes.concat().contains("depends on the data")
+            && !of_loop.help.contains("--emulate")
+    );
 }
 
 #[test]
@@ -133,4 +139,17 @@ fn check_names_the_least_rewrite_that_fixes_a_finding() {
     assert_eq!(fixes("%y: i8[2] = cast %x: i8[2]"), [Some(Fix::Rewrite)]);
     assert_eq!(fixes("%y: i8[2] = cast %x: i16[2]"), [Some(Fix::Emulate)]);
     assert_eq!(fixes("%y: f32[2] = exp %x: f32[2]"), [None]);
+}
+
+#[test]
+fn a_constant_whose_rescale_vela_fuses_stays_narrow() {
+    let graph = |kind: &str, result: &str| {
+        model(&format!(
+            "%a: i32[4] = rescale %x: i8[4], i32(1073741824), i8(30), i8(3), i32(0)
+             %b: i32[4] = rescale i8[4](1, 2, 3, 4), i32(1073741824), i8(30), i8(-1), i32(0)
+             %y: {result}[4] = {kind} %a, %b"
+        ))
+    };
+    assert!(repaired(&graph("add", "i32"), 8).changes.is_empty());
+    assert_eq!(repaired(&graph("greater", "bool"), 8).changes[0].rule, "fold");
 }

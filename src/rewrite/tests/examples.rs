@@ -78,3 +78,10 @@ fn every_file_is_a_rule_named_after_it() {
     names.sort_unstable();
     assert_eq!(files, names);
 }
+
+#[test]
+fn the_manual_lists_every_rule() {
+    let manual = include_str!("../../../docs/rewrite.md");
+    let rows = ALL.iter().map(|rule| format!("| `{}` | {} |", rule.name, rule.summary));
+    assert_eq!(rows.filter(|row| !manual.contains(row)).collect::<Vec<_>>(), [""; 0]);
+}
