@@ -129,8 +129,12 @@ fn repair<'a>(
 fn withdraw_advice(report: &mut Report) {
     let failed = report.findings.iter_mut().filter(|it| it.severity == Severity::Error);
     for finding in failed.filter(|finding| finding.help.contains("--emulate")) {
-        finding.help =
-            "emulation does not repair this; change the model, or compute this part on the CPU"
-                .into();
+        let is_too_large = finding.notes.iter().any(|note| note.contains("--max-"));
+        let first = if is_too_large {
+            "raise the budget"
+        } else {
+            "emulation does not repair this; change the model"
+        };
+        finding.help = format!("{first}, or compute this part on the CPU");
     }
 }
