@@ -35,8 +35,13 @@ impl Emitter<'_> {
             return value;
         }
         sizes[axis] = length;
-        let starts = (0..sizes.len()).map(|it| if it == axis { start } else { 0 });
-        self.moved(OpKind::Slice, &[value, self.shape(starts), self.shape(sizes)])
+        // Vela lets a reader take one SLICE for free, but copies the first of two.
+        let earlier = self.producer(value).filter(|it| it.kind == OpKind::Slice);
+        let (whole, mut starts) = earlier
+            .and_then(|it| Some((it.inputs[0], self.ints(it.inputs[1])?)))
+            .unwrap_or_else(|| (value, vec![0; sizes.len()]));
+        starts[axis] += i64::from(start);
+        self.moved(OpKind::Slice, &[whole, self.shape(starts), self.shape(sizes)])
     }
 
     /// Any number of parts, of any widths.

@@ -10,7 +10,7 @@
 //! 3. The columns are blended with MUL and ADD as well.
 
 use crate::ir::DType::{I8, I16, I32, I48};
-use crate::ir::{Attr, Dims, HashMap, OpKind, ResizeMode, ValueId};
+use crate::ir::{Attr, Dims, OpKind, ResizeMode, ValueId};
 use crate::ranges::Range;
 use crate::rewrite::emitter::Emitter;
 use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
@@ -99,10 +99,13 @@ fn blend(e: &Emitter<'_>, image: ValueId, axis: usize, sampling: Sampling) -> Va
     e.assume(sum, e.range(image) * Range::exactly(unit))
 }
 
+/// The first pixel of an output, and the weights from there on.
+type Taps = (i32, Vec<i64>);
+
 /// The outputs along one axis, as `periods` repeats of the same few.
 struct Phases {
-    /// For each phase, its first pixel and the weights from there on.
-    taps: Vec<(i32, Vec<i64>)>,
+    /// For each phase.
+    taps: Vec<Taps>,
     periods: i32,
     /// How many pixels further on each period starts.
     stride: i32,
@@ -132,9 +135,9 @@ impl Phases {
     }
 
     /// Over an image that holds exactly [`Self::pixels`].
-    fn slide(&self, (pixel, weights): &(i32, Vec<i64>)) -> Slide {
+    fn slide(&self, pixel: i32, taps: i32) -> Slide {
         let pixels = self.pixels();
-        let dense = Slide::dense(pixels.len() as i32, self.periods, weights.len() as i32, pixel - pixels.start);
+        let dense = Slide::dense(pixels.len() as i32, self.periods, taps, pixel - pixels.start);
         Slide { stride: self.stride, ..dense }
     }
 }
@@ -150,29 +153,36 @@ fn suit_convolutions(phases: &[Phases; 2]) -> bool {
 fn convolve(e: &Emitter<'_>, image: ValueId, [rows, columns]: &[Phases; 2], scale: Option<&Scale>) -> Lowered {
     let (batch, channels) = (e.dims(image)[0], e.dims(image)[3]);
     let image = pick(e, pick(e, image, 2, columns.pixels()), 1, rows.pixels());
-    // Column phases between the same two pixels can be one convolution of a copy of the image for
-    // each. The copies pay if several row phases use them.
-    let groups = columns.taps.chunk_by(|a, b| a.0 == b.0 && rows.taps.len() > 2);
-    let mut copies = HashMap::default();
-    let mut phase = |row: &(i32, Vec<i64>), group: &[(i32, Vec<i64>)]| {
-        let weights = row.1.iter().flat_map(|down| (0..2).map(move |side| (down, side)));
-        let weights = weights.flat_map(|(down, side)| group.iter().map(move |it| down * it.1[side]));
+    // With a copy of the image for each column phase, one convolution computes them all, and
+    // writes straight into the result. The copies pay if several row phases use them.
+    let spread = columns.taps[columns.taps.len() - 1].0 - columns.taps[0].0;
+    let together = if rows.taps.len() > 1 && spread <= 2 { columns.taps.len() } else { 1 };
+    let input = e.concat(&vec![image; together], 3);
+    let phase = |(top, downs): &Taps, group: &[Taps]| {
+        let (left, right) = (group[0].0, group[group.len() - 1].0 + 2);
+        let across = (left..right).flat_map(|pixel| {
+            let weight = move |(first, weights): &Taps| {
+                usize::try_from(pixel - first).ok().and_then(|it| weights.get(it).copied())
+            };
+            group.iter().map(move |taps| weight(taps).unwrap_or(0))
+        });
+        let weights = downs.iter().flat_map(|down| across.clone().map(move |it| down * it));
         let weights = weights.flat_map(|it| std::iter::repeat_n(it + WEIGHT_ZERO_POINT, channels as usize));
-        let dims = [1, row.1.len() as i32, 2, group.len() as i32 * channels];
+        let dims = [1, downs.len() as i32, right - left, together as i32 * channels];
         Convolution {
-            input: *copies.entry(group.len()).or_insert_with(|| e.concat(&vec![image; group.len()], 3)),
+            input,
             weights: e.constant(I8, &dims, weights),
             depthwise: true,
             zero_points: [0, WEIGHT_ZERO_POINT],
             bias: &[0],
-            slides: vec![rows.slide(row), columns.slide(&group[0])],
+            slides: vec![rows.slide(*top, dims[1]), columns.slide(left, dims[2])],
             scale,
         }
         .emit(e)
     };
     let mut lines = Vec::new();
     for row in &rows.taps {
-        let parts = groups.clone().map(|group| phase(row, group));
+        let parts = columns.taps.chunks(together).map(|group| phase(row, group));
         lines.push(e.concat(&parts.collect::<Result<Vec<_>, _>>()?, 3));
     }
     let [height, width] = [rows, columns].map(|it| it.periods * it.taps.len() as i32);

@@ -30,7 +30,7 @@ pub(super) const RULE: Rule = Rule {
 const MAX_REPETITIONS: i32 = 64;
 
 fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
-    let is_unrolled = op.dims.len() > 3 || op.kind == Tile;
+    let is_unrolled = op.dims.iter().rev().skip(3).any(|&dim| dim > 1) || op.kind == Tile;
     let threshold = if e.is_nested() { 2 } else { MANY_NPU_OPERATIONS };
     if !is_unrolled || !e.view(op, |op| target::compiles(op) && target::npu_operations(op) >= threshold) {
         return Err(Decline::Pass);
@@ -39,45 +39,55 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     let numbers = |operand: usize| e.ints(op.inputs[operand]).ok_or(Decline::Pass);
     match op.kind {
         Concat => {
-            let parts: Vec<_> = op.inputs.iter().map(|&it| e.reshape(it, &around(&e.dims(it), op.axis()))).collect();
-            Ok(e.reshape(e.concat(&parts, 1), &op.dims))
+            let parts: Vec<_> = op.inputs.iter().map(|&it| e.reshape(it, &view(&e.dims(it), op.axis()).0)).collect();
+            Ok(e.reshape(e.concat(&parts, view(&op.dims, op.axis()).1), &op.dims))
         }
         Slice => {
             let starts = numbers(1)?;
-            Ok(axis_by_axis(x, &op.dims, e, |x, axis| e.slice(x, 1, starts[axis] as i32, op.dims[axis])))
+            Ok(axis_by_axis(x, &op.dims, e, |x, axis, at| e.slice(x, at, starts[axis] as i32, op.dims[axis])))
         }
         Pad => {
             let widths = numbers(1)?;
-            Ok(axis_by_axis(x, &op.dims, e, |x, axis| {
-                let widths = e.shape([0, 0, widths[2 * axis], widths[2 * axis + 1], 0, 0]);
+            Ok(axis_by_axis(x, &op.dims, e, |x, axis, at| {
+                let widths = e.shape((0..6).map(|it| if it / 2 == at { widths[2 * axis + it % 2] } else { 0 }));
                 e.plain(Pad, &[x, widths, op.inputs[2]], e.dtype(x))
             }))
         }
         Tile if op.dims.len() <= 3 && numbers(1)?.iter().all(|&it| it <= MAX_REPETITIONS.into()) => Err(Decline::Pass),
-        Tile => Ok(axis_by_axis(x, &op.dims, e, |x, axis| repeat(x, op.dims[axis], e))),
+        Tile => Ok(axis_by_axis(x, &op.dims, e, |x, axis, at| repeat(x, at, op.dims[axis], e))),
         _ => elementwise(op, e),
     }
 }
 
-/// Brings `x` to `dims` one axis at a time. `change` sees that axis as the middle one of three.
-fn axis_by_axis(mut x: ValueId, dims: &[i32], e: &Emitter<'_>, change: impl Fn(ValueId, usize) -> ValueId) -> ValueId {
+/// `dims` as three axes, and which of them is `axis`. Channels stay last: the NPU moves eight at a
+/// time, so a depth of 1 is as slow as a depth of 8.
+fn view(dims: &[i32], axis: usize) -> ([i32; 3], usize) {
+    match axis > 0 && axis + 1 == dims.len() {
+        true => (around(dims, axis - 1), 2),
+        false => (around(dims, axis), 1),
+    }
+}
+
+/// Brings `x` to `dims` one axis at a time. `change` is given that axis and its place in a [`view`].
+fn axis_by_axis(mut x: ValueId, dims: &[i32], e: &Emitter<'_>, change: impl Fn(ValueId, usize, usize) -> ValueId) -> ValueId {
     let mut current = e.dims(x);
     for (axis, &wanted) in dims.iter().enumerate() {
         if current[axis] != wanted {
-            x = change(e.reshape(x, &around(&current, axis)), axis);
+            let (view, at) = view(&current, axis);
+            x = change(e.reshape(x, &view), axis, at);
             current[axis] = wanted;
         }
     }
     e.reshape(x, dims)
 }
 
-fn repeat(x: ValueId, length: i32, e: &Emitter<'_>) -> ValueId {
-    let own = e.dims(x)[1];
+fn repeat(x: ValueId, axis: usize, length: i32, e: &Emitter<'_>) -> ValueId {
+    let own = e.dims(x)[axis];
     if length / own <= MAX_REPETITIONS {
-        return e.plain(Tile, &[x, e.shape([1, length / own, 1])], e.dtype(x));
+        return e.plain(Tile, &[x, e.shape((0..3).map(|it| if it == axis { length / own } else { 1 }))], e.dtype(x));
     }
-    let half = repeat(x, length / own / 2 * own, e);
-    e.concat(&[half, half, x][..2 + (length / own % 2) as usize], 1)
+    let half = repeat(x, axis, length / own / 2 * own, e);
+    e.concat(&[half, half, x][..2 + (length / own % 2) as usize], axis)
 }
 
 /// Axes merge where each operand is broadcast along both or neither.
