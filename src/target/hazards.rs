@@ -144,6 +144,9 @@ impl<'g> Graph<'g> {
     /// Whether a RESCALE by 1 is folded into an operator that Vela rewrites only afterwards.
     pub(crate) fn misfusion(self, op: OpView<'_>) -> Option<(Side, Misfusion)> {
         use OpKind::*;
+        if matches!(op.kind, Add | Sub | Mul | Maximum | Minimum) {
+            return self.broadcasts_stale_shape(op).then_some((Side::Operand, Misfusion::Values));
+        }
         if !matches!(op.kind, ArgMax | Cast | Negate | ReduceMin | Resize) {
             return None;
         }
@@ -188,6 +191,19 @@ impl<'g> Graph<'g> {
         let changes_operand = before.is_some_and(|it| it.from != it.to && !to.is_uint16());
         let side = if changes_operand { Side::Operand } else { Side::Result(self.follower(op)?.1) };
         Some((side, fault))
+    }
+
+    /// Whether both operands broadcast, and the first comes from a RESCALE fused across a RESHAPE.
+    /// Vela expands that operand first, and takes the shape that it had before the RESHAPE.
+    fn broadcasts_stale_shape(self, op: OpView<'_>) -> bool {
+        let is_fused = |rescale: OpView<'_>| {
+            let alone = |it: Scaling| it.is_by_one() && it.from.dtype == it.to.dtype;
+            Scaling::of(rescale).is_some_and(|it| alone(it) || self.operand_scaling(op).is_some())
+        };
+        (0..2).all(|operand| op.input(operand).dims != op.output().dims)
+            && self
+                .source(op.inputs[0])
+                .is_some_and(|it| it.output().dims != op.input(0).dims && is_fused(it))
     }
 
     /// Whether `value` is int48 after RESCALEs by 1. Vela's test that it fits overflows and passes,

@@ -21,7 +21,7 @@ pub(crate) use fusion::{OperandScaling, Scaling};
 pub(crate) use graph::{Edge, Graph, is_erased};
 pub(crate) use hazards::{Misfusion, Side};
 pub(crate) use operators::{
-    ArgMaxLimit, argmax_limit, input_types, reverses_channels, runtime_parameter,
+    ArgMaxLimit, argmax_limit, input_types, misplaces_scalar, reverses_channels, runtime_parameter,
 };
 pub(crate) use workload::npu_operations;
 

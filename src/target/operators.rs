@@ -51,6 +51,19 @@ pub(crate) fn reverses_channels(op: OpView<'_>) -> bool {
     acts_on_last_axis(op) && dims.len() <= 4 && batch(dims) == 1
 }
 
+/// Whether the first operand is a single element that the command stream fails to broadcast.
+///
+/// Only the NPU's second input broadcasts. Vela flattens the other operand to four axes, and then
+/// no longer sees that the two have to change places. Narrow constants go into a register instead.
+pub(crate) fn misplaces_scalar(op: OpView<'_>) -> bool {
+    use OpKind::*;
+    matches!(op.kind, Add | Sub | Mul | Maximum | Minimum | ArithmeticRightShift | LogicalLeftShift)
+        && op.output().rank() > 4
+        && batch(&op.output().dims) > 1
+        && op.input(0).element_count() == Some(1)
+        && !(op.input(0).is_constant() && NARROW.contains(&op.input(0).dtype))
+}
+
 /// The first of a convolution's weights and bias that is not a constant, as an operand index.
 pub(crate) fn runtime_parameter(conv: OpView<'_>) -> Option<usize> {
     [1, 2].into_iter().find(|&operand| !conv.input(operand).is_constant())

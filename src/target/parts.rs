@@ -20,7 +20,7 @@ impl<'g> Graph<'g> {
         let slice = || self.slice_behind(op.inputs[0]);
         match op.kind {
             Rescale => {
-                let sliced = self.source(op.inputs[0]).is_some_and(is_proper_slice);
+                let sliced = self.slice(op.inputs[0]).is_some_and(is_proper_slice);
                 let unsigned = Scaling::of(op).is_some_and(|it| it.from.unsigned);
                 (sliced || self.is_split_up(op)) && (unsigned || self.becomes_mul(op))
             }
@@ -97,13 +97,27 @@ impl<'g> Graph<'g> {
 
     /// The SLICE that the reader of `value` takes over, perhaps along with a RESCALE by 1.
     fn slice_behind(self, value: ValueId) -> Option<OpView<'g>> {
+        let slice = match self.scaling_before(value).filter(|it| it.is_by_one()) {
+            Some(_) => self.slice(self.source(value)?.inputs[0])?,
+            None => self.slice(value)?,
+        };
+        let trimmed = |dims: &'g [i32]| dims.iter().skip_while(|&&size| size == 1);
+        trimmed(&slice.output().dims).eq(trimmed(&self.block[value].dims)).then_some(slice)
+    }
+
+    /// The SLICE whose result is `value`.
+    ///
+    /// Vela works backwards from the outputs. If it reaches a SLICE through another reader first,
+    /// one copy takes the SLICE over and then hands it on. A second copy stops it.
+    fn slice(self, value: ValueId) -> Option<OpView<'g>> {
         let mut source = self.source(value)?;
-        if self.scaling_before(value).is_some_and(|it| it.is_by_one()) {
+        if source.kind == OpKind::Tile
+            && source.input(0).dims == source.output().dims
+            && self.feeder(source.inputs[0]).is_none()
+        {
             source = self.source(source.inputs[0])?;
         }
-        let trimmed = |dims: &'g [i32]| dims.iter().skip_while(|&&size| size == 1);
-        let agrees = || trimmed(&source.output().dims).eq(trimmed(&self.block[value].dims));
-        (source.kind == OpKind::Slice && agrees()).then_some(source)
+        (source.kind == OpKind::Slice).then_some(source)
     }
 
     /// Whether Vela computes `rescale`, and those merged into it, with a MUL.
@@ -114,8 +128,8 @@ impl<'g> Graph<'g> {
     }
 }
 
-fn is_proper_slice(op: OpView<'_>) -> bool {
-    op.kind == OpKind::Slice && op.input(0).dims != op.output().dims
+fn is_proper_slice(slice: OpView<'_>) -> bool {
+    slice.input(0).dims != slice.output().dims
 }
 
 /// Vela recognises such a RESIZE by its shapes, and takes those of the whole tensors.

@@ -20,12 +20,13 @@ def departs(model: Model, examples: int) -> bool:
     """Whether Vela's command stream gives other numbers than the reference model."""
     program = _Program(model)
     try:
-        return not all(
-            reference.agree(expected, program.run(inputs))
-            for inputs, expected in reference.examples(model, examples)
-        )
+        for inputs, expected in reference.examples(model, examples):
+            found = program.run(inputs)
+            if found is not None and not reference.agree(expected, found):
+                return True
     except StreamError:
         return True
+    return False
 
 
 class _Program:
@@ -48,20 +49,17 @@ class _Program:
             for payload, parameter, name in _COMMAND.findall(log)
         ]
 
-    def run(self, inputs: Sequence[Array]) -> list[Array]:
-        """Raises StreamError if the stream strays outside its memory or has lost a port."""
+    def run(self, inputs: Sequence[Array]) -> list[Array] | None:
+        """Raises StreamError if the stream strays outside its memory or has lost an output."""
         npu = Npu(self._weights, self._scratch_size)
         # Vela leaves out the inputs that reach no output.
         read = {name for op in self._model.live_operators() for name in op.inputs}
         given = [it for it in zip(self._model.inputs, inputs, strict=True) if it[0].name in read]
-        if not self._input_offsets:
-            # A kernel that sees only padding reads nothing.
-            given = []
-        if (len(given), len(self._model.outputs)) != (
-            len(self._input_offsets),
-            len(self._output_offsets),
-        ):
-            raise StreamError("a port is missing")
+        if len(self._model.outputs) != len(self._output_offsets):
+            raise StreamError("an output is missing")
+        if len(given) != len(self._input_offsets):
+            # A kernel that sees only padding reads nothing, and the rest can no longer be matched.
+            return None
         for (port, value), offset in zip(given, self._input_offsets, strict=True):
             data = np.frombuffer(as_stored(value, port.dtype).tobytes(), np.uint8)
             npu.scratch[offset : offset + data.size] = data

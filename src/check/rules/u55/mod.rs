@@ -12,7 +12,7 @@ rules! {
     int48, misfused_rescale, reshaped_minimum, truncating_shift, reverse_int32, resize_sampling,
     narrowing_cast, int32_rescale, double_rounded_mul, operand_factors, misplaced_saturation,
     mixed_channels, lost_offset, lost_clamp, lost_zero_point, lost_output,
-    initialised_variable, constant_transpose, many_operations;
+    initialised_variable, constant_transpose, misplaced_scalar, many_operations;
 }
 
 use crate::check::Context;
