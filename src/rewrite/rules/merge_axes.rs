@@ -17,6 +17,7 @@ pub(super) const RULE: Rule = Rule {
     kinds: &[Add, Sub, Mul, Maximum, Minimum, ArithmeticRightShift, LogicalLeftShift, Concat, Pad, Slice, Tile],
     apply: Apply::Any(apply),
     examples: &[
+        "%y: i32[2,3,2,2,1] = sub %a: i32[1,1,1,1,1], %b: i32[2,3,2,2,1]",
         "%y: i32[1,2100,1,2,1] = maximum %a: i32[1,2100,1,2,1], %b: i32[1,2100,1,1,1]",
         "%y: i8[2100,1,1,3] = concat %a: i8[2100,1,1,1], %b: i8[2100,1,1,2] {axis = 3}",
         "%y: i8[2100,1,1,2] = slice %x: i8[2103,1,2,3], shape(2, 0, 1, 1), shape(2100, 1, 1, 2)",
@@ -32,7 +33,12 @@ const MAX_REPETITIONS: i32 = 64;
 fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     let is_unrolled = op.dims.iter().rev().skip(3).any(|&dim| dim > 1) || op.kind == Tile;
     let threshold = if e.is_nested() { 2 } else { MANY_NPU_OPERATIONS };
-    if !is_unrolled || !e.view(op, |op| target::compiles(op) && target::npu_operations(op) >= threshold) {
+    // With five axes or more, Vela's command stream reads past a first operand of one element.
+    let overruns = op.dims.len() > 4
+        && !matches!(op.kind, Concat | Pad | Slice | Tile)
+        && e.count(op.inputs[0]) == 1;
+    let is_costly = |op: crate::ir::OpView<'_>| overruns || target::npu_operations(op) >= threshold;
+    if !is_unrolled || !e.view(op, |op| target::compiles(op) && is_costly(op)) {
         return Err(Decline::Pass);
     }
     let x = op.inputs[0];
