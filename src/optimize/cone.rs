@@ -24,6 +24,8 @@ pub(super) struct Cone {
 pub(super) fn lanes<'m>(op: OpView<'m>) -> Option<&'m [ValueId]> {
     let count = match op.kind {
         OpKind::Identity | OpKind::Reshape => 1,
+        // The copy that keeps two operators apart. It goes only if they no longer need it.
+        OpKind::Tile if op.input(0).dims == op.output().dims => 1,
         OpKind::Rescale if op.input(1).dims[..] != [1] => return None,
         kind => Element::arity(kind)?,
     };

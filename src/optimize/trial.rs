@@ -7,14 +7,17 @@ use super::emit::Emitter;
 use super::graph::{Graph, Mark};
 use crate::check::{self, Options};
 use crate::ir::{Attr, Block, HashMap, HashSet, Model, Op, OpId, OpKind, ValueId, Wiring};
+use crate::target;
 
 /// How far a change can alter what Vela fuses: a RESCALE, the ADD that reads it, the RESCALE after
 /// that and its activation.
 const REACH: usize = 4;
+/// The most RESHAPEs in a row that are looked through.
+const MAX_ERASED: usize = 8;
 
-/// A gain has to exceed the estimate's error: a few cycles, and this share of all new work.
-const LEAST_GAIN: f64 = 16.0;
-const ERROR: f64 = 0.125;
+/// The estimate's error for new work: this many cycles, and this share of it. A gain must exceed it.
+const ERROR_CYCLES: f64 = 256.0;
+const ERROR_SHARE: f64 = 0.125;
 
 /// Values, each with a new value that is equal to it.
 pub(super) type Replacements = Vec<(ValueId, ValueId)>;
@@ -75,7 +78,9 @@ fn cycles(graph: &Graph<'_>, window: &[OpId]) -> Cycles {
 fn gain(before: &Cycles, after: &Cycles) -> Option<u64> {
     let rises = after.iter().map(|(value, new)| (new - before.get(value).unwrap_or(&0.0)).max(0.0));
     let gain = before.values().sum::<f64>() - after.values().sum::<f64>();
-    (gain >= LEAST_GAIN + ERROR * rises.sum::<f64>()).then_some(gain as u64)
+    let added: f64 = rises.sum();
+    let error = if added > 0.0 { ERROR_CYCLES + ERROR_SHARE * added } else { 0.0 };
+    (gain > error + 1.0).then_some(gain as u64)
 }
 
 /// The producers that are waiting to be switched in.
@@ -139,14 +144,23 @@ fn surroundings(graph: &Graph<'_>, touched: Vec<OpId>) -> Vec<OpId> {
     let mut seen = HashSet::default();
     let mut window: Vec<OpId> = touched.into_iter().filter(|&op| seen.insert(op)).collect();
     let is_constant = |value: ValueId| graph.block[value].is_constant();
-    let mut done = 0;
+    let mut ring = 0..window.len();
     for _ in 0..REACH {
-        for index in std::mem::replace(&mut done, window.len())..window.len() {
-            let op = &graph.block[window[index]];
+        let mut pending: Vec<(OpId, usize)> =
+            window[ring.clone()].iter().map(|&op| (op, 0)).collect();
+        while let Some((op, erased)) = pending.pop() {
+            let op = &graph.block[op];
             let edges = op.inputs.iter().chain(&op.outputs).filter(|&&value| !is_constant(value));
             let ends = edges.flat_map(|&it| graph.all_readers(it).chain(graph.producer_id(it)));
-            window.extend(ends.filter(|&op| seen.insert(op)));
+            for end in ends.filter(|&op| seen.insert(op)) {
+                window.push(end);
+                // Vela fuses across what it erases, so that is no distance.
+                if erased < MAX_ERASED && target::is_erased(graph.block.view(end)) {
+                    pending.push((end, erased + 1));
+                }
+            }
         }
+        ring = ring.end..window.len();
     }
     // Weights may come through a RESHAPE, and have to stay recognisable as constants.
     let mut index = 0;
@@ -189,15 +203,22 @@ fn excerpt<'g>(graph: &'g Graph<'_>, window: &[OpId]) -> (Block<'g>, Vec<ValueId
     (block, tally.into_iter().map(|(original, ..)| original).collect())
 }
 
-/// How often each finding of `check` occurs, and how many RESCALEs have several readers: an
-/// earlier Vela compiled some of those to zeros.
+/// Counts what a change must not add: each finding of `check`, hazards, RESCALEs with several
+/// readers, which an earlier Vela compiled to zeros, and unread inputs, which Vela drops.
 fn doubts(graph: &Graph<'_>, window: &[OpId]) -> BTreeMap<&'static str, usize> {
-    let (block, _) = excerpt(graph, window);
+    let (block, originals) = excerpt(graph, window);
     let wiring = Wiring::of(&block);
+    // The excerpt alone has lost the ranges, so `check` may see a hazard both before and after.
+    let range = |value: ValueId| graph.range(originals[value.index()]);
+    let vela = target::Graph { block: &block, wiring: &wiring, is_valid: &|_| true, range: &range };
+    let hazards = vela.hazards().len();
     let rescales = block.ops.iter().filter(|op| op.kind == OpKind::Rescale);
     let readers = rescales.map(|op| wiring.consumers(op.outputs[0]));
     let shared = readers.filter(|readers| readers.first() != readers.last()).count();
-    let mut doubts = BTreeMap::from([("shared", shared)]);
+    let operands = window.iter().flat_map(|&op| &graph.block[op].inputs);
+    let unread = operands.filter(|&&it| graph.producer_id(it).is_none() && graph.uses(it) == 0);
+    let mut doubts =
+        BTreeMap::from([("shared", shared), ("hazards", hazards), ("unread", unread.count())]);
     for finding in check::check(&Model::of_block(block), &Options::default()).findings {
         *doubts.entry(finding.code).or_default() += finding.occurrences.len().max(1);
     }

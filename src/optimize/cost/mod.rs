@@ -10,7 +10,7 @@ use crate::ir::{Block, DType, Dims, OpKind, OpView, ValueId, Wiring};
 use crate::ranges::Range;
 use crate::target::transposition::Transposition;
 use crate::target::{self, is_erased};
-pub(super) use pass::BRICK;
+pub(super) use pass::{BRICK, LANES};
 use pass::{Pass, Place, Unit, bytes, count};
 
 const INT8_TABLE_LOAD: f64 = 320.0;
@@ -45,6 +45,11 @@ fn is_binary(kind: OpKind) -> bool {
 fn is_pointwise(kind: OpKind) -> bool {
     use OpKind::*;
     is_arithmetic(kind) || matches!(kind, Cast | Clamp | Rescale | Table)
+}
+
+/// A tensor is stored in bricks only if all that read and write it agree on these.
+fn width_and_depth(dims: &[i32]) -> [i32; 2] {
+    [1, 0].map(|axis| dims.iter().rev().nth(axis).copied().unwrap_or(1))
 }
 
 #[derive(Clone, Copy)]
@@ -90,6 +95,9 @@ impl<'g> Estimator<'g> {
             Concat => op.inputs.iter().map(|&part| self.insertion(part, op)).sum(),
             Pad => self.padding(op),
             Tile => target::npu_operations(op).max(1) as f64 * copy(&op.input(0).dims, false),
+            ReduceMax | ReduceMin => {
+                pass::reduction(from, &op.input(0).dims, op.attr.axis().unwrap_or(0) as usize)
+            }
             ReduceSum => reading(self.0.block, self.operand(op, 0)),
             _ => 0.0,
         }
@@ -160,7 +168,11 @@ impl<'g> Estimator<'g> {
             kind if is_pointwise(kind) => !pass::is_shallow(&op.output().dims) || self.is_tied(op),
             OpKind::ReduceSum => op.input(0).dtype != DType::I32,
             OpKind::Transpose | OpKind::MatMul => false,
-            _ if is_erased(op) => op.input(0).dims.last() == op.output().dims.last(),
+            kind if is_erased(op)
+                || matches!(kind, OpKind::Slice | OpKind::Concat | OpKind::Pad) =>
+            {
+                width_and_depth(&op.input(0).dims) == width_and_depth(&op.output().dims)
+            }
             _ => true,
         };
         let place = if self.0.is_known(id) {
@@ -238,7 +250,9 @@ impl<'g> Estimator<'g> {
         let Some(producer) = producer else { return false };
         match self.0.host_before(producer).unwrap_or(producer).kind {
             Conv2d | Conv3d | DepthwiseConv2d | AvgPool2d | MaxPool2d => {
-                producer.output().dims == op.input(0).dims
+                let dims = &producer.output().dims;
+                let is_fully_connected = count(&dims[..dims.len() - 1]) == 1.0;
+                *dims == op.input(0).dims || is_fully_connected
             }
             Transpose => op.input(0).dtype == DType::I8,
             Rescale | Cast | ReduceMax | ReduceMin | ReduceSum => true,

@@ -8,10 +8,12 @@ const FLASH_BURST: f64 = 128.0;
 /// Between operations, Vela pads the last axis to a multiple of this.
 pub(in crate::optimize) const BRICK: i32 = 16;
 /// The NPU works on this many channels of two neighbouring pixels at a time.
-const LANES: i32 = 8;
+pub(in crate::optimize) const LANES: i32 = 8;
 /// The pooling unit fills and drains its pipeline with a block of up to this many elements.
 const POOL_BLOCK: f64 = 1024.0;
 const POOL_LATENCY: f64 = 72.0;
+/// Cycles for each byte of a reduction.
+const REDUCTION_RATE: f64 = 0.55;
 /// Vela does not count it, but each operation has commands to fetch and to store.
 const START: f64 = 4.0;
 
@@ -58,6 +60,13 @@ fn round_up(size: f64, unit: i32) -> f64 {
     (size / f64::from(unit)).ceil() * f64::from(unit)
 }
 
+/// A maximum along `axis`, which the pooling unit takes in windows of at least four elements.
+pub(super) fn reduction(dtype: DType, dims: &[i32], axis: usize) -> f64 {
+    let (outer, inner) = (count(&dims[..axis]), count(&dims[axis + 1..]));
+    let steps = outer * f64::from(dims[axis].max(4)) * round_up(inner, LANES);
+    2.0 * POOL_LATENCY + steps * bytes(dtype) * REDUCTION_RATE
+}
+
 impl Pass {
     pub(super) fn cycles(&self) -> f64 {
         let [repeats, height, width, depth] = self.shape();
@@ -86,8 +95,13 @@ impl Pass {
             Unit::Elementwise(rate) => rate * stored(place),
             Unit::Pool => {
                 let input = self.reads.first().map_or(dtype, |read| read.0);
-                let steps = height * round_up(width, 2) * round_up(depth * bytes(input), LANES);
-                steps + POOL_LATENCY + stored(Place::Sram).min(POOL_BLOCK) / 2.0
+                // It copies an int32 as two int16s.
+                let halves = if input == DType::I32 { 2.0 } else { 1.0 };
+                let lanes = round_up(depth * halves, LANES) * bytes(input) / halves;
+                let latency = POOL_LATENCY * halves * halves;
+                height * round_up(width, 2) * lanes
+                    + latency
+                    + stored(Place::Sram).min(POOL_BLOCK) / 2.0
             }
         };
         repeats * (START + work.max(sram / SRAM_BYTES_PER_CYCLE).max(flash))

@@ -1,14 +1,15 @@
 //! Treats axes that an operator keeps together as one axis.
 //!
 //! Vela builds a TRANSPOSE from swaps of two axes, so NCHW to NHWC takes two where `[C, H*W]`
-//! takes one. It repeats a SLICE or CONCAT for each index of the axes before the last three.
+//! takes one. It repeats a SLICE or CONCAT for each index of the axes before the last three,
+//! and copies slowly where the last axis is short.
 
 use super::Rewrite;
 use crate::ir::{Attr, Dims, OpKind, OpView, ValueId};
 use crate::optimize::emit::Emitter;
 use crate::optimize::graph::Graph;
 use crate::optimize::trial;
-use crate::target::{self, limits::MAX_AXIS};
+use crate::target::limits::MAX_AXIS;
 
 pub(super) const REWRITE: Rewrite =
     Rewrite { name: "merge-axes", summary: "TRANSPOSE, SLICE or CONCAT done on fewer axes", apply };
@@ -17,11 +18,11 @@ type Build = fn(&mut Emitter<'_, '_>, ValueId) -> Option<ValueId>;
 
 fn apply(graph: &mut Graph<'_>, value: ValueId) -> bool {
     let Some(op) = graph.producer(value) else { return false };
-    let is_repeated = || target::npu_operations(op) > op.inputs.len() as u64;
     let build: Build = match op.kind {
-        OpKind::Transpose if op.output().rank() > 2 => transpose,
-        OpKind::Slice if is_repeated() => slice,
-        OpKind::Concat if is_repeated() => concat,
+        _ if op.output().rank() <= 2 => return false,
+        OpKind::Transpose => transpose,
+        OpKind::Slice => slice,
+        OpKind::Concat => concat,
         _ => return false,
     };
     let dims = op.output().dims.clone();

@@ -33,11 +33,15 @@ macro_rules! rewrites {
 
 rewrites! {
     merge_reshapes,
+    merge_slices,
+    reuse,
     cancel_transposes,
+    scalar_constant,
     table,
     fuse_add,
     wide_table,
     narrow_operands,
+    reduce_across,
     merge_axes,
     flatten,
     stage_constant,
