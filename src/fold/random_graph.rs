@@ -240,6 +240,13 @@ impl RandomGraph {
                 let attr = if rounds { " {round = true}" } else { "" };
                 format!(", {}{attr}", self.between(to, &dims, most / 2, most))
             }
+            // A constant divisor of zero would make the graph invalid.
+            IntDiv => {
+                let most = 1 << self.rng.u32(..31);
+                let (lo, hi) = self.pick(&[(1, most), (-most, -1)]);
+                let dims: Vec<i64> = x.dims.iter().map(|&dim| self.pick(&[1, dim])).collect();
+                format!(", {}", self.between(I32, &dims, lo, hi))
+            }
             _ => {
                 to = if matches!(kind, Equal | Greater | GreaterEqual) { Bool } else { to };
                 format!(", {}", self.partner(x.dtype, &x))
