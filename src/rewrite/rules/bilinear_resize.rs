@@ -5,11 +5,11 @@
 //!
 //! 1. The weights repeat with the scale. Each phase of that period is a 2x2 depthwise convolution
 //!    of the image, its edges repeated. The NPU takes weights up to 255, enough for a scale of 8.
-//! 2. The rows are blended with MUL and ADD while the image is still narrow, into int16. Then the
-//!    columns go as in 1.
-//! 3. The columns are blended with MUL and ADD as well.
+//! 2. One axis at a time in the same way, with int16 in between. That reaches a scale of 255, and
+//!    the aligned corners of an image up to 256 wide, whose weights never repeat.
+//! 3. An axis with larger weights still is blended with MUL and ADD.
 
-use crate::ir::DType::{I8, I16, I32, I48};
+use crate::ir::DType::{I8, I16, I32};
 use crate::ir::{Attr, Dims, OpKind, ResizeMode, ValueId};
 use crate::ranges::Range;
 use crate::rewrite::emitter::Emitter;
@@ -17,7 +17,7 @@ use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
 use crate::rewrite::spatial::{
     Convolution, Period, Scale, Slide, Wide, pick, resample, scaled, split, with_rescale,
 };
-use crate::target::{self, resize::Sampling};
+use crate::target::{self, resize::Sampling, window::gcd};
 
 pub(super) const RULE: Rule = Rule {
     name: "bilinear-resize",
@@ -30,6 +30,8 @@ pub(super) const RULE: Rule = Rule {
          %y: i8[1,6,8,2] = rescale %s, i32(1073741824), i8(34), i32(0), i8(0)",
         "%s: i32[1,32,32,1] = resize %x: i8[1,2,2,1], shape(32, 2, 32, 2), shape(-15, -15), shape(15, 15) {mode = bilinear}
          %y: i8[1,32,32,1] = rescale %s, i32(1073741824), i8(40), i32(0), i8(0)",
+        "%s: i32[1,18,18,1] = resize %x: i8[1,3,3,1], shape(34, 4, 34, 4), shape(0, 0), shape(0, 0) {mode = bilinear}
+         %y: i8[1,18,18,1] = rescale %s, i32(1902269252), i8(41), i32(0), i8(0)",
         "%y: i32[1,4,4,2] = resize %x: i8[1,2,3,2], shape(600, 200, 300, 200), shape(0, 0), shape(0, 0) {mode = bilinear}",
         "%s: i48[1,4,4,2] = resize %x: i16[1,2,3,2], shape(1800, 600, 900, 600), shape(0, 0), shape(0, 0) {mode = bilinear}
          %y: i16[1,4,4,2] = rescale %s, i16(21210), i8(35), i48(0), i16(0) {scale32 = false}",
@@ -50,29 +52,54 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
 }
 
 fn resize(op: &Call, scale: Option<&Scale>, e: &Emitter<'_>) -> Lowered {
-    let [rows, columns] = e.view(op, Sampling::both);
-    let phases = [rows, columns].map(Phases::of);
+    let (input, axes) = (op.inputs[0], e.view(op, Sampling::both));
+    let phases = axes.map(Phases::of);
     if suit_convolutions(&phases) {
-        return convolve(e, op.inputs[0], &phases, scale);
+        return convolve(e, input, &phases, [scale, None]);
     }
-    let image = blend(e, op.inputs[0], 1, rows);
-    let [_, across] = phases;
-    let phases = [Phases::identity(rows.output as i32), across];
-    if let Some(scale) = scale.and_then(Scale::for_int48)
-        && e.range(image).fits(I16)
-        && suit_convolutions(&phases)
-    {
-        return convolve(e, e.to(image, I16), &phases, Some(&scale));
+    // Exporters do not give the scale in lowest terms. What the weights lose, the RESCALE gains.
+    let [rows, columns] = axes.map(in_lowest_terms);
+    let factor = axes[0].numerator / rows.numerator * (axes[1].numerator / columns.numerator);
+    let fused = scale.and_then(|scale| scale.times(factor));
+    let phases = [rows, columns].map(Phases::of);
+    if fused.is_some() && suit_convolutions(&phases) {
+        return convolve(e, input, &phases, [fused.as_ref(), None]);
     }
+
+    let [down, across] = phases;
+    let down = [down, Phases::identity(columns.input as i32)];
+    let across = [Phases::identity(rows.output as i32), across];
+    let bounds = e.range(input) * Range::exactly(rows.numerator);
+    let image = match bounds.fits(I16) && suit_convolutions(&down) {
+        true => e.assume(convolve(e, input, &down, [Scale::whole(1, I16).as_ref(), None])?, bounds),
+        false => e.compact(blend(e, input, 1, rows)),
+    };
+    let fits = (bounds * Range::exactly(columns.numerator * factor)).fits(I32);
+    if bounds.fits(I16) && suit_convolutions(&across) {
+        if fused.is_some() {
+            return convolve(e, e.to(image, I16), &across, [fused.as_ref(), None]);
+        } else if let Some(widen) = Scale::whole(factor, I32).filter(|_| fits) {
+            return convolve(e, e.to(image, I16), &across, [Some(&widen), scale]);
+        }
+    }
+    // With the rows' factor and the columns' own weights, the sum is TOSA's again.
+    let image = e.mul(image, axes[0].numerator / rows.numerator);
     match scale {
-        Some(scale) if !(e.range(image) * Range::exactly(columns.numerator)).fits(I32) && op.dtype == I48 => {
+        Some(scale) if !fits => {
             let ([upper, lower], mut total) = (split(e, image, 16), Wide::zero(e, 4));
-            total.add(blend(e, lower, 2, columns), 0);
-            total.add(blend(e, upper, 2, columns), 16);
+            total.add(blend(e, lower, 2, axes[1]), 0);
+            total.add(blend(e, upper, 2, axes[1]), 16);
             Ok(total.rescale(scale))
         }
-        _ => Ok(scaled(e, blend(e, e.compact(image), 2, columns), scale)),
+        _ => Ok(scaled(e, blend(e, image, 2, axes[1]), scale)),
     }
+}
+
+fn in_lowest_terms(axis: Sampling) -> Sampling {
+    let common = gcd(gcd(axis.numerator, axis.denominator), axis.offset.abs());
+    let [numerator, denominator, offset] =
+        [axis.numerator, axis.denominator, axis.offset].map(|it| it / common);
+    Sampling { numerator, denominator, offset, ..axis }
 }
 
 /// The pixel at or before an output, which may be one outside the image, and the next one's weight.
@@ -116,12 +143,19 @@ struct Phases {
 impl Phases {
     fn of(axis: Sampling) -> Self {
         let count = axis.output as i32;
-        let Period { outputs, inputs } = Period::of(axis).unwrap_or(Period { outputs: count, inputs: 1 });
-        let taps = (0..outputs).map(|phase| {
-            let (pixel, share) = locate(axis, phase);
-            (pixel, vec![axis.numerator - share, share])
+        let period = Period::of(axis);
+        let Period { outputs, inputs } = period.unwrap_or(Period { outputs: count, inputs: 1 });
+        let last = axis.input as i32 - 1;
+        let taps = (0..outputs).map(|phase| match locate(axis, phase) {
+            // An output that is computed by itself needs no repeated edge.
+            (pixel, _) if period.is_none() && !(0..last).contains(&pixel) => {
+                (pixel.clamp(0, last), vec![axis.numerator])
+            }
+            (pixel, 0) => (pixel, vec![axis.numerator]),
+            (pixel, share) => (pixel, vec![axis.numerator - share, share]),
         });
-        Self { taps: taps.collect(), periods: (count + outputs - 1) / outputs, stride: inputs, count }
+        let periods = (count + outputs - 1) / outputs;
+        Self { taps: taps.collect(), periods, stride: inputs, count }
     }
 
     fn identity(count: i32) -> Self {
@@ -130,8 +164,8 @@ impl Phases {
 
     /// The pixels that are read, some of which may lie outside the image.
     fn pixels(&self) -> std::ops::Range<i32> {
-        let (last, weights) = &self.taps[self.taps.len() - 1];
-        self.taps[0].0..last + (self.periods - 1) * self.stride + weights.len() as i32
+        let first = extent(&self.taps);
+        first.start..first.end + (self.periods - 1) * self.stride
     }
 
     /// Over an image that holds exactly [`Self::pixels`].
@@ -142,6 +176,12 @@ impl Phases {
     }
 }
 
+/// The pixels that some of `phases` read.
+fn extent(phases: &[Taps]) -> std::ops::Range<i32> {
+    let ends = phases.iter().map(|(first, weights)| first + weights.len() as i32);
+    phases[0].0..ends.max().unwrap_or(0)
+}
+
 fn suit_convolutions(phases: &[Phases; 2]) -> bool {
     let greatest = |it: &Phases| it.taps.iter().flat_map(|it| &it.1).copied().max().unwrap_or(0);
     phases.iter().map(greatest).product::<i64>() <= MAX_WEIGHT
@@ -149,17 +189,22 @@ fn suit_convolutions(phases: &[Phases; 2]) -> bool {
 }
 
 /// Column phases are joined as channels and row phases along the width, which is the memory order
-/// of the result.
-fn convolve(e: &Emitter<'_>, image: ValueId, [rows, columns]: &[Phases; 2], scale: Option<&Scale>) -> Lowered {
+/// of the result. Each part gets both scales first, so that no int32 is copied.
+fn convolve(
+    e: &Emitter<'_>,
+    image: ValueId,
+    [rows, columns]: &[Phases; 2],
+    [scale, then]: [Option<&Scale>; 2],
+) -> Lowered {
     let (batch, channels) = (e.dims(image)[0], e.dims(image)[3]);
     let image = pick(e, pick(e, image, 2, columns.pixels()), 1, rows.pixels());
     // With a copy of the image for each column phase, one convolution computes them all, and
     // writes straight into the result. The copies pay if several row phases use them.
-    let spread = columns.taps[columns.taps.len() - 1].0 - columns.taps[0].0;
-    let together = if rows.taps.len() > 1 && spread <= 2 { columns.taps.len() } else { 1 };
+    let is_compact = extent(&columns.taps).len() <= 4;
+    let together = if rows.taps.len() > 1 && is_compact { columns.taps.len() } else { 1 };
     let input = e.concat(&vec![image; together], 3);
     let phase = |(top, downs): &Taps, group: &[Taps]| {
-        let (left, right) = (group[0].0, group[group.len() - 1].0 + 2);
+        let std::ops::Range { start: left, end: right } = extent(group);
         let across = (left..right).flat_map(|pixel| {
             let weight = move |(first, weights): &Taps| {
                 usize::try_from(pixel - first).ok().and_then(|it| weights.get(it).copied())
@@ -167,7 +212,8 @@ fn convolve(e: &Emitter<'_>, image: ValueId, [rows, columns]: &[Phases; 2], scal
             group.iter().map(move |taps| weight(taps).unwrap_or(0))
         });
         let weights = downs.iter().flat_map(|down| across.clone().map(move |it| down * it));
-        let weights = weights.flat_map(|it| std::iter::repeat_n(it + WEIGHT_ZERO_POINT, channels as usize));
+        let weights =
+            weights.flat_map(|it| std::iter::repeat_n(it + WEIGHT_ZERO_POINT, channels as usize));
         let dims = [1, downs.len() as i32, right - left, together as i32 * channels];
         Convolution {
             input,
@@ -179,6 +225,7 @@ fn convolve(e: &Emitter<'_>, image: ValueId, [rows, columns]: &[Phases; 2], scal
             scale,
         }
         .emit(e)
+        .map(|part| scaled(e, part, then))
     };
     let mut lines = Vec::new();
     for row in &rows.taps {

@@ -22,6 +22,7 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
-    let applies = |op: &Call| matches!(op.kind, Conv2d | DepthwiseConv2d) && is_past_window_limits(op, e);
+    let applies =
+        |op: &Call| matches!(op.kind, Conv2d | DepthwiseConv2d) && is_past_window_limits(op, e);
     with_rescale(op, e, applies, convolve)
 }

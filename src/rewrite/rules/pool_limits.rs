@@ -45,14 +45,17 @@ fn pool(op: &Call, slides: [Slide; 2], e: &Emitter<'_>) -> Lowered {
         let start = before.min(slide.output);
         let end = (slide.output - after).max(start);
         let singly = |outputs: std::ops::Range<i32>| outputs.map(|it| it..it + 1);
-        let pieces = singly(0..start).chain(std::iter::once(start..end)).chain(singly(end..slide.output));
+        let pieces =
+            singly(0..start).chain(std::iter::once(start..end)).chain(singly(end..slide.output));
         return slide.in_pieces(e, index + 1, pieces, along(index));
     }
     if let Some(index) = slides.iter().position(|slide| slide.strides_far()) {
         return slides[index].in_short_strides(e, index + 1, along(index));
     }
     let mut attr = op.attr.clone();
-    if let Attr::AvgPool { kernel, stride, pad, .. } | Attr::MaxPool { kernel, stride, pad, .. } = &mut attr {
+    if let Attr::AvgPool { kernel, stride, pad, .. } | Attr::MaxPool { kernel, stride, pad, .. } =
+        &mut attr
+    {
         *kernel = slides.map(|it| it.taps).into();
         *stride = slides.map(|it| it.stride).into();
         *pad = slides.map(Slide::padding).concat().into();

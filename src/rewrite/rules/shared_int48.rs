@@ -23,9 +23,8 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
-    let applies = |op: &Call| {
-        is_convolution(op) && op.dtype == I48 && e.is_read_otherwise(op.outputs[0])
-    };
+    let applies =
+        |op: &Call| is_convolution(op) && op.dtype == I48 && e.is_read_otherwise(op.outputs[0]);
     with_rescale(op, e, applies, |op, scale, e| {
         Ok(scaled(e, e.op(op.kind, op.attr.clone(), &op.inputs, I48), scale))
     })

@@ -36,7 +36,9 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     let applies = |op: &Call| {
         op.kind == OpKind::TransposeConv2d && (op.dtype == I48 || !e.view(op, target::is_native))
     };
-    with_rescale(op, e, applies, |op, scale, e| lower_convolution(op, scale, e, |it| by_phase(it, e)))
+    with_rescale(op, e, applies, |op, scale, e| {
+        lower_convolution(op, scale, e, |it| by_phase(it, e))
+    })
 }
 
 fn by_phase(transposed: Convolution<'_>, e: &Emitter<'_>) -> Lowered {
@@ -50,7 +52,8 @@ fn by_phase(transposed: Convolution<'_>, e: &Emitter<'_>) -> Lowered {
     let weights = split_phases(e, transposed.weights, 2, columns, weight_zp);
     let weights = split_phases(e, weights, 1, rows, weight_zp);
     let slides = [rows, columns].map(in_blocks);
-    let convolve = |weights| Convolution { weights, slides: slides.into(), ..transposed.clone() }.emit(e);
+    let convolve =
+        |weights| Convolution { weights, slides: slides.into(), ..transposed.clone() }.emit(e);
 
     let ([height, width], depth) = (slides.map(|it| it.output), columns.stride * channels);
     let phases = (0..rows.stride).map(|phase| phase * depth);
@@ -66,7 +69,8 @@ fn by_phase(transposed: Convolution<'_>, e: &Emitter<'_>) -> Lowered {
         e.concat(&phases.map(|first| e.slice(all, 3, first, depth)).collect::<Vec<_>>(), 2)
     };
     let whole = e.reshape(joined, &[batch, height * rows.stride, width * columns.stride, channels]);
-    let crop = |value, axis, it: Slide| e.slice(value, axis, it.origin.rem_euclid(it.stride), it.output);
+    let crop =
+        |value, axis, it: Slide| e.slice(value, axis, it.origin.rem_euclid(it.stride), it.output);
     Ok(crop(crop(whole, 1, rows), 2, columns))
 }
 
@@ -83,7 +87,13 @@ fn in_blocks(transposed: Slide) -> Slide {
 }
 
 /// Moves the phase of each tap along `axis` to the front of the output channels.
-fn split_phases(e: &Emitter<'_>, weights: ValueId, axis: usize, slide: Slide, zero: i64) -> ValueId {
+fn split_phases(
+    e: &Emitter<'_>,
+    weights: ValueId,
+    axis: usize,
+    slide: Slide,
+    zero: i64,
+) -> ValueId {
     let (mut dims, taps) = (e.dims(weights), taps_per_phase(slide));
     let [outer, _, inner] = around(&dims, axis);
     let view = e.reshape(weights, &[outer, slide.taps, inner]);

@@ -53,10 +53,12 @@ pub(super) fn lanes(
     let growth = longest.saturating_sub(length as u64);
     e.reserve(0, growth.saturating_mul(e.count(value) / length as u64))?;
 
-    let padded = window(e, value, axis, (first, blocks * stride), fill);
     let place = |start: i32| ((start - first) / stride, (start - first) % stride);
     let parts: Vec<ValueId> = if between == 1 {
         // Neighbouring lanes are side by side already, and no batch axis is needed.
+        // Padding whole rows as channels keeps the NPU busy on an image of three.
+        let rows = e.reshape(value, &[outer, length * depth]);
+        let padded = window(e, rows, 1, (first * depth, blocks * stride * depth), fill);
         let view = e.reshape(padded, &[1, outer, blocks, stride * depth]);
         let runs = starts.chunk_by(|&a, &b| b == a + 1 && place(b).1 != 0);
         runs.map(|run| {
@@ -65,6 +67,7 @@ pub(super) fn lanes(
         })
         .collect()
     } else {
+        let padded = window(e, value, axis, (first, blocks * stride), fill);
         let view = e.reshape(padded, &[outer, blocks, stride * between, depth]);
         let places = starts.iter().map(|&start| place(start));
         let sizes = [outer, count, between, depth];

@@ -60,9 +60,17 @@ impl Scale {
         Some(Self { factors, scale32, rounding_mode, zero_point, dtype: rescale.dtype })
     }
 
-    /// The same scaling with 16-bit multipliers, which int48 needs, if they can express it.
-    pub(in crate::rewrite) fn for_int48(&self) -> Option<Self> {
+    /// Multiplies by a whole number, if a 16-bit multiplier can.
+    pub(in crate::rewrite) fn whole(factor: i64, dtype: DType) -> Option<Self> {
+        let (factors, rounding_mode) = (vec![(1 << 14, 14)], RoundingMode::Single);
+        Self { factors, scale32: false, rounding_mode, zero_point: 0, dtype }.times(factor)
+    }
+
+    /// This scaling of `factor` times the sums, if the 16-bit multipliers that int48 needs can
+    /// express it.
+    pub(in crate::rewrite) fn times(&self, factor: i64) -> Option<Self> {
         let shorten = |&(multiplier, shift): &(i64, i64)| {
+            let multiplier = multiplier * factor;
             let surplus = (64 - i64::from(multiplier.leading_zeros()) - 15).max(0);
             let rounds_twice = self.rounding_mode == RoundingMode::Double && shift > 31;
             (i64::from(multiplier.trailing_zeros()) >= surplus

@@ -149,7 +149,7 @@ impl Builder {
     fn sampling(&mut self) -> [i64; 6] {
         loop {
             let (input, unit) = (self.0.i64(1..12), self.pick(&[1, 1, 1, 2, 100]));
-            let [up, down] = [self.pick(&[1, 2, 3, 4, 8, 17]), self.pick(&[1, 1, 2, 2, 3, 5])]
+            let [up, down] = [self.pick(&[1, 2, 3, 4, 8, 17, 19]), self.pick(&[1, 1, 2, 2, 3, 5])]
                 .map(|it| it * unit);
             let (offset, border) = (self.0.i64(-up..2 * up), self.0.i64(-2 * up..up));
             let span = (input - 1) * up - offset + border;
@@ -239,7 +239,7 @@ fn an_upsampling_keeps_its_rescale_on_the_convolutions_and_is_reported_once() {
     );
     let result = repaired(&before, 8);
     let count = |kind| kinds(&result.model).into_iter().filter(|&it| it == kind).count();
-    assert_eq!([OpKind::DepthwiseConv2d, OpKind::Rescale, OpKind::Mul].map(count), [4, 4, 0]);
+    assert_eq!([OpKind::DepthwiseConv2d, OpKind::Rescale, OpKind::Mul].map(count), [2, 2, 0]);
     assert_eq!(result.changes.iter().map(|it| &*it.operator).collect::<Vec<_>>(), ["RESIZE"]);
 }
 
