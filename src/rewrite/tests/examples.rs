@@ -16,7 +16,9 @@ fn examples() -> impl Iterator<Item = (&'static Rule, &'static str)> {
 fn every_example_is_repaired_exactly() {
     for (rule, example) in examples() {
         let before = model(example);
-        let result = repaired(&before, TRIALS);
+        // The rules for very long axes need large tensors, in which one trial tries much.
+        let sizes = before.main().unwrap().values.iter().filter_map(|it| it.element_count());
+        let result = repaired(&before, if sizes.max() > Some(50_000) { 3 } else { TRIALS });
         assert!(!result.changes.is_empty(), "{}: nothing changed in\n{example}", rule.name);
     }
 }
