@@ -2,10 +2,13 @@
 
 use tosa_u55::check::{self, Target};
 use tosa_u55::interp::{self, Interpreter, Port, Tensor};
-use tosa_u55::{DType, Model, Shapes};
+use tosa_u55::picture::Picture;
+use tosa_u55::summary::Summary;
+use tosa_u55::verify::{self, Outcome};
+use tosa_u55::{DType, Model, Shapes, rewrite};
 
 /// Larger models and tensors only make the same work slower.
-const MOST_BYTES: usize = 1 << 18;
+const MOST_BYTES: usize = 1 << 17;
 
 /// Panics if the library does, or breaks a promise. Says whether `bytes` is a valid model.
 pub fn exercise(bytes: &[u8]) -> bool {
@@ -15,10 +18,44 @@ pub fn exercise(bytes: &[u8]) -> bool {
     }
     round_trip(&model);
     model.to_brief_text();
-    check::check(&model, &check::Options::new(Target::U55));
+    Summary::of(&model);
+    Picture::of(&model, &check::check(&model, &check::Options::new(Target::U55))).to_svg();
     let _ = model.pin_shapes(&Shapes::default().batch(1));
-    run(&model);
+    // The file picks its own flags and inputs, so that a failure repeats.
+    let mut rng = fastrand::Rng::with_seed(bytes.iter().map(|&it| u64::from(it)).sum());
+    let inputs = run(&model, &mut rng);
+    for (target, emulate) in [(Target::Tosa, false), (Target::U55, false), (Target::U55, true)] {
+        let mut options = rewrite::Options::default();
+        (options.check.target, options.check.strict) = (target, rng.bool());
+        (options.emulate, options.integer_io, options.optimize) = (emulate, rng.bool(), rng.bool());
+        (options.budget.operators, options.budget.bytes) = (1000, MOST_BYTES as u64);
+        repair(&model, &options, inputs.as_deref());
+    }
     check::check(&model, &check::Options::new(Target::Tosa)).passed()
+}
+
+/// A rewrite is refused, or gives a legal file that computes what `model` does.
+fn repair(model: &Model<'_>, options: &rewrite::Options, inputs: Option<&[(String, Tensor)]>) {
+    let rewritten = match rewrite(model, options) {
+        Ok(rewritten) => rewritten,
+        Err(rejected) => {
+            let said = rejected.to_string();
+            let mut notes = rejected.report.findings.iter().flat_map(|it| &it.notes);
+            let is_bug = notes.any(|it| it.contains("internal error"));
+            return assert!(!is_bug && !rejected.report.passed(), "{options:?}\n{said}");
+        }
+    };
+    let Ok(bytes) = rewritten.model.to_bytes() else { return };
+    let after = Model::from_bytes(&bytes).expect("we read what we write");
+    let report = check::check(&after, &options.check);
+    assert!(report.passed(), "{options:?}\n{rewritten}\n{report}");
+    if let Some(inputs) = inputs.filter(|_| rewritten.quantized_ports.is_empty()) {
+        let mut comparison = verify::Options::default();
+        (comparison.inputs, comparison.limits) = (inputs.to_vec(), limits());
+        comparison.limits.max_memory *= 8;
+        let outcome = verify::verify(model, &after, &comparison);
+        assert!(!matches!(outcome, Outcome::Mismatch(_)), "{options:?}\n{rewritten}\n{outcome}");
+    }
 }
 
 fn round_trip(model: &Model<'_>) {
@@ -36,11 +73,10 @@ fn limits() -> interp::Options {
 }
 
 /// The inputs that the model was run on, if it can run.
-fn run(model: &Model<'_>) -> Option<Vec<(String, Tensor)>> {
+fn run(model: &Model<'_>, rng: &mut fastrand::Rng) -> Option<Vec<(String, Tensor)>> {
     let mut interpreter = Interpreter::new(model, &limits()).ok()?;
-    let mut rng = fastrand::Rng::with_seed(model.to_bytes().ok()?.len() as u64);
     let ports = interpreter.inputs().to_vec();
-    let inputs = ports.iter().map(|port| input(port, &mut rng)).collect::<Option<Vec<_>>>()?;
+    let inputs = ports.iter().map(|port| input(port, rng)).collect::<Option<Vec<_>>>()?;
     let _ = interpreter.run(&inputs);
     Some(ports.into_iter().map(|port| port.name).zip(inputs).collect())
 }

@@ -4,8 +4,12 @@ use std::fs::File;
 
 use crate::sandbox::Sandbox;
 
-/// Each command that reads a model, with its arguments.
-const COMMANDS: [&str; 2] = ["check in.tir", "check in.tir --target tosa"];
+/// Between them, these run every pass over a model.
+const COMMANDS: [&str; 3] = [
+    "check in.tir",
+    "rewrite in.tir -o out --target tosa",
+    "rewrite in.tir -o out --emulate --integer-io --optimize --verify",
+];
 
 /// Every command refuses the model, with a message that names `cause`.
 #[track_caller]
@@ -45,6 +49,14 @@ fn huge_shapes_are_refused() {
 }
 
 #[test]
+fn what_would_expand_too_far_is_refused() {
+    let gather = "%y: i8[1,60000,4] = gather %t: i8[1,60000,4], %i: i32[1,60000]\noutput %y";
+    Sandbox::with(gather).expect("tosa-u55 rewrite in.tir -o out --emulate", 1, "the budget is");
+    let large = "%y: i32[1] = reduce_max %x: i32[500000000] {axis = 0}\noutput %y";
+    Sandbox::with(large).expect("tosa-u55 verify in.tir in.tir", 1, "--max-memory");
+}
+
+#[test]
 fn deep_and_recursive_regions_are_refused() {
     assert_refused(&nested(3000, "leaf"), "deep");
     assert_refused(&nested(3, "0"), "recursive");
@@ -53,9 +65,9 @@ fn deep_and_recursive_regions_are_refused() {
 #[test]
 fn a_long_chain_needs_no_stack() {
     // Last operator first, so that sorting them goes as deep as it can.
-    let link = |n| format!("%{}: i32[1] = abs %{n}: i32[1]\n", n + 1);
-    let model: String = (0..20_000).rev().map(link).collect();
-    let sandbox = Sandbox::with(&(model + "output %20000"));
+    let link = |n| format!("%{}: i32[1] = clz %{n}: i32[1]\n", n + 1);
+    let model: String = (0..10_000).rev().map(link).collect();
+    let sandbox = Sandbox::with(&(model + "output %10000"));
     for command in COMMANDS {
         sandbox.expect(&format!("ulimit -s 512; tosa-u55 {command}"), 0, "");
     }
