@@ -1,9 +1,11 @@
 //! Bytes to IR. Names and constants stay borrowed, and constants are not touched.
 
 use std::borrow::Cow;
-use std::collections::hash_map::Entry;
+use std::hash::BuildHasher;
 
 use flatbuffers::{ForwardsUOffset, Table, VOffsetT, Vector, VerifierOptions};
+use foldhash::fast::RandomState;
+use hashbrown::hash_table::{Entry, HashTable};
 
 use super::generated::tosa as wire;
 use super::identify::{
@@ -12,8 +14,8 @@ use super::identify::{
 use super::{MAX_OPERATORS, attributes};
 use crate::Error;
 use crate::ir::{
-    Attr, Block, Compatibility, DType, Extras, HashMap, Model, Omitted, Op, OpKind, Region,
-    SoftwareVersion, Value, ValueId, ValueKind, Version,
+    Attr, Block, Compatibility, DType, Extras, Model, Omitted, Op, OpKind, Region, SoftwareVersion,
+    Value, ValueId, ValueKind, Version,
 };
 
 type Names<'a> = Option<Vector<'a, ForwardsUOffset<&'a str>>>;
@@ -75,13 +77,27 @@ struct Reader<'a> {
 /// The values of the block being read, by name.
 struct Scope<'a> {
     block: Block<'a>,
-    ids: HashMap<&'a str, ValueId>,
+    /// Holds no names, which keeps it small enough for the processor's cache.
+    ids: HashTable<ValueId>,
+    hasher: RandomState,
 }
 
 impl<'a> Scope<'a> {
-    fn declare(&mut self, name: &'a str, value: Value<'a>) {
+    fn entry(&mut self, name: &str) -> Entry<'_, ValueId> {
+        let Self { block, ids, hasher } = self;
+        let rehash = |&id: &ValueId| hasher.hash_one(&*block[id].name);
+        ids.entry(hasher.hash_one(name), |&id| block[id].name == name, rehash)
+    }
+
+    fn find(&self, name: &str) -> Option<ValueId> {
+        self.ids.find(self.hasher.hash_one(name), |&id| self.block[id].name == name).copied()
+    }
+
+    /// Uses of a name mean the first value that has it.
+    fn declare(&mut self, name: &'a str, value: Value<'a>) -> ValueId {
         let id = self.block.add_value(Value { name: name.into(), ..value });
-        self.ids.entry(name).or_insert(id);
+        self.entry(name).or_insert(id);
+        id
     }
 }
 
@@ -143,8 +159,11 @@ impl<'a> Reader<'a> {
                 | Omitted::SHAPES.when(block.shapes().is_none()),
             ..Block::default()
         };
-        let mut scope = Scope { block: empty, ids: HashMap::default() };
-        scope.ids.reserve(values);
+        let mut scope = Scope {
+            block: empty,
+            ids: HashTable::with_capacity(values),
+            hasher: RandomState::default(),
+        };
         for tensor in tensors {
             scope.declare(self.text(tensor.name())?, self.tensor(tensor)?);
         }
@@ -170,11 +189,11 @@ impl<'a> Reader<'a> {
         let mut ids = C::default();
         for name in names {
             self.borrow(name.len())?;
-            ids.extend([match scope.ids.entry(name) {
-                Entry::Occupied(declared) => *declared.get(),
-                Entry::Vacant(unknown) => {
+            ids.extend([match scope.find(name) {
+                Some(declared) => declared,
+                None => {
                     self.count(0, 1)?;
-                    *unknown.insert(scope.block.add_value(Value::undeclared(name)))
+                    scope.declare(name, Value::undeclared(name))
                 }
             }]);
         }
