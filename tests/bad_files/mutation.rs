@@ -40,6 +40,15 @@ fn survives(bytes: &[u8]) -> bool {
 }
 
 #[test]
+fn what_the_fuzzer_found() {
+    for model in models_in("tests/bad_files/found") {
+        Model::from_text(&model).unwrap();
+        // Blank lines change which flags and inputs the file gets.
+        (0..8).for_each(|lines| _ = survives((model.clone() + &"\n".repeat(lines)).as_bytes()));
+    }
+}
+
+#[test]
 fn damaged_files() {
     let (mut rng, mut parsed) = (Rng::with_seed(1), 0);
     for text in seeds() {

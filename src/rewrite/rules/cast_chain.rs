@@ -7,7 +7,7 @@ use crate::ir::DType::{self, *};
 use crate::ir::OpKind;
 use crate::rewrite::emitter::Emitter;
 use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
-use crate::target;
+use crate::{spec, target};
 
 pub(super) const RULE: Rule = Rule {
     name: "cast-chain",
@@ -31,7 +31,13 @@ fn apply(second: &Call, e: &Emitter<'_>) -> Lowered {
     let is_exact = holds(middle, from) && (middle.is_integer() || to == Bool || holds(to, from));
     // A narrowing from int16 is harmless here, so a graph that is legal stays as it is.
     let is_legal = from == I8 && middle == I16 && to != Bool || e.view(second, target::is_native);
-    if is_exact && !is_legal { Ok(e.cast(first.inputs[0], to)) } else { Err(Decline::Pass) }
+    // A cast that TOSA lacks would be spliced into this same chain again.
+    let exists = from == to || spec::cast_is_legal(from, to);
+    if is_exact && exists && !is_legal {
+        Ok(e.cast(first.inputs[0], to))
+    } else {
+        Err(Decline::Pass)
+    }
 }
 
 /// Whether `outer` has every number of the integer type `inner`.
