@@ -9,8 +9,13 @@ pub(super) fn sweep(draft: &mut Draft<'_>) {
     let live: Vec<OpId> = wiring.order().iter().copied().filter(|&op| wiring.is_live(op)).collect();
     draft.origins = live.iter().map(|op| draft.origins[op.index()]).collect();
     let block = &mut draft.block;
-    let mut ops: Vec<_> = block.ops.drain(..).map(Some).collect();
-    block.ops = live.iter().filter_map(|op| ops[op.index()].take()).collect();
+    if live.is_sorted() {
+        let mut is_live = block.op_ids().map(|op| wiring.is_live(op));
+        block.ops.retain(|_| is_live.next() == Some(true));
+    } else {
+        let mut ops: Vec<_> = block.ops.drain(..).map(Some).collect();
+        block.ops = live.iter().filter_map(|op| ops[op.index()].take()).collect();
+    }
 
     let used = block.ops.iter().flat_map(|op| op.inputs.iter().chain(&op.outputs));
     let mut seen = vec![false; block.values.len()];
