@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from harness import TARGET
 from harness.product import Product, add_tool_option
@@ -29,7 +30,7 @@ serializer.loadTosaFlatbuffer(sys.argv[1])
 assert serializer.saveFileTosaFlatbuffer(sys.argv[2]) == ts.TOSA_OK
 print(time.perf_counter() - wall, time.process_time() - cpu)
 """
-REFERENCE_SECONDS = 10
+REFERENCE_SECONDS = 6
 
 
 def heavy() -> Iterator[str]:
@@ -42,13 +43,13 @@ def heavy() -> Iterator[str]:
     yield "output %x64"
 
 
-def chain(operators: int, *, emulated: bool = False) -> Iterator[str]:
-    """Rounds of ten operators, constants included: one to remove, or else three to emulate."""
+def chain(operators: int, needs: Literal["nothing", "casts", "emulation"]) -> Iterator[str]:
+    """Rounds of ten operators, with constants: all legal, one to remove, or three to emulate."""
     narrow, wide = "i8[1,8,8,16]", "i32[1,8,8,16]"
     yield f"input %x0: {narrow}, %other: {wide}"
     for n in range(operators // 10):
         yield f"%wide{n}: {wide} = cast %x{n}"
-        if emulated:
+        if needs == "emulation":
             yield f"%above{n}: bool[1,8,8,16] = greater %wide{n}, %other"
             yield f"%mixed{n}: {wide} = select %above{n}, %wide{n}, i32[1,1,1,1]({n % 100})"
             yield f"%sum{n}: {wide} = add %mixed{n}, i32[1,1,1,1]({n % 1000})"
@@ -60,7 +61,7 @@ def chain(operators: int, *, emulated: bool = False) -> Iterator[str]:
             yield f"%sum{n}: {wide} = add %wide{n}, %other"
             yield f"%top{n}: {wide} = maximum %sum{n}, %wide{n}"
             yield f"%low{n}: {narrow} = rescale %top{n}, {scaling}"
-            yield f"%same{n}: {narrow} = cast %low{n}"
+            yield f"%same{n}: {narrow} = {'cast' if needs == 'casts' else 'identity'} %low{n}"
         yield f"%x{n + 1}: {narrow} = clamp %same{n} {{min_val = -100, max_val = 100}}"
     yield f"output %x{operators // 10}"
 
@@ -161,16 +162,20 @@ def weights(bench: Bench) -> None:
 
 
 def operators(bench: Bench) -> None:
-    costs = bench.side_by_side("100,000 operators", bench.model("operators", chain(100_000)))
-    claim = "rewrite / Arm's serializer on 100,000 operators"
-    bench.compare(claim, costs["rewrite"], costs["Arm's serializer"], 0.5)
+    for title, model in (
+        ("100,000 legal operators", bench.model("legal", chain(100_000, "nothing"))),
+        ("100,000 operators, 10,000 to remove", bench.model("casts", chain(100_000, "casts"))),
+    ):
+        costs = bench.side_by_side(title, model)
+        claim = f"rewrite / Arm's serializer on {title}"
+        bench.compare(claim, costs["rewrite"], costs["Arm's serializer"], 0.5)
 
 
 def scaling(bench: Bench) -> None:
     for flags in ([], ["--emulate"]):
         name, commands = " ".join(["rewrite", *flags]), {}
         for count in (10_000, 100_000):
-            model = bench.model(f"chain{count}", chain(count, emulated=bool(flags)))
+            model = bench.model(f"chain{count}", chain(count, "emulation" if flags else "casts"))
             commands[f"{count:,} operators"] = bench.rewrite(model, *flags)
         small, large = bench.measure(name, commands).values()
         bench.compare(f"{name} on ten times the operators", large, small, 13)
