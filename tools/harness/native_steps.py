@@ -170,11 +170,12 @@ def pool(d: Draft) -> Tensor:
 
 def _parameter(d: Draft, dtype: str, shape: Ints) -> Tensor:
     """Weights or a bias: nearly always a plain constant."""
+    span = (-99999, 99999) if WIDTH[dtype] > 16 else None
     if dtype in INTEGER and d.chance(0.15 if d.foreign else 0.02):
         return d.partner(dtype, shape, broadcast=False)
     if dtype in INTEGER and d.chance(0.06):
-        return d.reshape(d.constant(dtype, [math.prod(shape)]), shape)
-    return d.constant(dtype, shape, (-99999, 99999) if WIDTH[dtype] > 16 else None)
+        return d.reshape(d.constant(dtype, [math.prod(shape)], span), shape)
+    return d.constant(dtype, shape, span)
 
 
 def convolution(d: Draft) -> Tensor:

@@ -47,6 +47,9 @@ def _random_input(model: Model, port: Tensor, bits: int, rng: np.random.Generato
     low, high = max(low, -(1 << bits) if bits > 1 else 0), min(high, (1 << bits) - 1)
     # Some second operands are defined on few values, which chance alone would miss.
     for op in model.operators:
+        if op.kind.endswith(("CONV2D", "CONV3D")) and op.inputs[2] == port.name:
+            # TOSA leaves a sum past the accumulator undefined, but the reference model wraps it.
+            return random_integers(low // 4, high // 4, port.shape, rng)
         if op.inputs[1:2] != (port.name,):
             continue
         if op.kind.endswith("_SHIFT"):
