@@ -43,7 +43,7 @@ impl<'g> Graph<'g> {
                 _ => [
                     on_operand(
                         self.mismatched_factors(op).is_some()
-                            || self.drops_clamp(op)
+                            || self.unfit_host(op).is_some()
                             || self.drops_zero_point(op)
                             || self.pads_large_stride(op)
                             || self.swallows_output(op)
@@ -97,7 +97,14 @@ impl<'g> Graph<'g> {
         let clipped = !scaling.is_by_one() && (result.lo < least || result.hi > greatest);
         let moved =
             !scaling.is_by_one() || scaling.to.zero_point != 0 && scaling.from.dtype == DType::I8;
-        clipped || moved && self.may_saturate(host)
+        // Two RESCALEs by 1, there and back, merge into a clamp that their reader then drops.
+        let returns = |first: Scaling| {
+            first.is_by_one() && first.from.dtype.bits() <= scaling.to.dtype.bits()
+        };
+        let dropped = Scaling::of(host).is_some_and(returns)
+            && self.readers(rescale.outputs[0]).next().is_some()
+            && !self.fuses_forward(rescale);
+        clipped || (moved || dropped) && self.may_saturate(host)
     }
 
     fn could_host(self, host: OpView<'_>, scaling: Scaling) -> bool {
@@ -238,12 +245,17 @@ impl<'g> Graph<'g> {
         self.sole_reader(result).filter(|&reader| is_erased(reader)).map(|_| Side::Result(result))
     }
 
-    /// Whether `op` is a CLAMP that Vela merges into a narrowing CAST, which has clamping off.
-    pub(crate) fn drops_clamp(self, op: OpView<'_>) -> bool {
-        op.kind == OpKind::Clamp
-            && self.feeder(op.inputs[0]).is_some_and(|cast| {
-                cast.kind == OpKind::Cast && cast.output().dtype.bits() < cast.input(0).dtype.bits()
-            })
+    /// The operator that Vela wrongly merges a CLAMP or TABLE into: a narrowing CAST, which has
+    /// clamping off, or a RESCALE whose result is unsigned.
+    pub(crate) fn unfit_host(self, op: OpView<'_>) -> Option<OpKind> {
+        if op.kind != OpKind::Clamp && (op.kind != OpKind::Table || op.input(0).dtype != DType::I8)
+        {
+            return None;
+        }
+        let host = self.feeder(op.inputs[0])?;
+        let narrows = || host.output().dtype.bits() < host.input(0).dtype.bits();
+        let unclamped = op.kind == OpKind::Clamp && host.kind == OpKind::Cast && narrows();
+        (unclamped || Scaling::of(host).is_some_and(|it| it.to.unsigned)).then_some(host.kind)
     }
 
     /// The PAD that Vela turns into the padding of convolution `op`.

@@ -17,7 +17,6 @@ mod operators;
 mod parts;
 mod workload;
 
-pub(crate) use fusion::{OperandScaling, Scaling};
 pub(crate) use graph::{Edge, Graph, is_erased};
 pub(crate) use hazards::{Misfusion, Side};
 pub(crate) use operators::{
@@ -30,7 +29,8 @@ use crate::ir::{Attr, DType, OpKind, OpView};
 /// Whether Vela compiles `op` and, as far as anyone knows, to what TOSA means by it.
 ///
 /// This looks at the operator and its operands alone. An int48 convolution and its RESCALE count
-/// as native, though they compile only as a pair.
+/// as native, though they compile only as a pair. So does an operator that a RESHAPE alone repairs:
+/// see [`misplaces_scalar`].
 pub(crate) fn is_native(op: OpView<'_>) -> bool {
     compiles(op) && !is_doubtful(op)
 }

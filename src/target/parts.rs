@@ -31,6 +31,10 @@ impl<'g> Graph<'g> {
                 slice().is_some_and(|it| !image(&it.input(0).dims).eq(image(&it.output().dims)))
             }
             Conv3d if !window::is_planar(op) => slice().is_some(),
+            Conv2d | DepthwiseConv2d if splits_dilation(op) => {
+                let pad = self.folded_pad(op);
+                self.slice_behind(pad.unwrap_or(op).inputs[0]).is_some()
+            }
             // Splitting keeps the padding in a negative offset, which even an offset of 0 replaces.
             AvgPool2d | MaxPool2d | Conv2d | DepthwiseConv2d | TransposeConv2d if is_split(op) => {
                 match self.folded_pad(op) {
@@ -150,10 +154,11 @@ fn has_planes(op: OpView<'_>) -> bool {
 
 /// Whether a convolution or pool goes through Vela's splitting into NPU operations.
 fn is_split(op: OpView<'_>) -> bool {
-    op.kind == OpKind::TransposeConv2d
-        || op.input(0).dims[0] > 1
-        || has_planes(op)
-        || Sweep::both(op).iter().any(|it| it.simplified().dilation > MAX_DILATION)
+    op.kind == OpKind::TransposeConv2d || op.input(0).dims[0] > 1 || has_planes(op)
+}
+
+fn splits_dilation(conv: OpView<'_>) -> bool {
+    Sweep::both(conv).iter().any(|it| it.simplified().dilation > MAX_DILATION)
 }
 
 /// Whether the NPU has to pad at the top or on the left.

@@ -12,7 +12,7 @@ pub(super) const RULE: Rule = Rule {
     example: "\
 %y: i32[4] = rescale %x: i32[4], i16(3), i8(4), i32(0), i32(0) {scale32 = false}
 output %y",
-    remedy: "test this operator on your board, or let `tosa-u55 rewrite --emulate` replace it",
+    remedy: "test this operator on your board, or let `tosa-u55 rewrite --emulate --strict` replace it",
     check: Check::Op(&[OpKind::Rescale], check),
 };
 

@@ -9,7 +9,8 @@ pub(super) const RULE: Rule = Rule {
     summary: "Fusing a RESCALE makes the NPU saturate after the scaling instead of before it.",
     explanation: "In TOSA an int8 or int16 result saturates, and a RESCALE then scales it. When \
         Vela fuses the two, the command stream has one clamp, after the scaling. Values that \
-        saturated no longer do, or the scaled result is clamped to the narrow type's range.",
+        saturated no longer do, or the scaled result is clamped to the narrow type's range. \
+        Two RESCALEs by 1, to a narrow type and back, can vanish along with their saturation.",
     example: "\
 %minus: i8[64] = negate %x: i8[64], i8(0), i8(0)
 %y: i16[64] = rescale %minus, i16(16384), i8(9), i8(0), i16(0) {scale32 = false}

@@ -11,7 +11,7 @@ rules! {
     reverse_channels, transpose_size, shared_depthwise_weights;
     int48, misfused_rescale, reshaped_minimum, truncating_shift, reverse_int32, resize_sampling,
     narrowing_cast, int32_rescale, double_rounded_mul, operand_factors, misplaced_saturation,
-    mixed_channels, lost_offset, lost_clamp, lost_zero_point, lost_output,
+    mixed_channels, lost_offset, misfused_activation, lost_zero_point, lost_output,
     initialised_variable, constant_transpose, misplaced_scalar, many_operations;
 }
 
