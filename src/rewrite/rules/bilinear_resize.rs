@@ -55,7 +55,7 @@ fn resize(op: &Call, scale: Option<&Scale>, e: &Emitter<'_>) -> Lowered {
     let (input, axes) = (op.inputs[0], e.view(op, Sampling::both));
     let phases = axes.map(Phases::of);
     if suit_convolutions(&phases) {
-        return convolve(e, input, &phases, [scale, None]);
+        return convolve(e, input, &phases, scale);
     }
     // Exporters do not give the scale in lowest terms. What the weights lose, the RESCALE gains.
     let [rows, columns] = axes.map(in_lowest_terms);
@@ -63,7 +63,7 @@ fn resize(op: &Call, scale: Option<&Scale>, e: &Emitter<'_>) -> Lowered {
     let fused = scale.and_then(|scale| scale.times(factor));
     let phases = [rows, columns].map(Phases::of);
     if fused.is_some() && suit_convolutions(&phases) {
-        return convolve(e, input, &phases, [fused.as_ref(), None]);
+        return convolve(e, input, &phases, fused.as_ref());
     }
 
     let [down, across] = phases;
@@ -71,15 +71,18 @@ fn resize(op: &Call, scale: Option<&Scale>, e: &Emitter<'_>) -> Lowered {
     let across = [Phases::identity(rows.output as i32), across];
     let bounds = e.range(input) * Range::exactly(rows.numerator);
     let image = match bounds.fits(I16) && suit_convolutions(&down) {
-        true => e.assume(convolve(e, input, &down, [Scale::whole(1, I16).as_ref(), None])?, bounds),
+        true => e.assume(convolve(e, input, &down, Some(&Scale::by_one(I16)))?, bounds),
         false => e.compact(blend(e, input, 1, rows)),
     };
     let fits = (bounds * Range::exactly(columns.numerator * factor)).fits(I32);
     if bounds.fits(I16) && suit_convolutions(&across) {
         if fused.is_some() {
-            return convolve(e, e.to(image, I16), &across, [fused.as_ref(), None]);
-        } else if let Some(widen) = Scale::whole(factor, I32).filter(|_| fits) {
-            return convolve(e, e.to(image, I16), &across, [Some(&widen), scale]);
+            return convolve(e, e.to(image, I16), &across, fused.as_ref());
+        } else if fits {
+            let sums = convolve(e, e.to(image, I16), &across, Some(&Scale::by_one(I32)))?;
+            // Even by 1, this MUL is the cheapest way to keep the RESCALE apart from the CONCAT.
+            let operands = [sums, e.splat(I32, 4, factor), e.parameter(I8, 0)];
+            return Ok(scaled(e, e.plain(OpKind::Mul, &operands, I32), scale));
         }
     }
     // With the rows' factor and the columns' own weights, the sum is TOSA's again.
@@ -189,12 +192,12 @@ fn suit_convolutions(phases: &[Phases; 2]) -> bool {
 }
 
 /// Column phases are joined as channels and row phases along the width, which is the memory order
-/// of the result. Each part gets both scales first, so that no int32 is copied.
+/// of the result.
 fn convolve(
     e: &Emitter<'_>,
     image: ValueId,
     [rows, columns]: &[Phases; 2],
-    [scale, then]: [Option<&Scale>; 2],
+    scale: Option<&Scale>,
 ) -> Lowered {
     let (batch, channels) = (e.dims(image)[0], e.dims(image)[3]);
     let image = pick(e, pick(e, image, 2, columns.pixels()), 1, rows.pixels());
@@ -225,7 +228,6 @@ fn convolve(
             scale,
         }
         .emit(e)
-        .map(|part| scaled(e, part, then))
     };
     let mut lines = Vec::new();
     for row in &rows.taps {

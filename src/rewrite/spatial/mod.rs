@@ -19,10 +19,12 @@ use super::rule::Call;
 use crate::target::{self, limits::MANY_NPU_OPERATIONS};
 
 /// Whether Vela would refuse a convolution or pool, or take its large stride pixel by pixel, in
-/// thousands of NPU operations.
+/// thousands of NPU operations. A kernel that only ever meets padding counts too: Vela can replace
+/// it by a fill with the bias, whose command stream departs from TOSA once a RESCALE is fused in.
 pub(super) fn is_past_window_limits(call: &Call, e: &Emitter<'_>) -> bool {
-    let strides_far = |slide: &Slide| slide.strides_far();
+    let slides = Slide::all(call, e);
     !e.view(call, target::is_native)
-        || Slide::all(call, e).iter().any(strides_far)
+        || slides.iter().any(|slide| slide.misses_input())
+        || slides.iter().any(|slide| slide.strides_far())
             && e.view(call, target::npu_operations) > MANY_NPU_OPERATIONS
 }

@@ -60,10 +60,10 @@ impl Scale {
         Some(Self { factors, scale32, rounding_mode, zero_point, dtype: rescale.dtype })
     }
 
-    /// Multiplies by a whole number, if a 16-bit multiplier can.
-    pub(in crate::rewrite) fn whole(factor: i64, dtype: DType) -> Option<Self> {
+    /// Changes only the type. It is defined for any sum that fits int32.
+    pub(in crate::rewrite) fn by_one(dtype: DType) -> Self {
         let (factors, rounding_mode) = (vec![(1 << 14, 14)], RoundingMode::Single);
-        Self { factors, scale32: false, rounding_mode, zero_point: 0, dtype }.times(factor)
+        Self { factors, scale32: false, rounding_mode, zero_point: 0, dtype }
     }
 
     /// This scaling of `factor` times the sums, if the 16-bit multipliers that int48 needs can

@@ -70,14 +70,20 @@ impl Slide {
         self.output > 1 && i64::from(self.stride) > MAX_STRIDE
     }
 
+    fn meets_input(self, tap: i32) -> bool {
+        let start = self.origin + tap * self.dilation;
+        let skipped = ((-start).max(0) + self.stride - 1) / self.stride;
+        skipped < self.output && start + skipped * self.stride < self.input
+    }
+
+    /// Whether every tap of every output lies in the padding.
+    pub(super) fn misses_input(self) -> bool {
+        !(0..self.taps).any(|tap| self.meets_input(tap))
+    }
+
     /// The taps that meet the input at some output. If none does, the first stands in.
     pub(super) fn live_taps(self) -> Vec<i32> {
-        let meets = |tap: &i32| {
-            let start = self.origin + tap * self.dilation;
-            let skipped = ((-start).max(0) + self.stride - 1) / self.stride;
-            skipped < self.output && start + skipped * self.stride < self.input
-        };
-        let taps: Vec<i32> = (0..self.taps).filter(meets).collect();
+        let taps: Vec<i32> = (0..self.taps).filter(|&tap| self.meets_input(tap)).collect();
         if taps.is_empty() { vec![0] } else { taps }
     }
 

@@ -90,7 +90,8 @@ impl<'e, 'a> Wide<'e, 'a> {
         let result = parts.reduce(|a, b| e.add(a, b)).unwrap_or(self.limbs[0]);
         match scale.dtype {
             I32 => result,
-            _ => Scale { factors: vec![(1 << 14, 14)], ..*scale }.apply(e, result),
+            _ => Scale { zero_point: scale.zero_point, ..Scale::by_one(scale.dtype) }
+                .apply(e, result),
         }
     }
 
