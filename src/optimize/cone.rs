@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use smallvec::SmallVec;
-
 use super::graph::Graph;
 use crate::fold::Element;
 use crate::ir::{HashMap, OpKind, OpView, ValueId};
@@ -85,8 +83,11 @@ impl Cone {
             } else {
                 let element = Element::of(op)?;
                 let case = |index: usize| {
-                    let row = operands.iter().map(|column| column[index]);
-                    element.apply(&row.collect::<Option<SmallVec<[i64; 3]>>>()?)
+                    let mut row = [0; 3];
+                    for (cell, column) in row.iter_mut().zip(&operands) {
+                        *cell = column[index]?;
+                    }
+                    element.apply(&row)
                 };
                 (0..count).map(case).collect()
             };

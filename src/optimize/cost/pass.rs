@@ -84,6 +84,7 @@ impl Pass {
             match place {
                 // A broadcast operand is read again for every element of the result.
                 Place::Flash => flash += stored(place) * from_flash,
+                Place::FlashScalar if count(&self.dims) == 1.0 => {}
                 Place::FlashScalar if self.reads[0].1 == Place::SramBricks => {
                     flash += f64::from(BRICK) * from_flash;
                 }
