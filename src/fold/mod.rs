@@ -16,7 +16,7 @@ mod tests;
 mod window;
 
 pub(crate) use element::Element;
-pub(crate) use float::{decode as decode_float, encode as encode_float};
+pub(crate) use float::decode as decode_float;
 pub(crate) use scale::Scale;
 
 use crate::ir::{DType, OpKind, OpView, Value};

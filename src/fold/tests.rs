@@ -13,7 +13,7 @@ fn both(text: &str) -> [Option<Vec<i64>>; 2] {
     let bits = |element| match element {
         Scalar::Int(number) => number,
         Scalar::Float(number) => {
-            encode_float(number.into(), block[block.outputs[0]].dtype).unwrap()
+            float::encode(number.into(), block[block.outputs[0]].dtype).unwrap()
         }
     };
     [folded, outputs.map(|outputs| outputs[0].elements().map(bits).collect())]

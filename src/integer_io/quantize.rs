@@ -3,6 +3,8 @@
 //! Exporters spell rounding in many ways, so the step is not matched against patterns. It is run
 //! at the middle and at both edges of every integer's interval, and must give that integer.
 
+use std::collections::hash_map::Entry;
+
 use super::{Quantization, scalar};
 use crate::ir::{Block, DType, HashMap, HashSet, OpId, OpKind, OpView, ValueId, Wiring};
 use crate::ranges::Range;
@@ -76,8 +78,8 @@ impl<'m> Front<'m> {
                 // An operator that waits for another operand is met again through that one.
                 let Some(step) = front.step(wiring, id, &step_of) else { continue };
                 let op = block.view(id);
-                if !step_of.contains_key(&op.outputs[0]) {
-                    step_of.insert(op.outputs[0], front.steps.len());
+                if let Entry::Vacant(entry) = step_of.entry(op.outputs[0]) {
+                    entry.insert(front.steps.len());
                     front.steps.push(step);
                     unread.extend((!is_end(op)).then_some(op.outputs[0]));
                 }

@@ -1,8 +1,11 @@
 use super::Direction::{Input, Output};
 use super::*;
 
+/// A port with its scale and zero point.
+type Row = (String, Direction, DType, f32, i32);
+
 /// The ports that were cut, and the operators left, without constants.
-fn cut_text(text: &str) -> (Vec<(String, Direction, DType, f32, i32)>, Vec<String>) {
+fn cut_text(text: &str) -> (Vec<Row>, Vec<String>) {
     let mut model = Model::from_text(text).unwrap();
     let ports_of = |model: &Model<'_>| {
         let block = model.main().unwrap();

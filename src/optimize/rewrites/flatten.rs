@@ -114,11 +114,11 @@ impl Group {
             let sizes = if size <= MAX_AXIS as i32 && !(place == last && has_room) {
                 Dims::from_slice(&[size])
             } else {
-                rows(size)?
+                rows(size)
             };
-            Some(Run { axes, sizes })
+            Run { axes, sizes }
         });
-        split.collect()
+        Some(split.collect())
     }
 
     fn rebuild(&self, emit: &mut Emitter<'_, '_>, runs: &[Run]) -> Option<Replacements> {
@@ -145,14 +145,11 @@ impl Group {
 }
 
 /// `size` as rows that waste little on padding: whole bricks, or else as long as possible.
-fn rows(size: i32) -> Option<Dims> {
+fn rows(size: i32) -> Dims {
     let limit = MAX_AXIS as i32;
     let fits = |depth: &i32| size % depth == 0 && size / depth <= limit;
     let bricks = (BRICK..=size.min(limit)).step_by(BRICK as usize).find(fits);
-    let depth = bricks.or_else(|| (1..=size.min(limit)).rev().find(fits))?;
-    Some(if depth == size {
-        Dims::from_slice(&[size])
-    } else {
-        Dims::from_slice(&[size / depth, depth])
-    })
+    // Vela itself cuts up an axis that has no such factors.
+    let depth = bricks.or_else(|| (1..=size.min(limit)).rev().find(fits)).unwrap_or(size);
+    if depth == size { Dims::from_slice(&[size]) } else { Dims::from_slice(&[size / depth, depth]) }
 }

@@ -72,7 +72,7 @@ impl Line {
         let slope = (function.at(hi) - function.at(lo)) as f64 / (hi - lo) as f64;
         let zero_point = (lo as f64 - function.at(lo) as f64 / slope).round();
         let is_direct = direct == Some(source);
-        (slope > 0.0 && (-128.0..=127.0).contains(&zero_point)).then(|| Self {
+        (slope > 0.0 && (-128.0..=127.0).contains(&zero_point)).then_some(Self {
             function,
             zero_point: zero_point as i64,
             slope,
