@@ -2,12 +2,14 @@
 //!
 //! A rewrite only proposes: it builds a replacement that it has shown to be equal, by trying every
 //! case or by moving elements alone. [`trial`] then keeps the proposal if the operators round it
-//! [cost](cost) less and `check` finds nothing new in them.
+//! [cost](cost) less and raise no new [doubts].
 
 mod bounds;
 mod cone;
 mod cost;
+mod doubts;
 mod emit;
+mod excerpt;
 mod function;
 mod graph;
 mod rescaling;

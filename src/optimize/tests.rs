@@ -246,6 +246,31 @@ fn an_input_that_makes_no_difference_is_still_read() {
 }
 
 #[test]
+fn no_rescale_is_parted_from_its_reader_by_a_reshape() {
+    let text = format!(
+        "%t: i16[11,1,1] = negate %z: i16[11,1,1], i16[1](0), i16[1](0)
+         %b: i32[11,1,1] = cast %t
+         %wide: i32[11,2,1] = cast %x: i16[11,2,1]
+         %y: i32[11,2,1] = maximum %wide, %b
+         %narrow: i8[11,2,1] = rescale %y, {}
+         output %narrow",
+        by(1 << 30, 32, "i32(0)", "i8(0)"),
+    );
+    let after = optimized(&text).0;
+    let block = after.main().unwrap();
+    let wiring = crate::ir::Wiring::of(block);
+    let widenings =
+        block.ops.iter().filter(|op| op.kind == OpKind::Rescale).map(|op| op.outputs[0]);
+    let readers =
+        widenings.filter(|&it| block[it].dtype == DType::I32).flat_map(|it| wiring.consumers(it));
+    assert!(
+        readers.map(|&op| block[op].kind).eq([OpKind::Maximum; 2]),
+        "{}",
+        after.to_brief_text()
+    );
+}
+
+#[test]
 fn a_table_is_not_worth_loading_for_a_few_elements() {
     let text = "%w: i32[4] = cast %x: i8[4]\n%y: i32[4] = abs %w\noutput %y";
     assert!(optimized(text).0.main().unwrap().ops.iter().all(|op| op.kind != OpKind::Table));

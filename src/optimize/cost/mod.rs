@@ -13,6 +13,7 @@ use crate::target::{self, is_erased};
 pub(super) use pass::{BRICK, LANES};
 use pass::{Pass, Place, Unit, bytes, count};
 
+/// Vela counts no load for a table that joins another operator. It happens, so this much is counted.
 const INT8_TABLE_LOAD: f64 = 320.0;
 const INT16_TABLE_LOAD: f64 = 2112.0;
 const SWAP_LATENCY: f64 = 8.0;
@@ -68,7 +69,11 @@ impl<'g> Estimator<'g> {
             Table if from == DType::I16 => {
                 let lookup = INT16_TABLE_LOAD + self.pass(op, Unit::Pool).cycles();
                 let is_whole = self.last_fused(op).output().dtype == DType::I16;
-                if is_whole { lookup } else { 3.0 * (lookup + elements) }
+                match (is_whole, self.joins_producer(op)) {
+                    (true, true) => INT8_TABLE_LOAD,
+                    (true, false) => lookup,
+                    (false, _) => 3.0 * (lookup + elements),
+                }
             }
             Table if self.joins_producer(op) => INT8_TABLE_LOAD,
             Table => INT8_TABLE_LOAD + self.pass(op, Unit::Pool).cycles(),

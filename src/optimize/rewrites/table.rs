@@ -4,7 +4,7 @@
 //! the sequences of `--emulate`. The function is evaluated for every value that the tensor can take.
 
 use super::Rewrite;
-use crate::ir::{DType, ValueId};
+use crate::ir::{DType, OpKind, ValueId};
 use crate::optimize::emit::Emitter;
 use crate::optimize::function::Function;
 use crate::optimize::graph::Graph;
@@ -30,7 +30,9 @@ const FORMS: [Form; 4] = [
 fn apply(graph: &mut Graph<'_>, value: ValueId) -> bool {
     let (dtype, dims) = (graph.block[value].dtype, graph.block[value].dims.clone());
     let functions = Function::all_behind(graph, value);
-    let narrow = functions.iter().filter(|function| function.image().width() < 256);
+    // A lone CAST is as cheap as it gets, unless its reader could absorb it: see `narrow_operands`.
+    let cast = graph.made_by(value, OpKind::Cast).map(|op| op.inputs[0]);
+    let narrow = functions.iter().filter(|it| it.image().width() < 256 && Some(it.source) != cast);
     let variants = narrow.flat_map(|function| FORMS.map(|form| (function, form)));
     trial::best_of(graph, value, variants, |emit, (function, form)| {
         let result = form(emit, function, dtype)?;
