@@ -24,7 +24,9 @@ def _scaled(operator: str, label: str, result: str, call: str, dtype: str = "i8"
     """An operator with the RESCALE that brings its sums back to `dtype`."""
     wide = result.startswith("i48")
     factor = "i16(23170), i8(26)" if wide else "i32(1518500250), i8(38)"
-    rescale = f"rescale %s, {factor}, {result[:3]}(0), {dtype}(0) {{scale32 = {str(not wide).lower()}}}"
+    rescale = (
+        f"rescale %s, {factor}, {result[:3]}(0), {dtype}(0) {{scale32 = {str(not wide).lower()}}}"
+    )
     return Case(operator, label, f"%s: {result} = {call}\n%y: {dtype}{result[3:]} = {rescale}")
 
 
@@ -132,7 +134,9 @@ CASES = [
         44_576,
     ),
     Case(
-        "GATHER", "16 rows of i8[1,200,32]", "%y: i8[1,16,32] = gather %a: i8[1,200,32], %i: i32[1,16]"
+        "GATHER",
+        "16 rows of i8[1,200,32]",
+        "%y: i8[1,16,32] = gather %a: i8[1,200,32], %i: i32[1,16]",
     ),
     Case(
         "SCATTER",
@@ -183,7 +187,8 @@ CASES = [
             "TRANSPOSE_CONV2D",
             f"i8, 4x4, stride {step}",
             f"i32[1,{7 * step + 4},{7 * step + 4},16]",
-            f"transpose_conv2d %a: i8@, i8[16,4,4,16]{_WEIGHTS}, {_TAIL} {{stride = [{step}, {step}]}}",
+            f"transpose_conv2d %a: i8@, i8[16,4,4,16]{_WEIGHTS}, {_TAIL} "
+            f"{{stride = [{step}, {step}]}}",
         )
         for step in (2, 4)
     ),

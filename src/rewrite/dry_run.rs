@@ -29,7 +29,9 @@ pub(super) fn mark_fixes(model: &Model<'_>, options: &Options, report: &mut Repo
 
 fn mark(model: &Model<'_>, given: &Options, report: &mut Report, try_given: bool) {
     let Some(model) = pinned(model) else { return };
-    let original = check::check(&model, &given.check);
+    // What `check` hands over is that very report, unless shapes were pinned.
+    let is_same = try_given && matches!(model, Cow::Borrowed(_));
+    let original = if is_same { report.clone() } else { check::check(&model, &given.check) };
     let remaining = |emulate: bool, integer_io: bool| {
         let options = Options { emulate, integer_io, ..given.clone() };
         attempt(&model, &options, original.clone()).map(|it| it.report).map_err(|it| it.report)

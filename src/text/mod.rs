@@ -10,7 +10,7 @@ mod scope;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use line::{Name, OpLine, op_line, type_of};
+pub(crate) use line::{Name, op_line, type_of};
 pub(crate) use parse::parse;
 pub(crate) use print::Listing;
 

@@ -119,9 +119,13 @@ impl Emitter<'_> {
         answer
     }
 
+    pub(in crate::rewrite) fn is_rehearsing(&self) -> bool {
+        self.sole_rule.get().is_some()
+    }
+
     /// Counts work that emits nothing, such as a turn of an empty loop.
-    pub(in crate::rewrite) fn charge(&self, operators: u64) -> Result<(), Decline> {
-        self.meter.spend(Size { operators, bytes: 0 });
+    pub(in crate::rewrite) fn charge(&self, operators: u64, bytes: u64) -> Result<(), Decline> {
+        self.meter.spend(Size { operators, bytes });
         self.reserve(0, 0)
     }
 }

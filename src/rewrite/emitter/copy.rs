@@ -54,7 +54,7 @@ impl<'a> Emitter<'a> {
     ) -> Result<Vec<ValueId>, Decline> {
         let mut walk = self.walk(*self.graphs.get(name).ok_or(Decline::Pass)?);
         let (block, wiring) = (walk.block, Rc::clone(&walk.wiring));
-        self.charge(1 + block.values.len() as u64 / 16)?;
+        self.charge(1 + block.values.len() as u64 / 16, 0)?;
         if block.values.iter().any(Value::is_variable) {
             return Err(Decline::because("a graph that it calls uses a variable"));
         }

@@ -182,15 +182,8 @@ impl<'a> Emitter<'a> {
         self.add_constant(value.with_ints(elements))
     }
 
-    /// A constant that stands in for others, and is charged only for its `growth` in bytes.
-    pub(super) fn folded(
-        &self,
-        dtype: DType,
-        dims: &[i32],
-        elements: Vec<i64>,
-        growth: u64,
-    ) -> ValueId {
-        self.meter.spend(Size { operators: 0, bytes: growth });
+    /// A constant that stands in for others, and so is not charged to the budget.
+    pub(super) fn folded(&self, dtype: DType, dims: &[i32], elements: Vec<i64>) -> ValueId {
         self.add_constant(Value::tensor("", self.stored(dtype), dims).with_ints(elements))
     }
 

@@ -1,9 +1,9 @@
 //! An operator whose operands are all constant is evaluated now.
 
-use crate::ir::OpKind;
+use crate::ir::{OpKind, OpView, Value};
 use crate::rewrite::emitter::Emitter;
 use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
-use crate::{fold, target};
+use crate::fold;
 
 pub(super) const RULE: Rule = Rule {
     name: "fold",
@@ -19,8 +19,8 @@ pub(super) const RULE: Rule = Rule {
     ],
 };
 
-/// A result that the NPU could compute is not stored if it takes this many bytes more than its
-/// operands: flash is scarcer than cycles.
+/// A result is left to the NPU if it takes this many bytes more than its operands: flash is
+/// scarcer than cycles.
 const MAX_GROWTH: u64 = 1 << 16;
 
 fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
@@ -30,14 +30,23 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     if matches!(op.kind, OpKind::Reshape | OpKind::Identity) {
         return Ok(e.reshaped_constant(op.inputs[0], &op.dims));
     }
-    let (growth, is_native) = e.view(op, |op| {
+    let (growth, work) = e.view(op, |op| {
         let operands: u64 = op.input_values().filter_map(|it| it.byte_len()).sum();
-        (op.output().byte_len().unwrap_or(u64::MAX).saturating_sub(operands), target::is_native(op))
+        (op.output().byte_len().unwrap_or(u64::MAX).saturating_sub(operands), work(op))
     });
-    if is_native && growth > MAX_GROWTH {
+    if growth > MAX_GROWTH && !e.is_rehearsing() || e.reserve(0, work).is_err() {
         return Err(Decline::Pass);
     }
-    e.reserve(0, growth)?;
-    let elements = e.view(op, fold::evaluate).ok_or(Decline::Pass)?;
-    Ok(e.folded(op.dtype, &op.dims, elements, growth))
+    let elements = e.view(op, fold::evaluate);
+    e.charge(0, work)?;
+    Ok(e.folded(op.dtype, &op.dims, elements.ok_or(Decline::Pass)?))
+}
+
+/// What evaluating `op` is charged to the budget, in bytes, which bounds its time and memory.
+fn work(op: OpView<'_>) -> u64 {
+    let count = |value: &Value<'_>| value.element_count().unwrap_or(u64::MAX);
+    let largest = op.input_values().chain([op.output()]).map(count).max().unwrap_or(0);
+    let sums_windows = op.kind == OpKind::MatMul || !op.attr.stride().is_empty();
+    let steps = if sums_windows { largest.saturating_mul(count(op.output())) } else { 0 };
+    largest.saturating_mul(4).max(steps.min(fold::MAX_WORK) / 2)
 }

@@ -21,13 +21,17 @@ pub(super) const RULE: Rule = Rule {
         "%y: i8[1,2,1] = gather i8[1,600,1](-128, 127, 3, -4, 5, 6, 0, ...), %i: i32[1,2]",
         "%y: i16[2,3,1] = gather i16[2,2,1](-32768, 32767, 128, -129), %i: i32[2,3]",
         "%y: i32[1,3,1] = gather i32[1,4,1](-2147483648, 2147483647, 65535, -1), %i: i32[1,3]",
-        "%y: i8[2,3,2] = gather %x: i8[2,4,2], %i: i32[2,3]",
+        "%y: i16[70,2,2] = gather i16[70,3,2](-32768, 32767, 128, -129, 7, ...), %i: i32[70,2]",
+"%y: i8[2,3,2] = gather %x: i8[2,4,2], %i: i32[2,3]",
         "%y: i16[1,1,5] = gather %x: i16[1,4,5], %i: i32[1,1]",
 "%y: i16[1,3,2] = gather %x: i16[1,4,2], %i: i32[1,3]",
         "%y: i32[2,1,3] = gather %x: i32[2,5,3], %i: i32[2,1]",
         "%y: i32[1,4,2] = gather %x: i32[1,1,2], %i: i32[1,4]",
     ],
 };
+
+/// Each table of a batch is a convolution of its own, whereas one MATMUL takes them all.
+const MAX_CONVOLVED_BATCH: i32 = 64;
 
 fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     let [table, indices] = op.operands();
@@ -36,10 +40,10 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
         return Ok(e.broadcast(table, &op.dims));
     }
     let one_hot = e.one_hot(indices, rows)?;
-    if !e.is_constant(table) {
+    if !e.is_constant(table) || batches > MAX_CONVOLVED_BATCH {
         return Ok(e.pick(one_hot, table));
     }
-    e.reserve(8 * batches as u64, 0)?;
+    
     let matrix = |value, batch| e.reshape(e.slice(value, 0, batch, 1), &e.dims(value)[1..]);
     let parts = (0..batches).map(|batch| look_up(matrix(one_hot, batch), matrix(table, batch), e));
     Ok(e.reshape(e.concat(&parts.collect::<Vec<_>>(), 0), &op.dims))

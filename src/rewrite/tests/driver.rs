@@ -153,3 +153,25 @@ fn a_constant_whose_rescale_vela_fuses_stays_narrow() {
     assert!(repaired(&graph("add", "i32"), 8).changes.is_empty());
     assert_eq!(repaired(&graph("greater", "bool"), 8).changes[0].rule, "fold");
 }
+
+#[test]
+fn a_branch_with_large_tensors_is_still_seen_to_be_defined() {
+    let branch = |name: &str, shift: u8| {
+        format!(
+            "region \"{name}\"
+             input %p: i8[30000]
+             %w: i32[30000] = cast %p
+             %r: i8[30000] = rescale %w, i32(1073741824), i8({shift}), i32(0), i8(0)
+             output %r\n"
+        )
+    };
+    let main =
+        r#"%y: i8[30000] = cond_if %c: bool[], %x: i8[30000] {then_graph = "t", else_graph = "e"}"#;
+    repaired(&model(&format!("{main}\noutput %y\n{}{}", branch("t", 31), branch("e", 32))), 4);
+}
+
+#[test]
+fn a_constant_is_not_folded_into_a_far_larger_one() {
+    let before = model("%y: i32[300,300] = add i32[300,1](0, 7, ...), i32[1,300](1, 2, 3, ...)");
+    assert!(rewrite(&before, &emulating()).unwrap().changes.is_empty());
+}
