@@ -19,10 +19,12 @@ pub fn exercise(bytes: &[u8]) -> bool {
     round_trip(&model);
     model.to_brief_text();
     Summary::of(&model);
-    Picture::of(&model, &check::check(&model, &check::Options::new(Target::U55))).to_svg();
-    let _ = model.pin_shapes(&Shapes::default().batch(1));
     // The file picks its own flags and inputs, so that a failure repeats.
     let mut rng = fastrand::Rng::with_seed(bytes.iter().map(|&it| u64::from(it)).sum());
+    let picture = Picture::of(&model, &check::check(&model, &check::Options::new(Target::U55)));
+    // Laying out an SVG takes longer than all the rest.
+    let _ = if rng.u8(..16) == 0 { picture.to_svg() } else { picture.to_dot() };
+    let _ = model.pin_shapes(&Shapes::default().batch(1));
     let inputs = run(&model, &mut rng);
     for (target, emulate) in [(Target::Tosa, false), (Target::U55, false), (Target::U55, true)] {
         let mut options = rewrite::Options::default();

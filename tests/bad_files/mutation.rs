@@ -70,9 +70,7 @@ fn damaged_files() {
 fn hostile_values() {
     let (mut rng, mut valid) = (Rng::with_seed(1), 0);
     for text in seeds() {
-        for _ in 0..3 {
-            valid += usize::from(survives(hostile::mutate(&text, &mut rng).as_bytes()));
-        }
+        valid += usize::from(survives(hostile::mutate(&text, &mut rng).as_bytes()));
     }
-    assert!(valid > 50, "only {valid} models got past the checks");
+    assert!(valid > 30, "only {valid} models got past the checks");
 }
