@@ -41,6 +41,10 @@ pub(super) const RULE: Rule = Rule {
 const MAX_STEPS: usize = 6;
 
 fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
+    // No cast could widen the table's result that far.
+    if op.dtype.bits() > 32 {
+        return Err(Decline::Pass);
+    }
     let (root, results) = cases(op, e, MAX_STEPS).ok_or(Decline::Pass)?;
     let defined = Range::spanning(results.iter().flatten().copied());
     let defined = defined.filter(|it| it.fits(I8) && e.dims(root) == op.dims).ok_or(Decline::Pass)?;
