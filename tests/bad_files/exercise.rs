@@ -70,7 +70,7 @@ fn round_trip(model: &Model<'_>) {
 
 fn limits() -> interp::Options {
     let mut limits = interp::Options::default();
-    (limits.max_iterations, limits.max_memory) = (50, MOST_BYTES as u64);
+    (limits.max_iterations, limits.max_memory) = (50, MOST_BYTES as u64 / 8);
     limits
 }
 
