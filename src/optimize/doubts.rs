@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::cost;
 use super::excerpt::excerpt;
 use super::graph::Graph;
+use super::rescaling::Rescaling;
 use crate::check::{self, Options};
 use crate::ir::{Model, OpId, OpKind, OpView, ValueId, Wiring};
 use crate::target;
@@ -25,10 +26,15 @@ pub(super) fn within(graph: &Graph<'_>, window: &[OpId]) -> BTreeSet<Doubt> {
     let mut doubts: BTreeSet<Doubt> =
         vela.hazards().iter().map(|it| about("hazard", it.op)).collect();
     for id in block.op_ids().filter(|&op| block[op].kind == OpKind::Rescale) {
-        // An earlier Vela compiled some RESCALEs with two readers to zeros.
-        let readers = wiring.consumers(block[id].outputs[0]);
-        doubts.extend((readers.first() != readers.last()).then(|| about("shared", id)));
         doubts.extend(crosses_reshape(vela, block.view(id)).then(|| about("reshaped", id)));
+        doubts.extend(narrows_a_widening(vela, block.view(id)).then(|| about("clipped", id)));
+    }
+    // An earlier Vela compiled some RESCALEs with two readers to zeros.
+    for value in block.value_ids() {
+        let readers = wiring.consumers(value);
+        let rescale = vela.source(value).filter(|op| op.kind == OpKind::Rescale);
+        let shared = rescale.filter(|_| readers.first() != readers.last());
+        doubts.extend(shared.map(|op| ("shared", Some(originals[op.outputs[0].index()]))));
     }
     // Vela drops an input that nothing reads, which would renumber the firmware's ports.
     let operands = window.iter().flat_map(|&op| &graph.block[op].inputs);
@@ -41,6 +47,16 @@ pub(super) fn within(graph: &Graph<'_>, window: &[OpId]) -> BTreeSet<Doubt> {
         doubts.extend(sites.map(|value| (finding.code, value)).chain([(finding.code, None)]));
     }
     doubts
+}
+
+/// Whether `rescale` merges with one that scales a narrow tensor. Vela may fuse the pair into the
+/// operator before, and then clips the scaled value to that operator's type.
+fn narrows_a_widening<'g>(vela: target::Graph<'g>, rescale: OpView<'g>) -> bool {
+    vela.host_before(rescale).is_some_and(|first| {
+        first.kind == OpKind::Rescale
+            && first.input(0).dtype.bits() <= 16
+            && !Rescaling::of(first).is_some_and(|it| it.is_unit())
+    })
 }
 
 /// Whether the arithmetic beyond a RESHAPE could take `rescale` over. Vela then reads the tensor

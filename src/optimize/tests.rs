@@ -271,6 +271,18 @@ fn no_rescale_is_parted_from_its_reader_by_a_reshape() {
 }
 
 #[test]
+fn a_scaled_operand_is_not_narrowed_again() {
+    let text = format!(
+        "%least: i8[1,64,16] = reduce_min %x: i8[2,64,16] {{axis = 0}}
+         %wide: i32[1,64,16] = rescale %least, {}
+         %y: i32[1,64,16] = abs %wide
+         output %y",
+        by(1 << 30, 22, "i8(0)", "i32(0)"),
+    );
+    assert!(!optimized(&text).1.contains(&"narrow-operands"));
+}
+
+#[test]
 fn a_table_is_not_worth_loading_for_a_few_elements() {
     let text = "%w: i32[4] = cast %x: i8[4]\n%y: i32[4] = abs %w\noutput %y";
     assert!(optimized(text).0.main().unwrap().ops.iter().all(|op| op.kind != OpKind::Table));

@@ -77,13 +77,13 @@ impl Pass {
         let (mut sram, mut flash) = (stored(place) * bytes(dtype), 0.0);
         for &(dtype, place) in &self.reads {
             let burst = match dtype {
-                DType::I8 if depth % f64::from(LANES) == 0.0 => width * depth,
+                DType::I8 if !self.is_tied && depth % f64::from(LANES) == 0.0 => width * depth,
                 _ => round_up(depth, LANES) * bytes(dtype),
             };
             let from_flash = bytes(dtype) * (FLASH_BURST / burst).max(1.0);
             match place {
-                // A broadcast operand is read again for every element of the result.
-                Place::Flash => flash += stored(place) * from_flash,
+                // A broadcast operand is read again for every element of the first.
+                Place::Flash => flash += stored(self.reads[0].1) * from_flash,
                 Place::FlashScalar if count(&self.dims) == 1.0 => {}
                 Place::FlashScalar if self.reads[0].1 == Place::SramBricks => {
                     flash += f64::from(BRICK) * from_flash;
@@ -116,22 +116,21 @@ impl Pass {
         if self.is_tied {
             [elements / (height * width * depth), height, width, depth]
         } else if is_shallow(&self.dims) {
-            let depth = deepened(elements as u64) as f64;
-            let width = if elements / depth < 4.0 { 1.0 } else { 2.0 };
-            [1.0, elements / depth / width, width, depth]
+            let [height, width, depth] = deepened(elements as u64).map(|size| size as f64);
+            [1.0, height, width, depth]
         } else {
             [1.0, elements / (width * depth), width, depth]
         }
     }
 }
 
-/// The depth that Vela chooses: the product of the smallest prime factors, once it fills a brick.
-fn deepened(elements: u64) -> u64 {
+/// The shape that Vela chooses: the smallest prime factors fill a brick, and the next is the width.
+fn deepened(elements: u64) -> [u64; 3] {
+    let factor = |of: u64| (2..=of.isqrt().min(1 << 10)).find(|&it| of.is_multiple_of(it));
     let mut depth = 1;
     while depth < BRICK as u64 && depth < elements {
-        let rest = elements / depth;
-        let mut factors = (2..=rest.isqrt().min(1 << 10)).filter(|&it| rest.is_multiple_of(it));
-        depth *= factors.next().unwrap_or(rest);
+        depth *= factor(elements / depth).unwrap_or(elements / depth);
     }
-    depth
+    let width = factor(elements / depth).unwrap_or(1);
+    [elements / depth / width, width, depth]
 }
