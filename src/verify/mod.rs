@@ -123,7 +123,7 @@ fn search(
     }
     if !exhaustive {
         match given.iter().cloned().collect::<Option<Vec<_>>>() {
-            Some(inputs) => drop(pair.compare(&inputs)?),
+            Some(inputs) => _ = pair.compare(&inputs)?,
             None => sample(&mut pair, given, options, &mut |done| {
                 progress(swept + done * (1.0 - swept));
             })?,

@@ -50,7 +50,8 @@ impl Scale {
     /// Within ±2^30 for a value that is admitted.
     #[inline]
     fn unchecked(self, value: i64) -> i64 {
-        let nudge = if value < 0 { -self.nudge } else { self.nudge };
+        // A branch on the sign of a convolution's sum is mispredicted every other time.
+        let nudge = self.nudge * (value >> 63 | 1);
         (value * self.multiplier + (1 << (self.shift - 1)) + nudge) >> self.shift
     }
 
