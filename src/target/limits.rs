@@ -3,7 +3,8 @@
 use crate::ir::DType::{self, *};
 
 pub(crate) const MAX_RANK: usize = 6;
-/// The longest axis of one NPU operation. Vela splits longer ones, except for transposition.
+/// The longest axis of one NPU operation. Vela splits longer ones, except for transposition
+/// and the channels under a kernel.
 pub(crate) const MAX_AXIS: i64 = 65_536;
 /// The most int32 channels that can ride along while two other axes are swapped.
 pub(crate) const MAX_TRANSPOSED_INT32_DEPTH: i64 = 16_384;

@@ -48,6 +48,11 @@ pub(crate) fn compiles(op: OpView<'_>) -> bool {
             let to = op.output().dtype;
             limits::STORED.contains(&to) && to != op.input(0).dtype
         }
+        AvgPool2d | MaxPool2d | Conv2d | Conv3d | DepthwiseConv2d | TransposeConv2d | Resize
+            if window::excess_channels(op).is_some() =>
+        {
+            false
+        }
         ArgMax => argmax_limit(op).is_none(),
         AvgPool2d => window::stride_limit(op, false).is_none() && !window::pads_large_average(op),
         MaxPool2d => window::stride_limit(op, false).is_none(),

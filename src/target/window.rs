@@ -1,6 +1,7 @@
 //! Limits on the kernel, stride, dilation and padding of convolutions and pools.
 
 use super::limits::*;
+use super::resize::{self, Lowering};
 use crate::ir::{OpKind, OpView};
 
 /// How a kernel moves along the height or the width.
@@ -133,6 +134,14 @@ pub(crate) fn pads_large_average(pool: OpView<'_>) -> bool {
     let sweeps = Sweep::both(pool);
     sweeps.iter().any(|sweep| sweep.is_padded())
         && sweeps.iter().any(|sweep| sweep.kernel > MAX_PADDED_AVERAGE_KERNEL)
+}
+
+/// The channels that a convolution, pool or RESIZE reads, if they are too many for one operation.
+pub(crate) fn excess_channels(op: OpView<'_>) -> Option<i64> {
+    if op.kind == OpKind::Resize && !matches!(resize::lowering(op), Ok(Lowering::Repeat { .. })) {
+        return None;
+    }
+    op.input(0).dims.last().map(|&it| i64::from(it)).filter(|&channels| channels > MAX_AXIS)
 }
 
 /// False for a CONV3D whose kernel has depth: the U55 cannot carry sums between operations.

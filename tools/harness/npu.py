@@ -8,6 +8,7 @@ nothing of timing, block order or accumulator overflow.
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import numpy as np
 from ethosu import mlw_codec
@@ -91,7 +92,7 @@ class Npu:
             raise StreamError("a copy is out of bounds")
         memory[target : target + size] = data.copy()
 
-    def _dtype(self, fm: str) -> np.dtype[np.integer]:
+    def _dtype(self, fm: str) -> np.dtype[Any]:
         precision = self._value[f"{fm}_PRECISION"]
         width = 1 << (precision >> (1 if fm == "OFM" else 2) & 3)
         return np.dtype(f"<{'i' if precision & 1 else 'u'}{width}")
@@ -137,9 +138,8 @@ class Npu:
         dtype, activation = self._dtype("OFM"), self._value["ACTIVATION"]
         if dtype.itemsize < 4 or activation >> 12:
             values = values + self._number("OFM_ZERO_POINT", "OFM")
-            values = np.clip(
-                values, *(self._number(f"ACTIVATION_{e}", "OFM") for e in ("MIN", "MAX"))
-            )
+            low, high = (self._number(f"ACTIVATION_{end}", "OFM") for end in ("MIN", "MAX"))
+            values = np.clip(values, low, high)
         values = np.clip(values, -(1 << 31), (1 << 31) - 1).astype(np.int64)
         if activation & 16:
             table = self._shram[_LUT_ADDRESS + 256 * (activation & 7) :]

@@ -85,7 +85,9 @@ def interpret(tool: Product, path: Path) -> Outcome:
     return outcome
 
 
-def repair(tool: Product, path: Path, flags: Sequence[str] = (), *, replay: bool = False) -> Outcome:
+def repair(
+    tool: Product, path: Path, flags: Sequence[str] = (), *, replay: bool = False
+) -> Outcome:
     """What `rewrite --emulate` writes has to compile and give the original's numbers."""
     original = Model(path)
     if not _suits_a_u55(original):

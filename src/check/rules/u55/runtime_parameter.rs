@@ -1,7 +1,7 @@
 use super::with_graph;
 use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
 use crate::ir::OpKind::*;
-use crate::ir::OpView;
+use crate::ir::{DType, OpView};
 
 pub(super) const RULE: Rule = Rule {
     code: "U008",
@@ -22,6 +22,8 @@ output %y",
 fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
     let parameters: &[(usize, &str)] = match op.kind {
         Mul => &[(2, "shift")],
+        // The NPU loads an int8 table as it stands, from anywhere.
+        Table if op.input(0).dtype == DType::I8 => &[],
         Table => &[(1, "table")],
         _ => &[(1, "weight"), (2, "bias")],
     };

@@ -1,4 +1,5 @@
-use crate::check::{Check, Context, Problem, Rule, Severity};
+use crate::check::{Check, Problem, Rule, Severity};
+use crate::ir::{HashSet, Model, ValueKind};
 
 pub(super) const RULE: Rule = Rule {
     code: "U007",
@@ -11,21 +12,25 @@ pub(super) const RULE: Rule = Rule {
 input %x: i8[4]
 output %x",
     remedy: "copy the input to an output of its own with IDENTITY",
-    check: Check::Block(check),
+    check: Check::Model(check),
 };
 
-fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
-    // Any other graph belongs to control flow, which is an error already.
-    if !cx.is_main {
-        return;
-    }
-    if cx.block.outputs.is_empty() {
-        problems.push(Problem::new("the model has no output").help("list its results as outputs"));
-    }
-    for &id in cx.block.inputs.iter().filter(|&&id| cx.wiring.is_output(id)) {
-        if cx.wiring.producer(id).is_none() && !cx.block[id].is_constant() {
-            let problem = Problem::new("an output is directly an input");
-            problems.push(problem.label("no operator writes it").at_value(id).repairable());
+fn check(model: &Model<'_>, problems: &mut Vec<Problem>) {
+    // Vela reads every graph. Those of control flow are left alone: that is an error already.
+    let mut ops = model.blocks().flat_map(|(_, block)| &block.ops);
+    let has_calls = ops.any(|op| op.attr.graphs().is_some());
+    let main = model.main_id();
+    for (block_id, block) in model.blocks().filter(|&(id, _)| !has_calls || Some(id) == main) {
+        let mut report = |problem: Problem| problems.push(problem.in_block(block_id));
+        if block.outputs.iter().all(|&id| block[id].kind == ValueKind::Shape) {
+            report(Problem::new("a graph returns no tensor").help("list its results as outputs"));
+        }
+        let inputs: HashSet<_> = block.inputs.iter().collect();
+        for &id in block.outputs.iter().filter(|&id| inputs.contains(id)) {
+            if !block[id].is_constant() {
+                let problem = Problem::new("an output is directly an input");
+                report(problem.label("no operator writes it").at_value(id));
+            }
         }
     }
 }
