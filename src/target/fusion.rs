@@ -120,9 +120,13 @@ impl<'g> Graph<'g> {
 
     /// The operator that takes over `rescale` as the scaling of its own result.
     pub(crate) fn host_before(self, rescale: OpView<'_>) -> Option<OpView<'g>> {
+        self.host_of(rescale, Scaling::of(rescale)?)
+    }
+
+    /// The same, were `rescale` to do `scaling`.
+    pub(super) fn host_of(self, rescale: OpView<'_>, scaling: Scaling) -> Option<OpView<'g>> {
         use OpKind::*;
-        let scaling = Scaling::of(rescale).filter(|it| it.from.is_plain())?;
-        let host = self.feeder(rescale.inputs[0])?;
+        let host = self.feeder(rescale.inputs[0]).filter(|_| scaling.from.is_plain())?;
         let is_zero = |operand| host.input(operand).int(0) == Some(0);
         let by_one = scaling.is_by_one();
         let arithmetic = || by_one || scaling.suits_arithmetic_on(host.input(0).dtype);

@@ -38,7 +38,7 @@ impl<'g> Graph<'g> {
                     on_operand(self.misplaces_saturation(op) || self.mixes_channels(op)),
                     on_operand(self.misreads_part(op)),
                     self.miswrites_part(op),
-                    None,
+                    self.confuses_shapes(op),
                 ],
                 _ => [
                     on_operand(
@@ -83,6 +83,9 @@ impl<'g> Graph<'g> {
         else {
             return false;
         };
+        if self.is_clipped_once_merged(rescale, scaling) {
+            return true;
+        }
         // A RESCALE by 1 that is fused itself leaves its host free to take another.
         let through_rescale = || {
             let first = self.feeder(rescale.inputs[0])?;
@@ -105,6 +108,19 @@ impl<'g> Graph<'g> {
             && self.readers(rescale.outputs[0]).next().is_some()
             && !self.fuses_forward(rescale);
         clipped || (moved || dropped) && self.may_saturate(host)
+    }
+
+    /// Whether `rescale` fuses backwards only once the RESCALE after it has narrowed its result.
+    fn is_clipped_once_merged(self, rescale: OpView<'_>, scaling: Scaling) -> bool {
+        let next = self.follower(rescale).map(|(next, _)| next);
+        let Some(next) = next.filter(|&it| self.host_before(it).is_some()) else { return false };
+        let last = self.last_merged(next);
+        let merged = Scaling::of(last).map(|it| Scaling { to: it.to, ..scaling });
+        let (least, greatest) = scaling.from.bounds();
+        let result = (self.range)(last.outputs[0]);
+        !scaling.is_by_one()
+            && (result.lo < least || result.hi > greatest)
+            && merged.is_some_and(|it| self.host_of(rescale, it).is_some())
     }
 
     fn could_host(self, host: OpView<'_>, scaling: Scaling) -> bool {
@@ -151,9 +167,6 @@ impl<'g> Graph<'g> {
     /// Whether a RESCALE by 1 is folded into an operator that Vela rewrites only afterwards.
     pub(crate) fn misfusion(self, op: OpView<'_>) -> Option<(Side, Misfusion)> {
         use OpKind::*;
-        if matches!(op.kind, Add | Sub | Mul | Maximum | Minimum) {
-            return self.broadcasts_stale_shape(op).then_some((Side::Operand, Misfusion::Values));
-        }
         if !matches!(op.kind, ArgMax | Cast | Negate | ReduceMin | Resize) {
             return None;
         }
@@ -200,19 +213,6 @@ impl<'g> Graph<'g> {
         Some((side, fault))
     }
 
-    /// Whether both operands broadcast, and the first comes from a RESCALE fused across a RESHAPE.
-    /// Vela expands that operand first, and takes the shape that it had before the RESHAPE.
-    fn broadcasts_stale_shape(self, op: OpView<'_>) -> bool {
-        let is_fused = |rescale: OpView<'_>| {
-            let alone = |it: Scaling| it.is_by_one() && it.from.dtype == it.to.dtype;
-            Scaling::of(rescale).is_some_and(|it| alone(it) || self.operand_scaling(op).is_some())
-        };
-        (0..2).all(|operand| op.input(operand).dims != op.output().dims)
-            && self
-                .source(op.inputs[0])
-                .is_some_and(|it| it.output().dims != op.input(0).dims && is_fused(it))
-    }
-
     /// Whether `value` is int48 after RESCALEs by 1. Vela's test that it fits overflows and passes,
     /// so the reader takes them over, and leaves the convolution with a result it cannot store.
     fn merely_narrows_int48(self, value: ValueId) -> bool {
@@ -230,19 +230,6 @@ impl<'g> Graph<'g> {
         op.kind == OpKind::Transpose
             && self.is_known(op.inputs[0])
             && Transposition::within(op).is_some_and(|it| it.swaps().len() > 1)
-    }
-
-    /// Whether Vela builds the negations around a REDUCE_MIN with the shape of a RESHAPE's result.
-    pub(crate) fn confuses_shapes(self, op: OpView<'_>) -> Option<Side> {
-        if op.kind != OpKind::ReduceMin {
-            return None;
-        }
-        let reshapes = |it: OpView<'_>| is_erased(it) && it.input(0).dims != it.output().dims;
-        if self.readers(op.inputs[0]).any(|(_, reader)| reshapes(reader)) {
-            return Some(Side::Operand);
-        }
-        let result = op.outputs[0];
-        self.sole_reader(result).filter(|&reader| is_erased(reader)).map(|_| Side::Result(result))
     }
 
     /// The operator that Vela wrongly merges a CLAMP or TABLE into: a narrowing CAST, which has

@@ -15,6 +15,7 @@ mod graph;
 mod hazards;
 mod operators;
 mod parts;
+mod reshapes;
 mod workload;
 
 pub(crate) use graph::{Edge, Graph, is_erased};

@@ -20,7 +20,14 @@ impl<'g> Graph<'g> {
         let slice = || self.slice_behind(op.inputs[0]);
         match op.kind {
             Rescale => {
-                let sliced = self.slice(op.inputs[0]).is_some_and(is_proper_slice);
+                let slice = self.slice(op.inputs[0]);
+                // A SLICE of everything vanishes late, and the RESCALE then meets its writers.
+                let is_computed =
+                    |it: OpView<'_>| self.source(it.inputs[0]).is_some_and(|it| it.kind != Const);
+                if slice.is_some_and(|it| !is_proper_slice(it) && is_computed(it)) {
+                    return true;
+                }
+                let sliced = slice.is_some_and(is_proper_slice);
                 let unsigned = Scaling::of(op).is_some_and(|it| it.from.unsigned);
                 (sliced || self.is_split_up(op)) && (unsigned || self.becomes_mul(op))
             }

@@ -11,19 +11,15 @@ pub(super) const RULE: Rule = Rule {
     summary: "Vela folds a RESCALE by 1 into an operator that cannot carry it.",
     explanation: "Vela folds a RESCALE that changes only the type or the zero point into its \
         neighbour, and for a per-channel one it looks only at the first factor. Afterwards it \
-        rewrites ARGMAX, CAST, NEGATE, REDUCE_MIN, RESIZE and a broadcast of both operands, as if \
-        nothing had been folded in. Where the types then do not suit the NPU, Vela fails, and this \
-        is an error. Otherwise it is a warning: the command stream loses the change, applies it \
-        with the wrong sign, or reads the operand with an earlier shape.",
+        rewrites ARGMAX, CAST, NEGATE, REDUCE_MIN and RESIZE as if nothing had been folded in. \
+        Where the types then do not suit the NPU, Vela fails, and this is an error. Otherwise it \
+        is a warning: the command stream loses the change, or applies it with the wrong sign.",
     example: "\
 %least: i8[6,1] = reduce_min %x: i8[6,4] {axis = 1}
 %y: i16[6,1] = rescale %least, i16(16384), i8(14), i8(0), i16(0) {scale32 = false}
 output %y",
     remedy: KEEP_APART,
-    check: Check::Op(
-        &[ArgMax, Cast, Negate, ReduceMin, Resize, Add, Sub, Mul, Maximum, Minimum],
-        check,
-    ),
+    check: Check::Op(&[ArgMax, Cast, Negate, ReduceMin, Resize], check),
 };
 
 fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {

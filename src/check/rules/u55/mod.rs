@@ -9,7 +9,7 @@ rules! {
     unsupported_operator, unsupported_type, bool_cast, bool_tensor, int32_cast, unwritten_output;
     runtime_parameter, stride, kernel_depth, channels, padded_average, argmax_shape, resize_form,
     reverse_channels, transpose_size, shared_depthwise_weights;
-    int48, misfused_rescale, reshaped_minimum, truncating_shift, reverse_int32, resize_sampling,
+    int48, misfused_rescale, stale_shape, truncating_shift, reverse_int32, resize_sampling,
     narrowing_cast, int32_rescale, double_rounded_mul, operand_factors, misplaced_saturation,
     mixed_channels, lost_offset, misfused_activation, lost_zero_point, lost_output,
     initialised_variable, constant_transpose, misplaced_scalar, many_operations;

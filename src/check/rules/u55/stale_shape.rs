@@ -1,0 +1,38 @@
+use super::{KEEP_APART, with_graph};
+use crate::check::{Check, Context, Problem, Rule, Severity};
+use crate::target::Side;
+
+pub(super) const RULE: Rule = Rule {
+    code: "U107",
+    name: "stale-shape",
+    severity: Severity::Warning,
+    summary: "Vela gives an operator the shape from the other side of a RESHAPE.",
+    explanation: "Vela erases a RESHAPE by letting both sides share one tensor with one shape. It \
+        later uses that shape for the negations around REDUCE_MIN, to expand the first of two \
+        broadcast operands, for an unsigned RESCALE's result, and to allocate the operand of a \
+        fused RESCALE. The command stream then addresses the wrong elements, or Vela fails.",
+    example: "\
+%least: i8[6,1] = reduce_min %x: i8[6,4] {axis = 1}
+%y: i8[2,3] = reshape %least, shape(2, 3)
+output %y",
+    remedy: KEEP_APART,
+    check: Check::Block(check),
+};
+
+fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
+    with_graph(cx, |graph| {
+        for (id, op) in cx.ops() {
+            let Some(side) = graph.confuses_shapes(graph.block.view(id)) else { continue };
+            let message = format!("Vela mishandles {} next to a RESHAPE", op.kind.spec_name());
+            let problem = Problem::new(message)
+                .label("this tensor has a second shape")
+                .note("it takes the other shape: it fails, or emits wrong addresses")
+                .at_op(id);
+            problems.push(if side == Side::Operand {
+                problem.operand(0)
+            } else {
+                problem.result(0)
+            });
+        }
+    });
+}
