@@ -1,5 +1,7 @@
 //! RESCALE, and the fixed-point scaling that it shares with AVG_POOL2D.
 
+use std::hint::select_unpredictable;
+
 use super::integer::overflow;
 use super::{Call, Computed, Failure, limits, wrap};
 use crate::interp::Data;
@@ -51,7 +53,7 @@ impl Scale {
     #[inline]
     fn unchecked(self, value: i64) -> i64 {
         // A branch on the sign of a convolution's sum is mispredicted every other time.
-        let nudge = self.nudge * (value >> 63 | 1);
+        let nudge = select_unpredictable(value < 0, -self.nudge, self.nudge);
         (value * self.multiplier + (1 << (self.shift - 1)) + nudge) >> self.shift
     }
 
@@ -99,9 +101,7 @@ pub(super) fn rescale(call: &Call<'_>) -> Computed {
             .all(|scale| ends.iter().all(|&end| scale.admits(i64::from(end) - input_zp)))
     {
         let apply = |cell: i32, scale: &Scale| {
-            (scale.unchecked(i64::from(cell) - input_zp) + i64::from(output_zp))
-                .max(least)
-                .min(greatest) as i32
+            scale.unchecked(i64::from(cell) - input_zp) as i32 + output_zp
         };
         let mut result = Vec::with_capacity(cells.len());
         match &scales[..] {
@@ -110,6 +110,9 @@ pub(super) fn rescale(call: &Call<'_>) -> Computed {
                 result.extend(pixel.iter().zip(&scales).map(|(&cell, scale)| apply(cell, scale)));
             }),
         }
+        // By itself this loop is vectorised. Inside the other it becomes two unpredictable branches.
+        let (least, greatest) = (least as i32, greatest as i32);
+        result.iter_mut().for_each(|cell| *cell = (*cell).max(least).min(greatest));
         return call.narrow(result);
     }
     let apply = |(cell, scale): (i64, &Scale)| {

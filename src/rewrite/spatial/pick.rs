@@ -28,6 +28,16 @@ pub(in crate::rewrite) fn window(
     if end - first == length {
         return inside;
     }
+    // Folding leaves a PAD that grows much to the NPU, but weights have to stay constant.
+    if let Some(elements) = e.ints(inside) {
+        let inner = around(&dims, axis)[2] as usize;
+        let fills = |count: i32| std::iter::repeat_n(fill, count as usize * inner);
+        let rows = elements.chunks((end - first) as usize * inner).flat_map(|row| {
+            fills(first - start).chain(row.iter().copied()).chain(fills(start + length - end))
+        });
+        dims[axis] = length;
+        return e.constant(dtype, &dims, rows);
+    }
     let widths = |it| if it == axis { [first - start, start + length - end] } else { [0, 0] };
     let padding = e.shape((0..dims.len()).flat_map(widths));
     e.plain(OpKind::Pad, &[inside, padding, e.parameter(dtype, fill)], dtype)

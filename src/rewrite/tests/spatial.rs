@@ -244,6 +244,16 @@ fn an_upsampling_keeps_its_rescale_on_the_convolutions_and_is_reported_once() {
 }
 
 #[test]
+fn large_weights_stay_constant_when_they_are_padded() {
+    let weights = Builder(Rng::with_seed(0)).constant("i8", &[64, 1, 1, 128], 128);
+    let before = model(&format!(
+        "%y: i32[1,5,5,64] = transpose_conv2d %x: i8[1,2,2,128], {weights}, i32(0), i8(0), i8(0) \
+         {{stride = [4, 4]}}"
+    ));
+    assert!(!kinds(&repaired(&before, 1).model).contains(&OpKind::MatMul));
+}
+
+#[test]
 fn a_run_time_bias_wraps_as_in_the_reference_model_without_an_overflow() {
     use crate::interp::{Interpreter, Options, Tensor};
     let before = model(
