@@ -21,7 +21,7 @@ struct Fixture {
 
 impl Fixture {
     fn report(&self) -> Report {
-        let source = Source::open(&folder().join(&self.name)).unwrap();
+        let source = Source::open(folder().join(&self.name)).unwrap();
         let model = source.model().unwrap_or_else(|error| panic!("{}: {error}", self.name));
         check(&model, &Options::default())
     }

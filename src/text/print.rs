@@ -125,7 +125,7 @@ impl Printer<'_> {
         let extras = value.extras.as_deref().cloned().unwrap_or_default();
         let mut given = TensorFields {
             variable: extras.variable,
-            variable_name: Some(extras.variable_name.into()).filter(|it: &Box<str>| !it.is_empty()),
+            variable_name: Some(extras.variable_name).filter(|it| !it.is_empty()).map(Into::into),
             unranked: extras.unranked,
             scale_type: extras.scale_type,
             block_shape: extras.block_shape,

@@ -7,7 +7,7 @@ use crate::rewrite::rule::Decline;
 
 /// How far the repair of one operator may expand.
 ///
-/// All the repairs of a model together may take 100 times the operators and 16 times the bytes.
+/// All the repairs of a model together may take 50 times the operators and 16 times the bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Budget {
@@ -67,7 +67,7 @@ impl Meter {
         Self {
             limit: Size { operators, bytes },
             model_limit: Size {
-                operators: operators.saturating_mul(100),
+                operators: operators.saturating_mul(50),
                 bytes: bytes.saturating_mul(16),
             },
             spent: Cell::default(),

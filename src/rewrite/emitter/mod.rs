@@ -9,11 +9,13 @@
 mod arithmetic;
 mod bits;
 mod budget;
+mod constants;
 mod copy;
 mod flags;
 mod layout;
 mod lookup;
 mod one_hot;
+mod queries;
 mod rescaled;
 mod staged;
 mod widths;
@@ -30,15 +32,13 @@ pub(super) use layout::around;
 use super::rule::{Apply, Call, Decline, Rule, Tier};
 use crate::ir::{
     Attr, Block, BlockId, DType, Dims, HashMap, Model, Op, OpId, OpKind, OpView, Value, ValueId,
-    Wiring, data, element_count,
+    Wiring, data,
 };
 use crate::ranges::{self, Range};
 use crate::{spec, target};
 
 /// Rules nest a few deep, and control flow as deep as `check` allows. More is a loop of rules.
 const MAX_DEPTH: usize = 160;
-/// Constants up to this many bytes are made once and shared.
-const SHARED_CONSTANT_BYTES: usize = 256;
 
 /// What an operator of the new graph stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,11 +105,10 @@ pub(super) struct Emitter<'a> {
     sole_rule: Cell<Option<&'static str>>,
     /// The first refusal within the repair under way.
     refusal: RefCell<Option<String>>,
-    constants: RefCell<HashMap<(DType, Dims, Vec<u8>), ValueId>>,
+    constants: RefCell<HashMap<constants::Key, ValueId>>,
     conversions: RefCell<HashMap<(ValueId, DType), ValueId>>,
 }
 
-/// Making operators and constants.
 impl<'a> Emitter<'a> {
     pub(super) fn new(
         model: &'a Model<'a>,
@@ -165,68 +164,6 @@ impl<'a> Emitter<'a> {
     /// TOSA's CAST, between any two types: the rules make it legal.
     pub(super) fn cast(&self, value: ValueId, dtype: DType) -> ValueId {
         self.plain(OpKind::Cast, &[value], dtype)
-    }
-
-    /// A constant tensor. A float is given as its bit pattern.
-    pub(super) fn constant(
-        &self,
-        dtype: DType,
-        dims: &[i32],
-        elements: impl IntoIterator<Item = i64>,
-    ) -> ValueId {
-        let value = Value::tensor("", self.stored(dtype), dims);
-        if !self.meter.spend(Size { operators: 0, bytes: value.byte_len().unwrap_or(u64::MAX) }) {
-            // The repair is lost already, so the rule just runs on to count the rest.
-            return self.add_value(value);
-        }
-        self.add_constant(value.with_ints(elements))
-    }
-
-    /// A constant that stands in for others, and so is not charged to the budget.
-    pub(super) fn folded(&self, dtype: DType, dims: &[i32], elements: Vec<i64>) -> ValueId {
-        self.add_constant(Value::tensor("", self.stored(dtype), dims).with_ints(elements))
-    }
-
-    /// One element in a tensor of rank `rank`, to be broadcast.
-    pub(super) fn splat(&self, dtype: DType, rank: usize, element: i64) -> ValueId {
-        self.constant(dtype, &Dims::from_elem(1, rank), [element])
-    }
-
-    /// A zero point, shift, multiplier or padding value: a constant of shape `[1]`.
-    pub(super) fn parameter(&self, dtype: DType, element: i64) -> ValueId {
-        self.splat(dtype, 1, element)
-    }
-
-    /// A shape operand.
-    pub(super) fn shape(&self, elements: impl IntoIterator<Item = impl Into<i64>>) -> ValueId {
-        let elements: SmallVec<[i64; 12]> = elements.into_iter().map(Into::into).collect();
-        self.add_constant(Value::shape("", &elements))
-    }
-
-    /// A constant with the bytes of `value` and another shape. Weights are not copied.
-    pub(super) fn reshaped_constant(&self, value: ValueId, dims: &[i32]) -> ValueId {
-        let data = self.draft.borrow().block[value].data.clone();
-        self.add_constant(Value { data, ..Value::tensor("", self.dtype(value), dims) })
-    }
-
-    fn add_constant(&self, value: Value<'a>) -> ValueId {
-        let key = (value.data.len() <= SHARED_CONSTANT_BYTES)
-            .then(|| (value.dtype, value.dims.clone(), value.data.to_vec()));
-        if let Some(&known) =
-            key.as_ref().and_then(|key| self.constants.borrow().get(key).copied()).as_ref()
-        {
-            return known;
-        }
-        let id = self.add_own_constant(value);
-        self.constants.borrow_mut().extend(key.map(|key| (key, id)));
-        id
-    }
-
-    fn add_own_constant(&self, value: Value<'a>) -> ValueId {
-        let kind = if value.dtype == DType::Shape { OpKind::ConstShape } else { OpKind::Const };
-        let id = self.add_value(value);
-        self.keep(Op::new(kind, Attr::Empty {}, &[], &[id]));
-        id
     }
 
     fn add_value(&self, value: Value<'a>) -> ValueId {
@@ -348,103 +285,6 @@ impl<'a> Emitter<'a> {
         }
         wanted.into_iter().for_each(|index| _ = self.range(op.inputs[index]));
         self.range_of(op)
-    }
-}
-
-/// Questions about the values made so far.
-impl Emitter<'_> {
-    pub(super) fn dtype(&self, value: ValueId) -> DType {
-        self.draft.borrow().block[value].dtype
-    }
-
-    pub(super) fn dims(&self, value: ValueId) -> Dims {
-        self.draft.borrow().block[value].dims.clone()
-    }
-
-    pub(super) fn rank(&self, value: ValueId) -> usize {
-        self.draft.borrow().block[value].rank()
-    }
-
-    pub(super) fn count(&self, value: ValueId) -> u64 {
-        element_count(&self.dims(value)).unwrap_or(u64::MAX)
-    }
-
-    pub(super) fn is_constant(&self, value: ValueId) -> bool {
-        self.draft.borrow().block[value].is_constant()
-    }
-
-    /// The elements of a constant.
-    pub(super) fn ints(&self, value: ValueId) -> Option<Vec<i64>> {
-        let value = &self.draft.borrow().block[value];
-        value.is_constant().then(|| value.ints().collect())
-    }
-
-    /// The number that fills a constant, if it holds only one.
-    pub(super) fn scalar(&self, value: ValueId) -> Option<i64> {
-        self.is_constant(value).then(|| self.range(value).single())?
-    }
-
-    /// Bounds that every element keeps, on every input for which the source is defined.
-    pub(super) fn range(&self, value: ValueId) -> Range {
-        let draft = &mut *self.draft.borrow_mut();
-        *draft.facts[value.index()]
-            .range
-            .get_or_insert_with(|| Range::of_value(&draft.block[value]))
-    }
-
-    /// Records that `value` stays within `range`, which the rule has reasoned out or the
-    /// specification requires. Returns `value`.
-    pub(super) fn assume(&self, value: ValueId, range: Range) -> ValueId {
-        // A constant is shared, and may be in breach only where the graph is undefined anyway.
-        if !self.is_constant(value)
-            && let Some(range) = self.range(value).intersect(range)
-        {
-            self.draft.borrow_mut().facts[value.index()].range = Some(range);
-        }
-        value
-    }
-
-    /// The operator that computes `value`.
-    pub(super) fn producer(&self, value: ValueId) -> Option<Call> {
-        let draft = self.draft.borrow();
-        let op = draft.block.view(draft.facts[value.index()].producer?);
-        // A variable may have been written since.
-        let first = op.input_values().next().filter(|it| !it.is_variable())?;
-        Some(Call {
-            op: Op::new(op.kind, op.attr.clone(), &op.inputs, &op.outputs),
-            from: first.dtype,
-            dtype: op.output().dtype,
-            dims: op.output().dims.clone(),
-        })
-    }
-
-    /// Looks at `call` as the rest of the crate looks at operators. `look` must not emit.
-    pub(super) fn view<T>(&self, call: &Call, look: impl FnOnce(OpView<'_>) -> T) -> T {
-        look(OpView { block: &self.draft.borrow().block, op: &call.op })
-    }
-
-    /// Whether the operator on offer was made by a rule, rather than found in the source.
-    pub(super) fn is_nested(&self) -> bool {
-        self.depth.get() > 1
-    }
-
-    /// Whether the graph so far is a plain copy of the source.
-    pub(super) fn is_pristine(&self) -> bool {
-        let has_bool =
-            |block: &Block<'_>| block.inputs.iter().any(|&it| block[it].dtype == DType::Bool);
-        !self.is_nested()
-            && self.draft.borrow().repairs.is_empty()
-            && !self.model.main().is_some_and(has_bool)
-    }
-
-    /// Whether repairs beyond casts were asked for.
-    pub(super) fn emulates(&self) -> bool {
-        self.tier >= Tier::Emulate
-    }
-
-    /// The type in which `dtype` is held.
-    pub(super) fn stored(&self, dtype: DType) -> DType {
-        if dtype == DType::Bool && self.emulates() { DType::I8 } else { dtype }
     }
 }
 

@@ -28,7 +28,8 @@ pub(super) const RULE: Rule = Rule {
 fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     let [outer, classes, inner] = around(&e.dims(op.inputs[0]), op.axis());
     // With nothing after it, the axis goes last, where the NPU reads it fastest.
-    let (view, axis) = if inner == 1 { ([1, outer, classes], 2) } else { ([outer, classes, inner], 1) };
+    let (view, axis) =
+        if inner == 1 { ([1, outer, classes], 2) } else { ([outer, classes, inner], 1) };
     let x = e.reshape(op.inputs[0], &view);
     let is_best = e.at_least(x, e.reduce(ReduceMax, x, axis));
 

@@ -41,7 +41,8 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     let masked = |x, mask| Some((x, e.scalar(mask)?)).filter(|_| e.dims(x) == op.dims);
     let (x, mask) = masked(a, b).or_else(|| masked(b, a)).ok_or(Decline::Pass)?;
     // Where a run of ones starts or ends, from the top. A negative mask has no last end.
-    let edges: Vec<i64> = (0..32).rev().filter(|bit| (mask ^ (mask << 1)) >> bit & 1 == 1).collect();
+    let edges: Vec<i64> =
+        (0..32).rev().filter(|bit| (mask ^ (mask << 1)) >> bit & 1 == 1).collect();
     if edges.len() > MAX_EDGES {
         return Err(Decline::Pass);
     }

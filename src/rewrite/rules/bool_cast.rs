@@ -16,7 +16,7 @@ pub(super) const RULE: Rule = Rule {
         "%y: i8[2,3] = cast %x: bool[2,3]",
         "%y: i32[2,3] = cast %x: bool[2,3]",
         "%y: bool[2,3] = cast %x: i8[2,3]",
-"%y: bool[2,3] = cast %x: i16[2,3]",
+        "%y: bool[2,3] = cast %x: i16[2,3]",
         "%y: bool[2,3] = cast %x: i32[2,3]",
         "%a: i32[4] = abs %x: i32[4]\n%y: bool[4] = cast %a",
     ],

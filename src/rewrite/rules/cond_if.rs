@@ -42,7 +42,9 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Result<Vec<ValueId>, Decline> {
     if let Some(known) = e.range(condition).single() {
         return e.inline(if known != 0 { then_graph } else { else_graph }, operands);
     }
-    let is_storable = |&value: &ValueId| matches!(e.dtype(value).bits(), 8 | 16 | 32) && !e.dtype(value).is_float();
+    let is_storable = |&value: &ValueId| {
+        matches!(e.dtype(value).bits(), 8 | 16 | 32) && !e.dtype(value).is_float()
+    };
     if !operands.iter().all(is_storable) {
         return Err(Decline::because("an operand is not bool, int8, int16 or int32"));
     }
@@ -57,7 +59,12 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Result<Vec<ValueId>, Decline> {
 }
 
 /// The outputs of `graph`, which are meaningless but defined unless it is `taken`.
-fn guarded(graph: &str, taken: ValueId, operands: &[ValueId], e: &Emitter<'_>) -> Result<Vec<ValueId>, Decline> {
+fn guarded(
+    graph: &str,
+    taken: ValueId,
+    operands: &[ValueId],
+    e: &Emitter<'_>,
+) -> Result<Vec<ValueId>, Decline> {
     for filler in [0, 1] {
         // Constants stay as they are: weights are of no use to the NPU once they are masked.
         let with = |replace: &dyn Fn(ValueId) -> ValueId| -> Vec<ValueId> {
@@ -65,10 +72,16 @@ fn guarded(graph: &str, taken: ValueId, operands: &[ValueId], e: &Emitter<'_>) -
         };
         let filled = |it| e.constant(e.dtype(it), &e.dims(it), (0..e.count(it)).map(|_| filler));
         // On constants the whole graph folds, unless some operator is undefined on them.
-        if e.rehearse(super::FOLD, || Ok(e.inline(graph, &with(&filled))?.iter().all(|&it| e.is_constant(it))))? {
-            let masked = |it| e.to(e.select(taken, it, e.splat(e.dtype(it), e.rank(it), filler)), e.dtype(it));
+        if e.rehearse(super::FOLD, || {
+            Ok(e.inline(graph, &with(&filled))?.iter().all(|&it| e.is_constant(it)))
+        })? {
+            let masked = |it| {
+                e.to(e.select(taken, it, e.splat(e.dtype(it), e.rank(it), filler)), e.dtype(it))
+            };
             return e.inline(graph, &with(&masked));
         }
     }
-    Err(Decline::because("both branches would have to run, and one could not be shown to be defined on all zeros or all ones"))
+    Err(Decline::because(
+        "both branches would have to run, and one could not be shown to be defined on all zeros or all ones",
+    ))
 }

@@ -43,7 +43,11 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     // Division by 0 is undefined, so any divisor will do in its place.
     let each = |f: &dyn Fn(i64) -> i64| match e.scalar(divisor).filter(|_| e.dims(x) == op.dims) {
         Some(one) => e.splat(I32, op.dims.len(), f(if one == 0 { 1 } else { one })),
-        None => e.constant(I32, &e.dims(divisor), divisors.iter().map(|&d| f(if d == 0 { 1 } else { d }))),
+        None => e.constant(
+            I32,
+            &e.dims(divisor),
+            divisors.iter().map(|&d| f(if d == 0 { 1 } else { d })),
+        ),
     };
     let (least, greatest) = (i64::from(i32::MIN), i64::from(i32::MAX));
     let size = e.negated_magnitude(x);

@@ -32,7 +32,10 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     }
     // With the batches laid end to end, each row of the result is one row of one tensor.
     let flat = |value| e.reshape(value, &[1, e.dims(value)[0] * e.dims(value)[1], op.dims[2]]);
-    let indexed = indices.iter().enumerate().map(|(at, &index)| (at / per_batch) as i32 * rows + index as i32);
+    let indexed = indices
+        .iter()
+        .enumerate()
+        .map(|(at, &index)| (at / per_batch) as i32 * rows + index as i32);
     let old = flat(values);
     let sources: Vec<(ValueId, i32)> = if op.kind == Gather {
         indexed.map(|row| (old, row)).collect()

@@ -31,7 +31,8 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     let mut quotient = None;
     for bit in (0..=i64::from(most.max(1).ilog2())).rev().map(|bit| bit.min(30)) {
         // Rounding a negated magnitude up is rounding the magnitude down.
-        let shifted = if bit == 0 { rest } else { e.round_shift(e.add(rest, (1i64 << (bit - 1)) - 1), bit) };
+        let shifted =
+            if bit == 0 { rest } else { e.round_shift(e.add(rest, (1i64 << (bit - 1)) - 1), bit) };
         let fits = e.clip(e.sub(bound, shifted), Range::new(0, 1));
         let taken = e.mul(fits, 1i64 << bit);
         quotient = Some(quotient.map_or_else(|| e.sub(0, taken), |sum| e.sub(sum, taken)));

@@ -1,9 +1,9 @@
 //! An operator whose operands are all constant is evaluated now.
 
+use crate::fold;
 use crate::ir::{OpKind, OpView, Value};
 use crate::rewrite::emitter::Emitter;
 use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
-use crate::fold;
 
 pub(super) const RULE: Rule = Rule {
     name: "fold",

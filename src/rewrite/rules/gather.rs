@@ -22,9 +22,9 @@ pub(super) const RULE: Rule = Rule {
         "%y: i16[2,3,1] = gather i16[2,2,1](-32768, 32767, 128, -129), %i: i32[2,3]",
         "%y: i32[1,3,1] = gather i32[1,4,1](-2147483648, 2147483647, 65535, -1), %i: i32[1,3]",
         "%y: i16[70,2,2] = gather i16[70,3,2](-32768, 32767, 128, -129, 7, ...), %i: i32[70,2]",
-"%y: i8[2,3,2] = gather %x: i8[2,4,2], %i: i32[2,3]",
+        "%y: i8[2,3,2] = gather %x: i8[2,4,2], %i: i32[2,3]",
         "%y: i16[1,1,5] = gather %x: i16[1,4,5], %i: i32[1,1]",
-"%y: i16[1,3,2] = gather %x: i16[1,4,2], %i: i32[1,3]",
+        "%y: i16[1,3,2] = gather %x: i16[1,4,2], %i: i32[1,3]",
         "%y: i32[2,1,3] = gather %x: i32[2,5,3], %i: i32[2,1]",
         "%y: i32[1,4,2] = gather %x: i32[1,1,2], %i: i32[1,4]",
     ],
@@ -43,7 +43,7 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     if !e.is_constant(table) || batches > MAX_CONVOLVED_BATCH {
         return Ok(e.pick(one_hot, table));
     }
-    
+
     let matrix = |value, batch| e.reshape(e.slice(value, 0, batch, 1), &e.dims(value)[1..]);
     let parts = (0..batches).map(|batch| look_up(matrix(one_hot, batch), matrix(table, batch), e));
     Ok(e.reshape(e.concat(&parts.collect::<Vec<_>>(), 0), &op.dims))
@@ -55,10 +55,13 @@ fn look_up(one_hot: ValueId, table: ValueId, e: &Emitter<'_>) -> ValueId {
     let bytes = Emitter::bytes_for(e.range(table));
     let digit = |place: u32| {
         // As `join` takes them: the first is signed, and the others have 128 taken off.
-        let byte = |it: i64| if place + 1 == bytes { it >> (8 * place) } else { (it >> (8 * place) & 255) - 128 };
+        let byte = |it: i64| {
+            if place + 1 == bytes { it >> (8 * place) } else { (it >> (8 * place) & 255) - 128 }
+        };
         let sums = (0..rows).step_by(MAX_AXIS as usize).map(|start| {
             let depth = (rows - start).min(MAX_AXIS as usize);
-            let weights = (0..width * depth).map(|at| byte(elements[(start + at % depth) * width + at / depth]));
+            let weights = (0..width * depth)
+                .map(|at| byte(elements[(start + at % depth) * width + at / depth]));
             let weights = e.constant(I8, &[width as i32, depth as i32], weights);
             e.dense(e.slice(one_hot, 1, start as i32, depth as i32), weights)
         });

@@ -41,8 +41,9 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     // A MUL has one shift, so the channels are taken in runs that agree.
     let runs = shifts.chunk_by(PartialEq::eq);
     if runs.clone().count() == 1 {
-        let multipliers = if op.dims.is_empty() { e.reshape(multipliers, &[]) } else { multipliers };
-return Ok(scale(x, multipliers, shifts[0]));
+        let multipliers =
+            if op.dims.is_empty() { e.reshape(multipliers, &[]) } else { multipliers };
+        return Ok(scale(x, multipliers, shifts[0]));
     }
     e.reserve(4 * runs.clone().count() as u64, 0)?;
     let (axis, mut start) = (op.dims.len() - 1, 0);

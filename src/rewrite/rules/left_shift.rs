@@ -32,10 +32,14 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
         return Ok(e.wrap(product, op.dtype.bits()));
     }
     if e.range(x).combine(counts, |x, count| x << count).fits(I32) {
-// What a repair knows of a range may not show in its result, and the shift then looks unsafe.
-if e.is_pristine() { return Err(Decline::Pass); }
-if counts.hi < 31 { return Ok(e.mul(x, e.power_of_two(e.assume(count, counts)))); }
-}
+        // What a repair knows of a range may not show in its result, and the shift then looks unsafe.
+        if e.is_pristine() {
+            return Err(Decline::Pass);
+        }
+        if counts.hi < 31 {
+            return Ok(e.mul(x, e.power_of_two(e.assume(count, counts))));
+        }
+    }
     // 2^31 is no int32, so each power is applied as a half and a doubling, if the count is not 0.
     let shifts = e.min(e.assume(count, counts), 1);
     let rest = e.sub(count, shifts);

@@ -14,7 +14,19 @@ pub(super) const RULE: Rule = Rule {
     name: "merge-axes",
     summary: "axes are merged so that Vela does not unroll them",
     tier: Tier::Emulate,
-    kinds: &[Add, Sub, Mul, Maximum, Minimum, ArithmeticRightShift, LogicalLeftShift, Concat, Pad, Slice, Tile],
+    kinds: &[
+        Add,
+        Sub,
+        Mul,
+        Maximum,
+        Minimum,
+        ArithmeticRightShift,
+        LogicalLeftShift,
+        Concat,
+        Pad,
+        Slice,
+        Tile,
+    ],
     apply: Apply::Any(apply),
     examples: &[
         "%y: i32[2,3,2,2,1] = sub %a: i32[1,1,1,1,1], %b: i32[2,3,2,2,1]",
@@ -45,21 +57,33 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     let numbers = |operand: usize| e.ints(op.inputs[operand]).ok_or(Decline::Pass);
     match op.kind {
         Concat => {
-            let parts: Vec<_> = op.inputs.iter().map(|&it| e.reshape(it, &view(&e.dims(it), op.axis()).0)).collect();
+            let parts: Vec<_> = op
+                .inputs
+                .iter()
+                .map(|&it| e.reshape(it, &view(&e.dims(it), op.axis()).0))
+                .collect();
             Ok(e.reshape(e.concat(&parts, view(&op.dims, op.axis()).1), &op.dims))
         }
         Slice => {
             let starts = numbers(1)?;
-            Ok(axis_by_axis(x, &op.dims, e, |x, axis, at| e.slice(x, at, starts[axis] as i32, op.dims[axis])))
+            Ok(axis_by_axis(x, &op.dims, e, |x, axis, at| {
+                e.slice(x, at, starts[axis] as i32, op.dims[axis])
+            }))
         }
         Pad => {
             let widths = numbers(1)?;
             Ok(axis_by_axis(x, &op.dims, e, |x, axis, at| {
-                let widths = e.shape((0..6).map(|it| if it / 2 == at { widths[2 * axis + it % 2] } else { 0 }));
+                let widths = e.shape(
+                    (0..6).map(|it| if it / 2 == at { widths[2 * axis + it % 2] } else { 0 }),
+                );
                 e.plain(Pad, &[x, widths, op.inputs[2]], e.dtype(x))
             }))
         }
-        Tile if op.dims.len() <= 3 && numbers(1)?.iter().all(|&it| it <= MAX_REPETITIONS.into()) => Err(Decline::Pass),
+        Tile if op.dims.len() <= 3
+            && numbers(1)?.iter().all(|&it| it <= MAX_REPETITIONS.into()) =>
+        {
+            Err(Decline::Pass)
+        }
         Tile => Ok(axis_by_axis(x, &op.dims, e, |x, axis, at| repeat(x, at, op.dims[axis], e))),
         _ => elementwise(op, e),
     }
@@ -75,7 +99,12 @@ fn view(dims: &[i32], axis: usize) -> ([i32; 3], usize) {
 }
 
 /// Brings `x` to `dims` one axis at a time. `change` is given that axis and its place in a [`view`].
-fn axis_by_axis(mut x: ValueId, dims: &[i32], e: &Emitter<'_>, change: impl Fn(ValueId, usize, usize) -> ValueId) -> ValueId {
+fn axis_by_axis(
+    mut x: ValueId,
+    dims: &[i32],
+    e: &Emitter<'_>,
+    change: impl Fn(ValueId, usize, usize) -> ValueId,
+) -> ValueId {
     let mut current = e.dims(x);
     for (axis, &wanted) in dims.iter().enumerate() {
         if current[axis] != wanted {
@@ -90,7 +119,11 @@ fn axis_by_axis(mut x: ValueId, dims: &[i32], e: &Emitter<'_>, change: impl Fn(V
 fn repeat(x: ValueId, axis: usize, length: i32, e: &Emitter<'_>) -> ValueId {
     let own = e.dims(x)[axis];
     if length / own <= MAX_REPETITIONS {
-        return e.plain(Tile, &[x, e.shape((0..3).map(|it| if it == axis { length / own } else { 1 }))], e.dtype(x));
+        return e.plain(
+            Tile,
+            &[x, e.shape((0..3).map(|it| if it == axis { length / own } else { 1 }))],
+            e.dtype(x),
+        );
     }
     let half = repeat(x, axis, length / own / 2 * own, e);
     e.concat(&[half, half, x][..2 + (length / own % 2) as usize], axis)
@@ -99,9 +132,12 @@ fn repeat(x: ValueId, axis: usize, length: i32, e: &Emitter<'_>) -> ValueId {
 /// Axes merge where each operand is broadcast along both or neither.
 fn elementwise(op: &Call, e: &Emitter<'_>) -> Lowered {
     let (a, b) = (e.dims(op.inputs[0]), e.dims(op.inputs[1]));
-    let axes: Vec<[i32; 2]> = a.iter().zip(&b).map(|(&a, &b)| [a, b]).filter(|it| *it != [1, 1]).collect();
+    let axes: Vec<[i32; 2]> =
+        a.iter().zip(&b).map(|(&a, &b)| [a, b]).filter(|it| *it != [1, 1]).collect();
     let groups = axes.chunk_by(|p, q| p.map(|it| it == 1) == q.map(|it| it == 1));
-    let merged = |side: usize| -> Dims { groups.clone().map(|it| it.iter().map(|it| it[side]).product()).collect() };
+    let merged = |side: usize| -> Dims {
+        groups.clone().map(|it| it.iter().map(|it| it[side]).product()).collect()
+    };
     if groups.clone().count() == op.dims.len() {
         return Err(Decline::Pass);
     }

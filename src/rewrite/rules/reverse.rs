@@ -41,8 +41,10 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     let along_width = |x: ValueId| e.op(OpKind::Reverse, Attr::Axis { axis: 1 }, &[x], e.dtype(x));
     let reversed = match e.dtype(x) {
         I8 if inner == 1 && length <= MAX_PERMUTED && outer >= MIN_PERMUTED_ROWS => {
-            let ones = (0..length * length).map(|it| (it / length + it % length == length - 1).into());
-            let rows = e.dense(e.reshape(x, &[outer, length]), e.constant(I8, &[length, length], ones));
+            let ones =
+                (0..length * length).map(|it| (it / length + it % length == length - 1).into());
+            let rows =
+                e.dense(e.reshape(x, &[outer, length]), e.constant(I8, &[length, length], ones));
             e.to(e.assume(rows, e.range(x)), I8)
         }
         I32 if length <= MAX_SLICES => {

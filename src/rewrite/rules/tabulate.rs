@@ -16,9 +16,23 @@ pub(super) const RULE: Rule = Rule {
     summary: "a function of one int8 tensor is looked up",
     tier: Tier::Emulate,
     kinds: &[
-        ArithmeticRightShift, BitwiseAnd, BitwiseNot, BitwiseOr, BitwiseXor, Cast, Equal, Greater,
-        GreaterEqual, IntDiv, LogicalAnd, LogicalLeftShift, LogicalNot, LogicalOr,
-        LogicalRightShift, LogicalXor, Select,
+        ArithmeticRightShift,
+        BitwiseAnd,
+        BitwiseNot,
+        BitwiseOr,
+        BitwiseXor,
+        Cast,
+        Equal,
+        Greater,
+        GreaterEqual,
+        IntDiv,
+        LogicalAnd,
+        LogicalLeftShift,
+        LogicalNot,
+        LogicalOr,
+        LogicalRightShift,
+        LogicalXor,
+        Select,
     ],
     apply: Apply::Foreign(apply),
     examples: &[
@@ -31,7 +45,6 @@ pub(super) const RULE: Rule = Rule {
         "%y: i8[4] = bitwise_xor %x: i8[4], i8(90)",
         "%y: i8[4] = logical_right_shift i8(-100), %n: i8[4]",
         "%y: i8[4] = bitwise_not %x: i8[4]",
-        
         "%y: bool[] = logical_not %x: bool[]",
         "%y: i8[4] = select %c: bool[4], i8(-3), i8(100)",
     ],
@@ -47,7 +60,8 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     }
     let (root, results) = cases(op, e, MAX_STEPS).ok_or(Decline::Pass)?;
     let defined = Range::spanning(results.iter().flatten().copied());
-    let defined = defined.filter(|it| it.fits(I8) && e.dims(root) == op.dims).ok_or(Decline::Pass)?;
+    let defined =
+        defined.filter(|it| it.fits(I8) && e.dims(root) == op.dims).ok_or(Decline::Pass)?;
     let least = e.range(root).lo;
     Ok(e.lookup(root, |x| results[(x - least) as usize].unwrap_or(defined.lo)))
 }

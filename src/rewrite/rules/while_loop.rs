@@ -10,7 +10,8 @@ pub(super) const RULE: Rule = Rule {
     tier: Tier::Emulate,
     kinds: &[OpKind::WhileLoop],
     apply: Apply::Control(apply),
-    examples: &[r#"%n: i32[], %y: i8[2] = while_loop i32[](3), %x: i8[2] {cond_graph = "c", body_graph = "b"}
+    examples: &[
+        r#"%n: i32[], %y: i8[2] = while_loop i32[](3), %x: i8[2] {cond_graph = "c", body_graph = "b"}
            output %y, %n
            region "c"
            input %i: i32[], %v: i8[2]
@@ -20,7 +21,8 @@ pub(super) const RULE: Rule = Rule {
            input %i: i32[], %v: i8[2]
            %j: i32[] = sub %i, i32[](1)
            %w: i8[2] = logical_right_shift %v, i8(1)
-           output %j, %w"#],
+           output %j, %w"#,
+    ],
 };
 
 fn apply(op: &Call, e: &Emitter<'_>) -> Result<Vec<ValueId>, Decline> {

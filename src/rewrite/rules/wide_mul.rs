@@ -24,7 +24,8 @@ pub(super) const RULE: Rule = Rule {
 fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     let [a, b, shift] = op.operands();
     let shift = e.scalar(shift).filter(|shift| (32..64).contains(shift)).ok_or(Decline::Pass)?;
-    let [(a_high, a_low), (b_high, b_low)] = [a, b].map(|it| (e.round_shift(it, 16), e.wrap(it, 16)));
+    let [(a_high, a_low), (b_high, b_low)] =
+        [a, b].map(|it| (e.round_shift(it, 16), e.wrap(it, 16)));
     let carry = e.floor_shift(e.mul(a_low, b_low), 16);
     let middle = e.add(e.add(e.mul(a_high, b_low), e.mul(a_low, b_high)), carry);
     let high = e.mul(a_high, b_high);

@@ -1,0 +1,102 @@
+//! Questions about the values made so far.
+
+use super::Emitter;
+use crate::ir::{Block, DType, Dims, Op, OpView, ValueId, element_count};
+use crate::ranges::Range;
+use crate::rewrite::rule::{Call, Tier};
+
+impl Emitter<'_> {
+    pub(in crate::rewrite) fn dtype(&self, value: ValueId) -> DType {
+        self.draft.borrow().block[value].dtype
+    }
+
+    pub(in crate::rewrite) fn dims(&self, value: ValueId) -> Dims {
+        self.draft.borrow().block[value].dims.clone()
+    }
+
+    pub(in crate::rewrite) fn rank(&self, value: ValueId) -> usize {
+        self.draft.borrow().block[value].rank()
+    }
+
+    pub(in crate::rewrite) fn count(&self, value: ValueId) -> u64 {
+        element_count(&self.dims(value)).unwrap_or(u64::MAX)
+    }
+
+    pub(in crate::rewrite) fn is_constant(&self, value: ValueId) -> bool {
+        self.draft.borrow().block[value].is_constant()
+    }
+
+    /// The elements of a constant.
+    pub(in crate::rewrite) fn ints(&self, value: ValueId) -> Option<Vec<i64>> {
+        let value = &self.draft.borrow().block[value];
+        value.is_constant().then(|| value.ints().collect())
+    }
+
+    /// The number that fills a constant, if it holds only one.
+    pub(in crate::rewrite) fn scalar(&self, value: ValueId) -> Option<i64> {
+        self.is_constant(value).then(|| self.range(value).single())?
+    }
+
+    /// Bounds that every element keeps, on every input for which the source is defined.
+    pub(in crate::rewrite) fn range(&self, value: ValueId) -> Range {
+        let draft = &mut *self.draft.borrow_mut();
+        *draft.facts[value.index()]
+            .range
+            .get_or_insert_with(|| Range::of_value(&draft.block[value]))
+    }
+
+    /// Records that `value` stays within `range`, which the rule has reasoned out or the
+    /// specification requires. Returns `value`.
+    pub(in crate::rewrite) fn assume(&self, value: ValueId, range: Range) -> ValueId {
+        // A constant is shared, and may be in breach only where the graph is undefined anyway.
+        if !self.is_constant(value)
+            && let Some(range) = self.range(value).intersect(range)
+        {
+            self.draft.borrow_mut().facts[value.index()].range = Some(range);
+        }
+        value
+    }
+
+    /// The operator that computes `value`.
+    pub(in crate::rewrite) fn producer(&self, value: ValueId) -> Option<Call> {
+        let draft = self.draft.borrow();
+        let op = draft.block.view(draft.facts[value.index()].producer?);
+        // A variable may have been written since.
+        let first = op.input_values().next().filter(|it| !it.is_variable())?;
+        Some(Call {
+            op: Op::new(op.kind, op.attr.clone(), &op.inputs, &op.outputs),
+            from: first.dtype,
+            dtype: op.output().dtype,
+            dims: op.output().dims.clone(),
+        })
+    }
+
+    /// Looks at `call` as the rest of the crate looks at operators. `look` must not emit.
+    pub(in crate::rewrite) fn view<T>(&self, call: &Call, look: impl FnOnce(OpView<'_>) -> T) -> T {
+        look(OpView { block: &self.draft.borrow().block, op: &call.op })
+    }
+
+    /// Whether the operator on offer was made by a rule, rather than found in the source.
+    pub(in crate::rewrite) fn is_nested(&self) -> bool {
+        self.depth.get() > 1
+    }
+
+    /// Whether the graph so far is a plain copy of the source.
+    pub(in crate::rewrite) fn is_pristine(&self) -> bool {
+        let has_bool =
+            |block: &Block<'_>| block.inputs.iter().any(|&it| block[it].dtype == DType::Bool);
+        !self.is_nested()
+            && self.draft.borrow().repairs.is_empty()
+            && !self.model.main().is_some_and(has_bool)
+    }
+
+    /// Whether repairs beyond casts were asked for.
+    pub(in crate::rewrite) fn emulates(&self) -> bool {
+        self.tier >= Tier::Emulate
+    }
+
+    /// The type in which `dtype` is held.
+    pub(in crate::rewrite) fn stored(&self, dtype: DType) -> DType {
+        if dtype == DType::Bool && self.emulates() { DType::I8 } else { dtype }
+    }
+}
