@@ -65,7 +65,12 @@ impl<'g> Graph<'g> {
         };
         let (join, part) = self.follower(last)?;
         let (dims, own) = (&self.block[part].dims[..], &op.output().dims[..]);
-        if !matches!(join.kind, Concat | Pad) || *dims == join.output().dims[..] {
+        let is_part = match join.kind {
+            Concat | Pad => *dims != join.output().dims[..],
+            Conv2d | DepthwiseConv2d => join.inputs[0] == part && window::pads_separately(join),
+            _ => false,
+        };
+        if !is_part {
             return None;
         }
         let in_place = dims == own && batch(dims) == 1;
@@ -87,15 +92,15 @@ impl<'g> Graph<'g> {
     /// Whether several operations write the operand of `rescale`. Vela rescales each separately.
     fn is_split_up(self, rescale: OpView<'_>) -> bool {
         let in_pieces = |op: OpView<'_>| match op.kind {
+            // A large stride is unrolled only after fusing.
             OpKind::AvgPool2d | OpKind::MaxPool2d => {
                 Sweep::both(op).iter().any(|it| it.simplified().stride > MAX_STRIDE)
+                    && self.host_before(rescale).is_none()
             }
             OpKind::TransposeConv2d => op.attr.pad().iter().any(|&pad| pad > 0),
             _ => false,
         };
-        self.joined(rescale).is_some()
-            || self.feeder(rescale.inputs[0]).is_some_and(in_pieces)
-                && self.host_before(rescale).is_none()
+        self.joined(rescale).is_some() || self.feeder(rescale.inputs[0]).is_some_and(in_pieces)
     }
 
     /// The CONCAT, PAD or TILE that writes the operand of `rescale`.

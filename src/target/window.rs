@@ -85,11 +85,7 @@ pub(crate) fn stride_limit(op: OpView<'_>, folded_pad: bool) -> Option<StrideLim
         return (!upsamples_evenly(sweeps)).then_some(StrideLimit::Transposed);
     }
     let mut padded = folded_pad || sweeps.iter().any(|sweep| sweep.is_padded());
-    // Padding as wide as the kernel becomes a PAD of its own, or a fill with the bias.
-    if is_planar(op)
-        && sweeps.iter().any(|sweep| sweep.pad.iter().any(|&pad| pad >= sweep.reach()))
-        && sweeps.iter().any(|sweep| sweep.needs_splitting())
-    {
+    if pads_separately(op) {
         if sweeps.iter().any(|sweep| sweep.misses_input()) {
             return None;
         }
@@ -112,6 +108,14 @@ pub(crate) fn stride_limit(op: OpView<'_>, folded_pad: bool) -> Option<StrideLim
     } else {
         padded.then_some(StrideLimit::Padded)
     }
+}
+
+/// Whether padding as wide as the kernel becomes a PAD of its own, or a fill with the bias.
+pub(super) fn pads_separately(op: OpView<'_>) -> bool {
+    let sweeps = Sweep::both(op);
+    is_planar(op)
+        && sweeps.iter().any(|sweep| sweep.pad.iter().any(|&pad| pad >= sweep.reach()))
+        && sweeps.iter().any(|sweep| sweep.needs_splitting())
 }
 
 fn upsamples_evenly(sweeps: [Sweep; 2]) -> bool {
