@@ -8,6 +8,7 @@ use super::graph::Graph;
 use super::rescaling::Rescaling;
 use crate::check::{self, Options};
 use crate::ir::{Model, OpId, OpKind, OpView, ValueId, Wiring};
+use crate::ranges::Range;
 use crate::target;
 
 /// A kind of doubt, and the value in the whole graph that it is about.
@@ -27,7 +28,7 @@ pub(super) fn within(graph: &Graph<'_>, window: &[OpId]) -> BTreeSet<Doubt> {
         vela.hazards().iter().map(|it| about("hazard", it.op)).collect();
     for id in block.op_ids().filter(|&op| block[op].kind == OpKind::Rescale) {
         doubts.extend(crosses_reshape(vela, block.view(id)).then(|| about("reshaped", id)));
-        doubts.extend(narrows_a_widening(vela, block.view(id)).then(|| about("clipped", id)));
+        doubts.extend(merges_badly(vela, block.view(id)).then(|| about("merged", id)));
     }
     // An earlier Vela compiled some RESCALEs with two readers to zeros.
     for value in block.value_ids() {
@@ -49,13 +50,18 @@ pub(super) fn within(graph: &Graph<'_>, window: &[OpId]) -> BTreeSet<Doubt> {
     doubts
 }
 
-/// Whether `rescale` merges with one that scales a narrow tensor. Vela may fuse the pair into the
-/// operator before, and then clips the scaled value to that operator's type.
-fn narrows_a_widening<'g>(vela: target::Graph<'g>, rescale: OpView<'g>) -> bool {
-    vela.host_before(rescale).is_some_and(|first| {
-        first.kind == OpKind::Rescale
-            && first.input(0).dtype.bits() <= 16
-            && !Rescaling::of(first).is_some_and(|it| it.is_unit())
+/// Whether Vela merges `rescale` into something that it then gets wrong: an ARGMAX, or a RESCALE
+/// that scales or saturates. The merged pair can clip to another type than either, or not at all.
+fn merges_badly<'g>(vela: target::Graph<'g>, rescale: OpView<'g>) -> bool {
+    let only_converts = |first: OpView<'_>| {
+        Rescaling::of(first).filter(Rescaling::is_unit).is_some_and(|it| {
+            let offset = Range::exactly(it.output_zp - it.input_zp);
+            ((vela.range)(first.inputs[0]) + offset).fits(first.output().dtype)
+        })
+    };
+    vela.host_before(rescale).is_some_and(|host| match host.kind {
+        OpKind::Rescale => !only_converts(host),
+        kind => kind == OpKind::ArgMax,
     })
 }
 

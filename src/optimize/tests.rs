@@ -283,6 +283,27 @@ fn a_scaled_operand_is_not_narrowed_again() {
 }
 
 #[test]
+fn no_rescale_is_put_behind_one_that_saturates() {
+    let text = format!(
+        "%wide: i32[64,16] = rescale %x: i16[64,16], {}
+         %bytes: i8[64,16] = rescale %wide, {}
+         %a: i32[64,16] = cast %bytes
+         %b: i32[64,16] = cast %z: i8[64,16]
+         %y: i32[64,16] = mul %a, %b, i8[1](0)
+         output %y",
+        by(1 << 30, 30, "i16(0)", "i32(0)"),
+        by(1 << 30, 30, "i32(0)", "i8(0)"),
+    );
+    let after = optimized(&text).0;
+    let block = after.main().unwrap();
+    let rescales = || block.ops.iter().filter(|op| op.kind == OpKind::Rescale);
+    let saturated = rescales().map(|op| op.outputs[0]).filter(|&it| block[it].dtype == DType::I8);
+    for value in saturated {
+        assert!(rescales().all(|op| op.inputs[0] != value), "{}", after.to_brief_text());
+    }
+}
+
+#[test]
 fn a_table_is_not_worth_loading_for_a_few_elements() {
     let text = "%w: i32[4] = cast %x: i8[4]\n%y: i32[4] = abs %w\noutput %y";
     assert!(optimized(text).0.main().unwrap().ops.iter().all(|op| op.kind != OpKind::Table));

@@ -72,7 +72,8 @@ fn gain(before: &Cycles, after: &Cycles) -> Option<u64> {
     let rises = after.iter().map(|(value, new)| (new - before.get(value).unwrap_or(&0.0)).max(0.0));
     let gain = before.values().sum::<f64>() - after.values().sum::<f64>();
     let added: f64 = rises.sum();
-    let error = if added > 0.0 { ERROR_CYCLES + ERROR_SHARE * added } else { 0.0 };
+    let only_removes = added == 0.0 && after.keys().all(|value| before.contains_key(value));
+    let error = if only_removes { 0.0 } else { ERROR_CYCLES + ERROR_SHARE * added };
     (gain > error + 1.0).then_some(gain as u64)
 }
 

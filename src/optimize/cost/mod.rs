@@ -181,7 +181,11 @@ impl<'g> Estimator<'g> {
             _ => true,
         };
         let place = if self.0.is_known(id) {
-            if value.element_count() == Some(1) { Place::FlashScalar } else { Place::Flash }
+            match value.dims.last() {
+                _ if value.element_count() == Some(1) => Place::FlashScalar,
+                Some(1) => Place::FlashColumn,
+                _ => Place::Flash,
+            }
         } else if !self.0.wiring.is_output(id)
             && self.0.source(id).is_some()
             && self.0.producer(id).is_some_and(keeps_shape)

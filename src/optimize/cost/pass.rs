@@ -28,6 +28,8 @@ pub(super) enum Unit {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Place {
     Flash,
+    /// A constant whose last axis is 1.
+    FlashColumn,
     /// A constant of one element.
     FlashScalar,
     Sram,
@@ -77,13 +79,15 @@ impl Pass {
         let (mut sram, mut flash) = (stored(place) * bytes(dtype), 0.0);
         for &(dtype, place) in &self.reads {
             let burst = match dtype {
-                DType::I8 if !self.is_tied && depth % f64::from(LANES) == 0.0 => width * depth,
+                DType::I8 if place == Place::Flash && depth % f64::from(LANES) == 0.0 => {
+                    width * depth
+                }
                 _ => round_up(depth, LANES) * bytes(dtype),
             };
             let from_flash = bytes(dtype) * (FLASH_BURST / burst).max(1.0);
             match place {
                 // A broadcast operand is read again for every element of the first.
-                Place::Flash => flash += stored(self.reads[0].1) * from_flash,
+                Place::Flash | Place::FlashColumn => flash += stored(self.reads[0].1) * from_flash,
                 Place::FlashScalar if count(&self.dims) == 1.0 => {}
                 Place::FlashScalar if self.reads[0].1 == Place::SramBricks => {
                     flash += f64::from(BRICK) * from_flash;
