@@ -53,13 +53,13 @@ pub(crate) fn reverses_channels(op: OpView<'_>) -> bool {
 
 /// Whether the first operand is a single element that the command stream fails to broadcast.
 ///
-/// Only the NPU's second input broadcasts. Vela flattens the other operand to four axes, and then
-/// no longer sees that the two have to change places. Narrow constants go into a register instead.
+/// Only the NPU's second input broadcasts. With more than four axes, Vela often fails to see that
+/// the operands have to change places. Narrow constants go into a register instead.
 pub(crate) fn misplaces_scalar(op: OpView<'_>) -> bool {
     use OpKind::*;
     matches!(op.kind, Add | Sub | Mul | Maximum | Minimum | ArithmeticRightShift | LogicalLeftShift)
         && op.output().rank() > 4
-        && batch(&op.output().dims) > 1
+        && op.output().element_count() != Some(1)
         && op.input(0).element_count() == Some(1)
         && !(op.input(0).is_constant() && NARROW.contains(&op.input(0).dtype))
 }
