@@ -2,10 +2,10 @@
 //!
 //! Neighbouring axes that an operator treats alike can be merged by a RESHAPE, which costs
 //! nothing. That is done for every operator a rule makes, and for an operator of the source that
-//! would become thousands of NPU operations.
+//! would become thousands of NPU operations, or whose scalar operand Vela would misplace.
 
 use crate::ir::OpKind::*;
-use crate::ir::{Dims, ValueId};
+use crate::ir::{Dims, OpView, ValueId};
 use crate::rewrite::emitter::{Emitter, around};
 use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
 use crate::target::{self, limits::MANY_NPU_OPERATIONS};
@@ -30,6 +30,7 @@ pub(super) const RULE: Rule = Rule {
     apply: Apply::Any(apply),
     examples: &[
         "%y: i32[2,3,2,2,1] = sub %a: i32[1,1,1,1,1], %b: i32[2,3,2,2,1]",
+        "%y: i32[1,1,2,3,2] = sub %a: i32[1,1,1,1,1], %b: i32[1,1,2,3,2]",
         "%y: i32[1,2100,1,2,1] = maximum %a: i32[1,2100,1,2,1], %b: i32[1,2100,1,1,1]",
         "%y: i8[2100,1,1,3] = concat %a: i8[2100,1,1,1], %b: i8[2100,1,1,2] {axis = 3}",
         "%y: i8[2100,1,1,2] = slice %x: i8[2103,1,2,3], shape(2, 0, 1, 1), shape(2100, 1, 1, 2)",
@@ -45,12 +46,10 @@ const MAX_REPETITIONS: i32 = 64;
 fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     let is_unrolled = op.dims.iter().rev().skip(3).any(|&dim| dim > 1) || op.kind == Tile;
     let threshold = if e.is_nested() { 2 } else { MANY_NPU_OPERATIONS };
-    // With five axes or more, Vela's command stream reads past a first operand of one element.
-    let overruns = op.dims.len() > 4
-        && !matches!(op.kind, Concat | Pad | Slice | Tile)
-        && e.count(op.inputs[0]) == 1;
-    let is_costly = |op: crate::ir::OpView<'_>| overruns || target::npu_operations(op) >= threshold;
-    if !is_unrolled || !e.view(op, |op| target::compiles(op) && is_costly(op)) {
+    let is_costly = |op: OpView<'_>| is_unrolled && target::npu_operations(op) >= threshold;
+    let needs_it = |op: OpView<'_>| target::misplaces_scalar(op) || is_costly(op);
+    if !(is_unrolled || op.dims.len() > 4) || !e.view(op, |op| target::compiles(op) && needs_it(op))
+    {
         return Err(Decline::Pass);
     }
     let x = op.inputs[0];
