@@ -194,7 +194,12 @@ impl<'a> Emitter<'a> {
             drop(draft);
             if let Some(value) = value {
                 if let Some(op) = walk.wiring.producer(old) {
-                    let rule = rules.get(&op).copied();
+                    let mut rule = rules.get(&op).copied();
+                    if has_name && rule.is_none() {
+                        let name = *rule.insert("own-constant");
+                        let summary = "a constant that is both an output and an operand is doubled";
+                        self.draft.borrow_mut().repairs.push(Repair { op, name, summary });
+                    }
                     self.origin.set(Origin { op, rule });
                     self.location.set(&block[op].location);
                 }

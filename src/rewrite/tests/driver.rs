@@ -64,6 +64,8 @@ fn a_constant_that_is_an_output_and_a_parameter_is_duplicated() {
         %y: i32[1,2,2,1] = conv2d %x: i8[1,2,2,2], %w, i32(5), i8(0), i8(0)
         output %y, %w";
     repaired(&model(text), 8);
+    // Dropping the dead operator leaves as many as there were.
+    repaired(&model(&format!("%dead: i32[2] = abs %z: i32[2]\n{text}")), 8);
 }
 
 #[test]
