@@ -232,8 +232,8 @@ impl<'g> Graph<'g> {
             && Transposition::within(op).is_some_and(|it| it.swaps().len() > 1)
     }
 
-    /// The operator that Vela wrongly merges a CLAMP or TABLE into: a narrowing CAST, which has
-    /// clamping off, or a RESCALE whose result is unsigned.
+    /// The operator that Vela wrongly merges a CLAMP or TABLE into: a narrowing CAST or ARGMAX,
+    /// which has clamping off, or a RESCALE whose result is unsigned.
     pub(crate) fn unfit_host(self, op: OpView<'_>) -> Option<OpKind> {
         if op.kind != OpKind::Clamp && (op.kind != OpKind::Table || op.input(0).dtype != DType::I8)
         {
@@ -241,6 +241,14 @@ impl<'g> Graph<'g> {
         }
         let host = self.feeder(op.inputs[0])?;
         let narrows = || host.output().dtype.bits() < host.input(0).dtype.bits();
+        // ARGMAX ends in a CAST from int16, which narrows once it has taken a RESCALE to int8.
+        let ends_argmax = op.kind == OpKind::Clamp
+            && host.output().dtype == DType::I8
+            && self.host_before(host).is_some_and(|it| it.kind == OpKind::ArgMax)
+            && Scaling::of(host).is_some_and(Scaling::is_by_one);
+        if ends_argmax {
+            return Some(OpKind::ArgMax);
+        }
         let unclamped = op.kind == OpKind::Clamp && host.kind == OpKind::Cast && narrows();
         (unclamped || Scaling::of(host).is_some_and(|it| it.to.unsigned)).then_some(host.kind)
     }

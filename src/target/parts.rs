@@ -32,6 +32,7 @@ impl<'g> Graph<'g> {
                 (sliced || self.is_split_up(op)) && (unsigned || self.becomes_mul(op))
             }
             ReduceMax if is_reshaped_to_reduce(op) => slice().is_some_and(is_proper_slice),
+            ReduceSum if sums_in_place(op) => slice().is_some_and(is_proper_slice),
             MatMul => slice().is_some_and(is_proper_slice),
             Resize if aligns_corners(op) => {
                 let image = |dims: &'g [i32]| dims.iter().rev().skip(1).take(2);
@@ -157,6 +158,12 @@ fn aligns_corners(resize: OpView<'_>) -> bool {
 fn is_reshaped_to_reduce(op: OpView<'_>) -> bool {
     let dims = &op.input(0).dims;
     op.attr.axis().is_none_or(|axis| axis as usize + 2 != dims.len()) || batch(dims) > 1
+}
+
+/// The NPU sums the channels of one image. Any other sum starts with a copy, which takes the SLICE.
+fn sums_in_place(op: OpView<'_>) -> bool {
+    let dims = &op.input(0).dims;
+    dims.len() >= 4 && batch(dims) == 1 && op.attr.axis() == Some(dims.len() as i32 - 1)
 }
 
 /// Whether a depthwise convolution is computed as one plane for each channel multiplier.

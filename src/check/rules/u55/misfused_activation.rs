@@ -8,9 +8,10 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Warning,
     summary: "Vela merges a CLAMP or TABLE into an operation that cannot apply it.",
     explanation: "The NPU applies these as it writes another operation's result. Vela has turned \
-        clamping off for a narrowing CAST, so the bounds do not appear in the command stream. After \
-        a RESCALE with an unsigned result, the NPU clamps or looks up an unsigned value, where \
-        TOSA reads the same bits as signed.",
+        clamping off for a narrowing CAST, so the bounds do not appear in the command stream. An \
+        ARGMAX with a RESCALE by 1 to int8 ends in such a CAST. After a RESCALE with an unsigned \
+        result, the NPU clamps or looks up an unsigned value, where TOSA reads the same bits as \
+        signed.",
     example: "\
 %fits: i16[4] = clamp %x: i16[4] {min_val = -128, max_val = 127}
 %narrow: i8[4] = cast %fits
@@ -22,7 +23,11 @@ output %y",
 
 fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
     let Some(host) = with_graph(cx, |graph| graph.unfit_host(op)) else { return Ok(()) };
-    let what = if host == OpKind::Cast { "a narrowing CAST" } else { "an unsigned RESCALE" };
+    let what = match host {
+        OpKind::Cast => "a narrowing CAST",
+        OpKind::ArgMax => "an ARGMAX that is rescaled to i8",
+        _ => "an unsigned RESCALE",
+    };
     Err(Problem::new(format!("Vela miscompiles {} after {what}", op.kind.spec_name()))
         .operand(0)
         .label(format!("this comes from {what}"))
