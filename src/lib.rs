@@ -32,6 +32,7 @@
 
 mod error;
 mod ir;
+mod parallel;
 
 pub mod diag;
 mod format;

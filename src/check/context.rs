@@ -1,7 +1,11 @@
 //! What a rule can see besides its own operator.
 
+use std::sync::OnceLock;
+
 use super::Target;
-use crate::ir::{Block, BlockId, HashMap, HashSet, Model, OpId, OpView, ValueId, Wiring};
+use crate::ir::{
+    Block, BlockId, HashMap, HashSet, Model, OpId, OpView, ValueId, ValueKind, Wiring,
+};
 use crate::ranges::{Range, Ranges};
 
 /// How far an operator has come through the tiers.
@@ -24,8 +28,7 @@ pub(crate) struct Context<'m> {
     /// Whether this is the model's entry graph.
     pub is_main: bool,
     pub(super) graphs: &'m HashMap<&'m str, BlockId>,
-    /// The names that one block uses without declaring them, and another declares.
-    pub captured: &'m HashSet<&'m str>,
+    pub(super) captured: &'m OnceLock<HashSet<String>>,
     pub(super) standings: Vec<Standing>,
     /// The analysis indexes operands freely, so it is dropped once a live operator is invalid.
     pub(super) ranges: Option<Ranges<'m>>,
@@ -47,6 +50,21 @@ impl<'m> Context<'m> {
     /// The graph that control flow calls by this name.
     pub(crate) fn graph(&self, name: &str) -> Option<&'m Block<'m>> {
         self.graphs.get(name).map(|&id| &self.model[id])
+    }
+
+    /// Whether one block uses this name without declaring it, and another declares it.
+    pub(crate) fn is_captured(&self, name: &str) -> bool {
+        let names = |declared: bool| {
+            let values = self.model.blocks().flat_map(|(_, block)| &block.values);
+            values
+                .filter(move |it| (it.kind != ValueKind::Undeclared) == declared)
+                .map(|it| &*it.name)
+        };
+        let captured = self.captured.get_or_init(|| {
+            let undeclared: HashSet<_> = names(false).collect();
+            names(true).filter(|name| undeclared.contains(name)).map(String::from).collect()
+        });
+        captured.contains(name)
     }
 
     /// Whether a value is an output, or is read or written by an operator that reaches an output.

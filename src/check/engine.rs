@@ -1,13 +1,14 @@
 //! Runs the rules over a model, tier by tier.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use super::context::Standing;
 use super::problem::{Details, Part};
 use super::rules::Stage;
 use super::{Check, Context, Problem, Rule, Target, Verdict};
 use crate::diag::Severity;
-use crate::ir::{HashSet, Model, OpKind, OpView, ValueKind, Wiring};
+use crate::ir::{Model, OpId, OpKind, OpView, ValueId, Wiring};
+use crate::parallel;
 use crate::ranges::Ranges;
 
 /// A problem with its rule and its final severity.
@@ -19,13 +20,22 @@ pub(super) struct Breach {
     pub details: Box<Details>,
 }
 
-type OpRule = (&'static Rule, fn(OpView<'_>, &Context<'_>) -> Verdict);
+type OpCheck = fn(OpView<'_>, &Context<'_>) -> Verdict;
+type ValueCheck = fn(ValueId, &Context<'_>) -> Verdict;
+type BlockCheck = fn(&Context<'_>, &mut Vec<Problem>);
+type ModelCheck = fn(&Model<'_>, &mut Vec<Problem>);
+type Found = Vec<(&'static Rule, Problem)>;
 
-/// Rules that run together, with the per-operator ones indexed by kind.
+/// How many operators and values one task checks.
+const SPAN: usize = 2048;
+
+/// Rules that run together, sorted by what they look at. So a tier reads each operator once.
 struct Tier {
     stage: Stage,
-    rules: &'static [Rule],
-    by_kind: Vec<Vec<OpRule>>,
+    of_model: Vec<(&'static Rule, ModelCheck)>,
+    of_block: Vec<(&'static Rule, BlockCheck)>,
+    of_value: Vec<(&'static Rule, ValueCheck)>,
+    by_kind: Vec<Vec<(&'static Rule, OpCheck)>>,
 }
 
 static TIERS: LazyLock<Vec<Tier>> = LazyLock::new(|| {
@@ -33,19 +43,34 @@ static TIERS: LazyLock<Vec<Tier>> = LazyLock::new(|| {
     Stage::ALL.into_iter().flat_map(of_stage).collect()
 });
 
+fn tiers(target: Target) -> impl Iterator<Item = &'static Tier> {
+    TIERS.iter().filter(move |tier| tier.stage != Stage::U55 || target != Target::Tosa)
+}
+
 pub(super) fn run(model: &Model<'_>, target: Target) -> Vec<Breach> {
-    let tiers = || TIERS.iter().filter(|tier| tier.stage != Stage::U55 || target != Target::Tosa);
+    let operators = model.blocks().map(|(_, block)| block.ops.len()).sum();
+    let (mut breaches, in_blocks) =
+        parallel::join(operators, || check_model(model, target), || check_blocks(model, target));
+    breaches.extend(in_blocks);
+    breaches
+}
+
+fn check_model(model: &Model<'_>, target: Target) -> Vec<Breach> {
     let mut breaches = Vec::new();
-    for tier in tiers() {
-        for rule in tier.rules {
-            let Check::Model(check) = rule.check else { continue };
+    for tier in tiers(target) {
+        for &(rule, check) in &tier.of_model {
             let mut problems = Vec::new();
             check(model, &mut problems);
             breaches.extend(problems.into_iter().map(|it| tier.judge(rule, it, true)));
         }
     }
+    breaches
+}
+
+fn check_blocks(model: &Model<'_>, target: Target) -> Vec<Breach> {
+    let mut breaches = Vec::new();
     let graphs = model.graphs_by_name();
-    let captured = captured_names(model);
+    let captured = OnceLock::new();
     let main = model.main_id();
     for (block_id, block) in model.blocks() {
         let wiring = Wiring::of(block);
@@ -61,8 +86,8 @@ pub(super) fn run(model: &Model<'_>, target: Target) -> Vec<Breach> {
             standings: vec![Standing::Clean; block.ops.len()],
             ranges: Some(Ranges::of(block, &wiring)),
         };
-        for tier in tiers() {
-            for (rule, problem) in tier.problems(&cx) {
+        for tier in tiers(target) {
+            for (rule, problem) in tier.problems(&cx).into_iter().flatten() {
                 breaches.push(tier.record(rule, problem, &mut cx));
             }
         }
@@ -70,39 +95,49 @@ pub(super) fn run(model: &Model<'_>, target: Target) -> Vec<Breach> {
     breaches
 }
 
-fn captured_names<'m>(model: &'m Model<'_>) -> HashSet<&'m str> {
-    let names = |declared: bool| {
-        let values = model.blocks().flat_map(|(_, block)| &block.values);
-        values.filter(move |it| (it.kind != ValueKind::Undeclared) == declared).map(|it| &*it.name)
-    };
-    let undeclared: HashSet<_> = names(false).collect();
-    names(true).filter(|name| undeclared.contains(name)).collect()
-}
-
 impl Tier {
     fn new(stage: Stage, rules: &'static [Rule]) -> Self {
-        let mut by_kind = vec![Vec::new(); OpKind::ALL.len() + 1];
-        for rule in rules {
-            match rule.check {
-                Check::Op(kinds, check) => {
-                    kinds.iter().for_each(|&kind| by_kind[slot(kind)].push((rule, check)));
-                }
-                Check::EveryOp(check) => by_kind.iter_mut().for_each(|it| it.push((rule, check))),
-                Check::Block(_) | Check::Model(_) => {}
-            }
-        }
-        Self { stage, rules, by_kind }
+        let mut tier = Self {
+            stage,
+            of_model: Vec::new(),
+            of_block: Vec::new(),
+            of_value: Vec::new(),
+            by_kind: vec![Vec::new(); OpKind::ALL.len() + 1],
+        };
+        rules.iter().for_each(|rule| tier.add(rule, rule.check));
+        tier
     }
 
-    fn problems(&self, cx: &Context<'_>) -> Vec<(&'static Rule, Problem)> {
-        let mut found = Vec::new();
-        for rule in self.rules {
-            let Check::Block(check) = rule.check else { continue };
+    fn add(&mut self, rule: &'static Rule, check: Check) {
+        match check {
+            Check::Op(kinds, check) => {
+                kinds.iter().for_each(|&kind| self.by_kind[slot(kind)].push((rule, check)));
+            }
+            Check::EveryOp(check) => self.by_kind.iter_mut().for_each(|it| it.push((rule, check))),
+            Check::EveryValue(check) => self.of_value.push((rule, check)),
+            Check::Block(check) => self.of_block.push((rule, check)),
+            Check::Model(check) => self.of_model.push((rule, check)),
+            Check::All(checks) => checks.iter().for_each(|&check| self.add(rule, check)),
+        }
+    }
+
+    /// One task for each block rule, then one for each span of the block.
+    fn problems(&self, cx: &Context<'_>) -> Vec<Found> {
+        let spans = cx.block.ops.len().max(cx.block.values.len()).div_ceil(SPAN);
+        parallel::map(cx.block.ops.len(), self.of_block.len() + spans, |task| {
+            let Some(&(rule, check)) = self.of_block.get(task) else {
+                return self.problems_from((task - self.of_block.len()) * SPAN, cx);
+            };
             let mut problems = Vec::new();
             check(cx, &mut problems);
-            found.extend(problems.into_iter().map(|problem| (rule, problem)));
-        }
-        for id in cx.block.op_ids() {
+            problems.into_iter().map(|problem| (rule, problem)).collect()
+        })
+    }
+
+    fn problems_from(&self, start: usize, cx: &Context<'_>) -> Found {
+        let span = |len: usize| start as u32..len.min(start + SPAN) as u32;
+        let mut found = Vec::new();
+        for id in span(cx.block.ops.len()).map(OpId) {
             // Vela drops an operator that reaches no output before it asks what the NPU can do.
             let ignored = self.stage == Stage::U55 && !cx.wiring.is_live(id);
             if ignored || cx.standings[id.index()] != Standing::Clean {
@@ -112,6 +147,13 @@ impl Tier {
             for &(rule, check) in &self.by_kind[slot(op.kind)] {
                 if let Err(problem) = check(op, cx) {
                     found.push((rule, problem.at_op(id)));
+                }
+            }
+        }
+        for &(rule, check) in &self.of_value {
+            for id in span(cx.block.values.len()).map(ValueId) {
+                if let Err(problem) = check(id, cx) {
+                    found.push((rule, problem.at_value(id)));
                 }
             }
         }

@@ -5,7 +5,7 @@ use std::fmt;
 use super::rules::Stage;
 use super::{Context, Problem, Verdict};
 use crate::diag::Severity;
-use crate::ir::{Model, OpKind, OpView};
+use crate::ir::{Model, OpKind, OpView, ValueId};
 
 /// One thing that can be wrong with a model, with the text that explains it.
 #[non_exhaustive]
@@ -34,10 +34,14 @@ pub(crate) enum Check {
     Op(&'static [OpKind], fn(OpView<'_>, &Context<'_>) -> Verdict),
     /// Each operator that passed the earlier tiers.
     EveryOp(fn(OpView<'_>, &Context<'_>) -> Verdict),
+    /// Each tensor and shape, even a broken or unused one.
+    EveryValue(fn(ValueId, &Context<'_>) -> Verdict),
     /// Each block, even a broken one: reach its operators through [`Context::ops`].
     Block(fn(&Context<'_>, &mut Vec<Problem>)),
     /// The model, even a broken one.
     Model(fn(&Model<'_>, &mut Vec<Problem>)),
+    /// Several of these.
+    All(&'static [Check]),
 }
 
 impl Rule {

@@ -1,6 +1,6 @@
 //! How a block's operators connect: producers, consumers, an order of execution and liveness.
 
-use super::{Block, Op, OpId, OpKind, ValueId};
+use super::{Block, OpId, OpKind, Value, ValueId};
 
 /// A reason why a block's operators do not form a graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,13 +37,20 @@ impl Wiring {
             order: Vec::with_capacity(block.ops.len()),
             defects: Vec::new(),
         };
-        for output in &block.outputs {
+        let is_sorted = wiring.find_producers(block);
+        for &output in &block.outputs {
             wiring.is_output[output.index()] = true;
+            if let Some(producer) = wiring.producer(output) {
+                wiring.live[producer.index()] = true;
+            }
         }
-        wiring.find_producers(block);
         wiring.find_consumers(block);
-        wiring.sort(block);
-        wiring.mark_live(block);
+        if is_sorted {
+            wiring.order.extend(block.op_ids());
+        } else {
+            wiring.sort(block);
+            wiring.spread_liveness(block);
+        }
         wiring
     }
 
@@ -75,22 +82,32 @@ impl Wiring {
         &self.defects
     }
 
-    fn find_producers(&mut self, block: &Block<'_>) {
+    /// Also counts each value's uses into `starts`, and marks the operators that change state as
+    /// live. Returns whether every operator comes after its producers.
+    fn find_producers(&mut self, block: &Block<'_>) -> bool {
+        let has_variables = block.values.iter().any(Value::is_variable);
+        let is_variable = |value: ValueId| has_variables && block[value].is_variable();
+        let mut is_sorted = true;
         for second in block.op_ids() {
-            for &value in block[second].outputs.iter().filter(|&&it| !block[it].is_variable()) {
+            let op = &block[second];
+            op.inputs.iter().for_each(|value| self.starts[value.index()] += 1);
+            for &value in op.outputs.iter().filter(|&&value| !is_variable(value)) {
+                is_sorted &= self.starts[value.index()] == 0;
                 match self.producer(value) {
                     Some(first) => self.defects.push(Defect::TwoProducers { value, first, second }),
                     None => self.producers[value.index()] = Some(second),
                 }
             }
+            self.live[second.index()] = matches!(op.kind, OpKind::Variable | OpKind::VariableWrite)
+                || has_variables && op.attr.graphs().is_some()
+                || op.outputs.iter().copied().any(is_variable);
         }
+        is_sorted
     }
 
-    /// A counting sort: first to the end of each run, then filling back to its start.
+    /// A counting sort: first to the end of each run, then filling back to its start. Going
+    /// backwards also carries liveness to every producer that comes before its readers.
     fn find_consumers(&mut self, block: &Block<'_>) {
-        for value in block.ops.iter().flat_map(|op| &op.inputs) {
-            self.starts[value.index()] += 1;
-        }
         let mut total = 0;
         for start in &mut self.starts {
             total += *start;
@@ -98,9 +115,12 @@ impl Wiring {
         }
         self.consumers = vec![OpId(0); total as usize];
         for op in block.op_ids().rev() {
-            for value in &block[op].inputs {
+            for &value in &block[op].inputs {
                 self.starts[value.index()] -= 1;
                 self.consumers[self.starts[value.index()] as usize] = op;
+                if let Some(producer) = self.producer(value).filter(|_| self.is_live(op)) {
+                    self.live[producer.index()] = true;
+                }
             }
         }
     }
@@ -136,19 +156,14 @@ impl Wiring {
         }
     }
 
-    fn mark_live(&mut self, block: &Block<'_>) {
-        let has_variables = block.values.iter().any(|value| value.is_variable());
-        let has_effect = |op: &Op<'_>| {
-            matches!(op.kind, OpKind::Variable | OpKind::VariableWrite)
-                || has_variables
-                    && (op.attr.graphs().is_some()
-                        || op.outputs.iter().any(|&value| block[value].is_variable()))
-        };
-        let mut pending: Vec<OpId> = block.op_ids().filter(|&op| has_effect(&block[op])).collect();
-        pending.extend(block.outputs.iter().filter_map(|&value| self.producer(value)));
+    /// Carries liveness to the producers that come after their readers.
+    fn spread_liveness(&mut self, block: &Block<'_>) {
+        let mut pending: Vec<OpId> = block.op_ids().filter(|&op| self.is_live(op)).collect();
         while let Some(op) = pending.pop() {
-            if !std::mem::replace(&mut self.live[op.index()], true) {
-                pending.extend(block[op].inputs.iter().filter_map(|&value| self.producer(value)));
+            for producer in block[op].inputs.iter().filter_map(|it| self.producers[it.index()]) {
+                if !std::mem::replace(&mut self.live[producer.index()], true) {
+                    pending.push(producer);
+                }
             }
         }
     }

@@ -11,6 +11,7 @@ mod tensor;
 mod tests;
 
 use std::cell::RefCell;
+use std::sync::{Mutex, PoisonError};
 
 pub(crate) use range::Range;
 
@@ -43,17 +44,17 @@ type Operand<'a> = &'a dyn Fn(usize) -> Option<Range>;
 pub(crate) struct Ranges<'m> {
     block: &'m Block<'m>,
     wiring: &'m Wiring,
-    known: RefCell<Vec<Option<Range>>>,
+    known: Mutex<Vec<Option<Range>>>,
 }
 
 impl<'m> Ranges<'m> {
     pub(crate) fn of(block: &'m Block<'m>, wiring: &'m Wiring) -> Self {
-        Self { block, wiring, known: RefCell::default() }
+        Self { block, wiring, known: Mutex::default() }
     }
 
     /// Walks back with its own stack, because chains can be far longer than the call stack.
     pub(crate) fn get(&self, wanted: ValueId) -> Range {
-        let mut known = self.known.borrow_mut();
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
         known.resize(self.block.values.len(), None);
         let mut pending = vec![(wanted, false)];
         while let Some((value, resumed)) = pending.pop() {

@@ -14,15 +14,10 @@ pub(super) const RULE: Rule = Rule {
 %y: i32[4] = abs %c
 output %y",
     remedy: "export the model again: the data does not match the tensor's declaration",
-    check: Check::Block(check),
+    check: Check::All(&[Check::Block(check_inputs), Check::EveryValue(check_value)]),
 };
 
-fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
-    for id in cx.block.value_ids() {
-        if let Err(problem) = check_value(id, cx) {
-            problems.push(problem.at_value(id));
-        }
-    }
+fn check_inputs(cx: &Context<'_>, problems: &mut Vec<Problem>) {
     // Arm's test generator leaves data on the inputs of a loop's graphs, where it means nothing.
     let inputs = cx.block.inputs.iter().filter(|_| cx.is_main);
     for &id in inputs.filter(|&&id| cx.block[id].is_constant() && cx.is_used(id)) {

@@ -1,4 +1,5 @@
-use crate::check::{Check, Context, Problem, Rule, Severity, Target};
+use crate::check::{Check, Context, Problem, Rule, Severity, Target, Verdict};
+use crate::ir::ValueId;
 
 pub(super) const RULE: Rule = Rule {
     code: "S014",
@@ -9,17 +10,16 @@ pub(super) const RULE: Rule = Rule {
         it sees a constant without data. With `--target tosa` this is a warning.",
     example: "",
     remedy: "run `tosa-u55 rewrite`, which brings the data inline",
-    check: Check::Block(check),
+    check: Check::EveryValue(check),
 };
 
-fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
-    let severity = if cx.target == Target::Tosa { Severity::Warning } else { Severity::Error };
-    for id in cx.block.value_ids() {
-        if cx.block[id].extras.as_ref().is_some_and(|extras| extras.external) {
-            let problem = Problem::new("data stored by offset and size is a TOSA 1.1 feature");
-            problems.push(problem.severity(severity).repairable().at_value(id));
-        }
+fn check(id: ValueId, cx: &Context<'_>) -> Verdict {
+    if cx.block[id].extras.as_ref().is_none_or(|extras| !extras.external) {
+        return Ok(());
     }
+    let severity = if cx.target == Target::Tosa { Severity::Warning } else { Severity::Error };
+    let problem = Problem::new("data stored by offset and size is a TOSA 1.1 feature");
+    Err(problem.severity(severity).repairable())
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
 use crate::diag::printable;
-use crate::ir::{Attr, DType, OpKind, OpView, Value, ValueKind};
+use crate::ir::{Attr, DType, OpKind, OpView, ValueId, ValueKind};
 
 pub(super) const RULE: Rule = Rule {
     code: "S013",
@@ -15,28 +15,27 @@ pub(super) const RULE: Rule = Rule {
 %y: i32[4] = cast %x: i8[4] {input_unsigned = true}
 output %y",
     remedy: "export the model for TOSA 1.0",
-    check: Check::Block(check),
+    check: Check::All(&[
+        Check::Block(check_file),
+        Check::EveryOp(check_op),
+        Check::EveryValue(check_value),
+    ]),
 };
 
-fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
-    if cx.is_main {
-        if cx.model.version.major != 1 {
-            problems.push(Problem::new(format!("the file is TOSA {}", cx.model.version)));
-        }
-        for unknown in &cx.model.uncarried {
-            let problem = Problem::new("the file holds something from a newer schema");
-            problems.push(problem.label(printable(unknown, 200)));
-        }
+fn check_file(cx: &Context<'_>, problems: &mut Vec<Problem>) {
+    if !cx.is_main {
+        return;
     }
-    for id in cx.block.op_ids() {
-        problems.extend(check_op(cx.block.view(id)).err().map(|problem| problem.at_op(id)));
+    if cx.model.version.major != 1 {
+        problems.push(Problem::new(format!("the file is TOSA {}", cx.model.version)));
     }
-    for id in cx.block.value_ids() {
-        problems.extend(check_value(&cx.block[id]).err().map(|problem| problem.at_value(id)));
+    for unknown in &cx.model.uncarried {
+        let problem = Problem::new("the file holds something from a newer schema");
+        problems.push(problem.label(printable(unknown, 200)));
     }
 }
 
-fn check_op(op: OpView<'_>) -> Verdict {
+fn check_op(op: OpView<'_>, _: &Context<'_>) -> Verdict {
     match (op.kind, &op.attr) {
         (OpKind::Unknown(code), _) => Err(Problem::new(format!("operator {code} is unknown"))),
         (kind, _) if !kind.is_in_tosa_1_0() => {
@@ -52,8 +51,9 @@ fn check_op(op: OpView<'_>) -> Verdict {
     }
 }
 
-fn check_value(value: &Value<'_>) -> Verdict {
+fn check_value(id: ValueId, cx: &Context<'_>) -> Verdict {
     use DType::*;
+    let value = &cx.block[id];
     let is_block_scaled = value.extras.as_ref().is_some_and(|extras| {
         extras.scale_type != Unknown(0) || extras.block_shape != 0 || !extras.scale_data.is_empty()
     });

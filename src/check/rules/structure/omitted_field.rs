@@ -1,5 +1,5 @@
-use crate::check::{Check, Context, Problem, Rule, Severity, Target};
-use crate::ir::Omitted;
+use crate::check::{Check, Context, Problem, Rule, Severity, Target, Verdict};
+use crate::ir::{Omitted, OpView, ValueId};
 
 pub(super) const RULE: Rule = Rule {
     code: "S015",
@@ -14,31 +14,40 @@ omit outputs
 region \"main\"
 block \"main\"",
     remedy: "have the writer store the field even when it is empty, as Arm's serializer does",
-    check: Check::Block(check),
+    check: Check::All(&[
+        Check::Block(check_block),
+        Check::EveryOp(check_op),
+        Check::EveryValue(check_value),
+    ]),
 };
 
-fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
-    if cx.target == Target::Tosa {
-        return;
+fn check_block(cx: &Context<'_>, problems: &mut Vec<Problem>) {
+    let lacks = |field| cx.block.omitted.contains(field);
+    let lacks_blocks =
+        cx.is_main && cx.model.regions.iter().any(|it| it.omitted.contains(Omitted::BLOCKS));
+    let fields = [
+        (lacks(Omitted::NAME), "a block's name"),
+        (lacks(Omitted::OPERATORS), "a block's list of operators"),
+        (lacks(Omitted::TENSORS), "a block's list of tensors"),
+        (lacks(Omitted::OUTPUTS), "a block's list of outputs"),
+        (lacks_blocks, "a region's list of blocks"),
+    ];
+    problems.extend(
+        fields.into_iter().filter_map(|(is_omitted, what)| require(is_omitted, what, cx).err()),
+    );
+}
+
+fn check_op(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
+    require(op.omitted.contains(Omitted::OUTPUTS), "an operator's list of outputs", cx)
+}
+
+fn check_value(id: ValueId, cx: &Context<'_>) -> Verdict {
+    require(cx.block[id].omitted.contains(Omitted::NAME), "a tensor's name", cx)
+}
+
+fn require(is_omitted: bool, what: &str, cx: &Context<'_>) -> Verdict {
+    if is_omitted && cx.target != Target::Tosa {
+        return Err(Problem::new(format!("the file leaves out {what}")).repairable());
     }
-    let omitted = |what: &str| Problem::new(format!("the file leaves out {what}")).repairable();
-    for (field, what) in [
-        (Omitted::NAME, "a block's name"),
-        (Omitted::OPERATORS, "a block's list of operators"),
-        (Omitted::TENSORS, "a block's list of tensors"),
-        (Omitted::OUTPUTS, "a block's list of outputs"),
-    ] {
-        if cx.block.omitted.contains(field) {
-            problems.push(omitted(what));
-        }
-    }
-    if cx.is_main && cx.model.regions.iter().any(|it| it.omitted.contains(Omitted::BLOCKS)) {
-        problems.push(omitted("a region's list of blocks"));
-    }
-    for op in cx.block.op_ids().filter(|&op| cx.block[op].omitted.contains(Omitted::OUTPUTS)) {
-        problems.push(omitted("an operator's list of outputs").at_op(op));
-    }
-    for id in cx.block.value_ids().filter(|&id| cx.block[id].omitted.contains(Omitted::NAME)) {
-        problems.push(omitted("a tensor's name").at_value(id));
-    }
+    Ok(())
 }

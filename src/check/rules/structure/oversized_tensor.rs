@@ -1,5 +1,5 @@
-use crate::check::{Check, Context, Problem, Rule, Severity};
-use crate::ir::Value;
+use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
+use crate::ir::{Value, ValueId};
 
 pub(super) const RULE: Rule = Rule {
     code: "S012",
@@ -12,24 +12,22 @@ pub(super) const RULE: Rule = Rule {
 %y: i32[2000000000,2000000000,2] = abs %x: i32[2000000000,2000000000,2]
 output %y",
     remedy: "export the model again: the shape is damaged",
-    check: Check::Block(check),
+    check: Check::EveryValue(check),
 };
 
 const MAX_RANK: usize = 32;
 const MAX_BYTES: u64 = 1 << 60;
 
-fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
-    for id in cx.block.value_ids() {
-        let value = &cx.block[id];
-        let label = if value.rank() > MAX_RANK {
-            format!("the rank is {}, and the limit is {MAX_RANK}", value.rank())
-        } else if known_bytes(value).is_none_or(|bytes| bytes > MAX_BYTES) {
-            "it takes more than 2^60 bytes".to_owned()
-        } else {
-            continue;
-        };
-        problems.push(Problem::new("a tensor is impossibly large").label(label).at_value(id));
-    }
+fn check(id: ValueId, cx: &Context<'_>) -> Verdict {
+    let value = &cx.block[id];
+    let label = if value.rank() > MAX_RANK {
+        format!("the rank is {}, and the limit is {MAX_RANK}", value.rank())
+    } else if known_bytes(value).is_none_or(|bytes| bytes > MAX_BYTES) {
+        "it takes more than 2^60 bytes".to_owned()
+    } else {
+        return Ok(());
+    };
+    Err(Problem::new("a tensor is impossibly large").label(label))
 }
 
 /// The size if every dynamic or empty dimension were 1, unless that overflows.

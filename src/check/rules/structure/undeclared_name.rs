@@ -1,5 +1,5 @@
-use crate::check::{Check, Context, Problem, Rule, Severity};
-use crate::ir::ValueKind;
+use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
+use crate::ir::{ValueId, ValueKind};
 
 pub(super) const RULE: Rule = Rule {
     code: "S003",
@@ -13,24 +13,22 @@ pub(super) const RULE: Rule = Rule {
 %y: i32[4] = abs %x
 output %y",
     remedy: "declare the tensor in this block, or correct the name",
-    check: Check::Block(check),
+    check: Check::EveryValue(check),
 };
 
-fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
-    for id in cx.block.value_ids().filter(|&id| cx.block[id].kind == ValueKind::Undeclared) {
-        let mut problem = match cx.captured.contains(&*cx.block[id].name) {
-            true => Problem::new("a graph uses a tensor of another graph")
-                .label("this block does not declare it")
-                .help(
-                    "pass it in as an operand of the COND_IF or WHILE_LOOP, or copy the constant",
-                ),
-            false => Problem::new("a name is used but never declared")
-                .label("no tensor or shape has this name"),
-        }
-        .at_value(id);
-        if let (None, Some(&reader)) = (cx.wiring.producer(id), cx.wiring.consumers(id).first()) {
-            problem = problem.at_op(reader);
-        }
-        problems.push(problem);
+fn check(id: ValueId, cx: &Context<'_>) -> Verdict {
+    if cx.block[id].kind != ValueKind::Undeclared {
+        return Ok(());
     }
+    let problem = match cx.is_captured(&cx.block[id].name) {
+        true => Problem::new("a graph uses a tensor of another graph")
+            .label("this block does not declare it")
+            .help("pass it in as an operand of the COND_IF or WHILE_LOOP, or copy the constant"),
+        false => Problem::new("a name is used but never declared")
+            .label("no tensor or shape has this name"),
+    };
+    Err(match (cx.wiring.producer(id), cx.wiring.consumers(id).first()) {
+        (None, Some(&reader)) => problem.at_op(reader),
+        _ => problem,
+    })
 }

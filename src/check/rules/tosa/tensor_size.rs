@@ -1,5 +1,5 @@
 use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
-use crate::ir::{Value, ValueKind};
+use crate::ir::{Value, ValueId, ValueKind};
 use crate::spec::level::{MAX_RANK, MAX_TENSOR_BYTES};
 
 pub(super) const RULE: Rule = Rule {
@@ -14,21 +14,16 @@ pub(super) const RULE: Rule = Rule {
 %y: i32[1,1,1,1,1,1,2] = abs %x: i32[1,1,1,1,1,1,2]
 output %y",
     remedy: "merge neighbouring axes, split the tensor, or drop the empty one in the source model",
-    check: Check::Block(check),
+    check: Check::EveryValue(check),
 };
 
-fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
-    for id in cx.block.value_ids().filter(|&id| cx.block[id].kind == ValueKind::Tensor) {
-        let value = &cx.block[id];
-        if let Err(problem) = check_value(value)
-            && (value.rank() > MAX_RANK || cx.is_used(id))
-        {
-            problems.push(problem.at_value(id));
-        }
-    }
+fn check(id: ValueId, cx: &Context<'_>) -> Verdict {
+    let value = &cx.block[id];
+    let matters = || value.kind == ValueKind::Tensor && (value.rank() > MAX_RANK || cx.is_used(id));
+    check_size(value).or_else(|problem| if matters() { Err(problem) } else { Ok(()) })
 }
 
-fn check_value(value: &Value<'_>) -> Verdict {
+fn check_size(value: &Value<'_>) -> Verdict {
     let width = u64::from(value.dtype.bits().div_ceil(8));
     match value.element_count().and_then(|count| count.checked_mul(width)) {
         _ if value.rank() > MAX_RANK => Err(Problem::new("a tensor's rank is beyond level 8K")

@@ -1,5 +1,5 @@
-use crate::check::{Check, Context, Problem, Rule, Severity};
-use crate::ir::{DType, OpKind};
+use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
+use crate::ir::{DType, OpKind, OpView};
 use crate::target;
 
 pub(super) const RULE: Rule = Rule {
@@ -14,21 +14,19 @@ pub(super) const RULE: Rule = Rule {
 %y: bool[4] = identity %x: bool[4]
 output %y",
     remedy: "`tosa-u55 rewrite --emulate` carries bools as int8 values of 0 and 1",
-    check: Check::Block(check),
+    check: Check::EveryOp(check),
 };
 
 /// Casts, and operators that the NPU lacks, have rules of their own.
-fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
-    for (id, op) in cx.ops() {
-        let is_bool = op.output_values().next().is_some_and(|it| it.dtype == DType::Bool);
-        let moves_it = match op.kind {
-            OpKind::Cast => false,
-            OpKind::Const => cx.wiring.is_output(op.outputs[0]),
-            kind => target::input_types(kind).is_some(),
-        };
-        if is_bool && moves_it {
-            let problem = Problem::new("the NPU has no bool tensors").label("this is bool");
-            problems.push(problem.result(0).at_op(id));
-        }
+fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
+    let is_bool = op.output_values().next().is_some_and(|it| it.dtype == DType::Bool);
+    let moves_it = || match op.kind {
+        OpKind::Cast => false,
+        OpKind::Const => cx.wiring.is_output(op.outputs[0]),
+        kind => target::input_types(kind).is_some(),
+    };
+    if is_bool && moves_it() {
+        return Err(Problem::new("the NPU has no bool tensors").result(0).label("this is bool"));
     }
+    Ok(())
 }

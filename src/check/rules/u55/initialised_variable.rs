@@ -1,4 +1,5 @@
-use crate::check::{Check, Context, Problem, Rule, Severity};
+use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
+use crate::ir::OpView;
 
 pub(super) const RULE: Rule = Rule {
     code: "U116",
@@ -14,18 +15,14 @@ tensor %state: i8[4] (0, ...) {variable = true}
 output %y",
     remedy: "pass the state as an input and an output, or leave out the initial value and set it \
         in the firmware",
-    check: Check::Block(check),
+    check: Check::EveryOp(check),
 };
 
-fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
-    for (id, op) in cx.ops() {
-        let written = op.output_values().position(|it| it.is_variable() && !it.data.is_empty());
-        if let Some(index) = written.filter(|_| !op.inputs.is_empty()) {
-            let problem =
-                Problem::new("Vela takes a variable with an initial value for a constant")
-                    .label("this variable has data")
-                    .note("Vela places it among the weights, which are read-only");
-            problems.push(problem.result(index).at_op(id));
-        }
-    }
+fn check(op: OpView<'_>, _: &Context<'_>) -> Verdict {
+    let written = op.output_values().position(|it| it.is_variable() && !it.data.is_empty());
+    let Some(index) = written.filter(|_| !op.inputs.is_empty()) else { return Ok(()) };
+    Err(Problem::new("Vela takes a variable with an initial value for a constant")
+        .result(index)
+        .label("this variable has data")
+        .note("Vela places it among the weights, which are read-only"))
 }

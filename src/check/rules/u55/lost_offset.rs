@@ -1,5 +1,6 @@
 use super::{KEEP_APART, with_graph};
-use crate::check::{Check, Context, Problem, Rule, Severity};
+use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
+use crate::ir::OpView;
 
 pub(super) const RULE: Rule = Rule {
     code: "U112",
@@ -18,24 +19,19 @@ pub(super) const RULE: Rule = Rule {
 %y: i8[8] = rescale %part, i16(3), i8(4), i32(0), i8(0) {scale32 = false}
 output %y",
     remedy: KEEP_APART,
-    check: Check::Block(check),
+    check: Check::EveryOp(check),
 };
 
-fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
-    with_graph(cx, |graph| {
-        for (id, _) in cx.ops() {
-            let op = graph.block.view(id);
-            let problem = || {
-                let name = op.kind.spec_name();
-                Problem::new(format!("Vela mishandles {name} on part of a tensor"))
-                    .note("it loses the part's offset or shape: it fails, or emits wrong addresses")
-                    .at_op(id)
-            };
-            if graph.misreads_part(op) {
-                problems.push(problem().operand(0).label("this is sliced, or written in parts"));
-            } else if graph.miswrites_part(op).is_some() {
-                problems.push(problem().result(0).label("this goes into a larger tensor"));
-            }
-        }
-    });
+fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
+    let problem = || {
+        Problem::new(format!("Vela mishandles {} on part of a tensor", op.kind.spec_name()))
+            .note("it loses the part's offset or shape: it fails, or emits wrong addresses")
+    };
+    if with_graph(cx, |graph| graph.misreads_part(op)) {
+        Err(problem().operand(0).label("this is sliced, or written in parts"))
+    } else if with_graph(cx, |graph| graph.miswrites_part(op)).is_some() {
+        Err(problem().result(0).label("this goes into a larger tensor"))
+    } else {
+        Ok(())
+    }
 }

@@ -1,5 +1,6 @@
 use super::{KEEP_APART, with_graph};
-use crate::check::{Check, Context, Problem, Rule, Severity};
+use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
+use crate::ir::OpView;
 use crate::target::Side;
 
 pub(super) const RULE: Rule = Rule {
@@ -16,23 +17,14 @@ pub(super) const RULE: Rule = Rule {
 %y: i8[2,3] = reshape %least, shape(2, 3)
 output %y",
     remedy: KEEP_APART,
-    check: Check::Block(check),
+    check: Check::EveryOp(check),
 };
 
-fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
-    with_graph(cx, |graph| {
-        for (id, op) in cx.ops() {
-            let Some(side) = graph.confuses_shapes(graph.block.view(id)) else { continue };
-            let message = format!("Vela mishandles {} next to a RESHAPE", op.kind.spec_name());
-            let problem = Problem::new(message)
-                .label("this tensor has a second shape")
-                .note("it takes the other shape: it fails, or emits wrong addresses")
-                .at_op(id);
-            problems.push(if side == Side::Operand {
-                problem.operand(0)
-            } else {
-                problem.result(0)
-            });
-        }
-    });
+fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
+    let Some(side) = with_graph(cx, |graph| graph.confuses_shapes(op)) else { return Ok(()) };
+    let message = format!("Vela mishandles {} next to a RESHAPE", op.kind.spec_name());
+    let problem = Problem::new(message)
+        .label("this tensor has a second shape")
+        .note("it takes the other shape: it fails, or emits wrong addresses");
+    Err(if side == Side::Operand { problem.operand(0) } else { problem.result(0) })
 }

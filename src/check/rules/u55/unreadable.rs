@@ -1,5 +1,5 @@
-use crate::check::{Check, Context, Problem, Rule, Severity};
-use crate::ir::{DType, OpId, OpKind};
+use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
+use crate::ir::{DType, OpId, OpKind, ValueId};
 use crate::target::limits::MAX_RANK;
 
 pub(super) const RULE: Rule = Rule {
@@ -14,23 +14,21 @@ input %unused: i64[4]
 %y: i32[4] = abs %x: i32[4]
 output %y",
     remedy: "remove the tensor from the source model",
-    check: Check::Block(check),
+    check: Check::EveryValue(check),
 };
 
-fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
+fn check(id: ValueId, cx: &Context<'_>) -> Verdict {
     let has_own_rule = |op: OpId| matches!(cx.block[op].kind, OpKind::Cast | OpKind::Const);
-    for id in cx.block.value_ids() {
-        let value = &cx.block[id];
-        let label = if value.rank() > MAX_RANK {
-            format!("it has {} axes, and the limit is {MAX_RANK}", value.rank())
-        } else if value.dtype == DType::I64 && !cx.wiring.producer(id).is_some_and(has_own_rule) {
-            "it is i64".to_owned()
-        } else {
-            continue;
-        };
-        if !cx.is_used(id) {
-            problems
-                .push(Problem::new("Vela cannot read an unused tensor").label(label).at_value(id));
-        }
+    let value = &cx.block[id];
+    let label = if value.rank() > MAX_RANK {
+        format!("it has {} axes, and the limit is {MAX_RANK}", value.rank())
+    } else if value.dtype == DType::I64 && !cx.wiring.producer(id).is_some_and(has_own_rule) {
+        "it is i64".to_owned()
+    } else {
+        return Ok(());
+    };
+    if cx.is_used(id) {
+        return Ok(());
     }
+    Err(Problem::new("Vela cannot read an unused tensor").label(label))
 }
