@@ -5,8 +5,10 @@ use std::sync::LazyLock;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+/// How many operators one task takes on.
+pub(crate) const SPAN: usize = 2048;
 /// Below this many operators, waking a thread costs more than it saves.
-const LARGE: usize = 4096;
+const LARGE: usize = 2 * SPAN;
 /// More gain little, and each reserves address space for its own heap.
 const MAX_THREADS: usize = 4;
 
@@ -31,16 +33,13 @@ pub(crate) fn join<A: Send, B: Send>(
     }
 }
 
-/// The results of tasks `0..count` in order, for a job of about this many operators.
-pub(crate) fn map<T: Send>(
+/// The result of `task` for each of `items` in order, for a job of about this many operators.
+pub(crate) fn map<T: Send, R: Send>(
     operators: usize,
-    count: usize,
-    task: impl Fn(usize) -> T + Send + Sync,
-) -> Vec<T> {
-    match pool(operators) {
-        Some(pool) => {
-            pool.install(|| (0..count).into_par_iter().with_max_len(1).map(task).collect())
-        }
-        None => (0..count).map(task).collect(),
-    }
+    items: impl Iterator<Item = T>,
+    task: impl Fn(T) -> R + Send + Sync,
+) -> Vec<R> {
+    let Some(pool) = pool(operators) else { return items.map(task).collect() };
+    let items: Vec<T> = items.collect();
+    pool.install(|| items.into_par_iter().with_max_len(1).map(task).collect())
 }

@@ -8,7 +8,7 @@ use super::rules::Stage;
 use super::{Check, Context, Problem, Rule, Target, Verdict};
 use crate::diag::Severity;
 use crate::ir::{Model, OpId, OpKind, OpView, ValueId, Wiring};
-use crate::parallel;
+use crate::parallel::{self, SPAN};
 use crate::ranges::Ranges;
 
 /// A problem with its rule and its final severity.
@@ -25,9 +25,6 @@ type ValueCheck = fn(ValueId, &Context<'_>) -> Verdict;
 type BlockCheck = fn(&Context<'_>, &mut Vec<Problem>);
 type ModelCheck = fn(&Model<'_>, &mut Vec<Problem>);
 type Found = Vec<(&'static Rule, Problem)>;
-
-/// How many operators and values one task checks.
-const SPAN: usize = 2048;
 
 /// Rules that run together, sorted by what they look at. So a tier reads each operator once.
 struct Tier {
@@ -124,7 +121,7 @@ impl Tier {
     /// One task for each block rule, then one for each span of the block.
     fn problems(&self, cx: &Context<'_>) -> Vec<Found> {
         let spans = cx.block.ops.len().max(cx.block.values.len()).div_ceil(SPAN);
-        parallel::map(cx.block.ops.len(), self.of_block.len() + spans, |task| {
+        parallel::map(cx.block.ops.len(), 0..self.of_block.len() + spans, |task| {
             let Some(&(rule, check)) = self.of_block.get(task) else {
                 return self.problems_from((task - self.of_block.len()) * SPAN, cx);
             };

@@ -127,7 +127,11 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
             print(&(attempt.text(&input.label) + &last))?;
         }
     }
-    Ok(if attempt.success().is_some() { Status::Success } else { Status::Illegal })
+    let status = if attempt.success().is_some() { Status::Success } else { Status::Illegal };
+    // The process ends next, and freeing a large model takes a twentieth of the run.
+    std::mem::forget(attempt);
+    std::mem::forget(model);
+    Ok(status)
 }
 
 impl Flags {
@@ -162,7 +166,7 @@ impl<'a> Attempt<'a> {
             Ok(rewritten) => rewritten,
             Err(rejected) => return render::report(file, &rejected.report, target),
         };
-        let mut lines: Vec<String> = rewritten.differences().collect();
+        let mut lines: Vec<_> = rewritten.differences().collect();
         let state = if lines.is_empty() {
             "nothing to change".into()
         } else {
@@ -173,10 +177,10 @@ impl<'a> Attempt<'a> {
             rewritten.changes.iter().enumerate().map(|(at, it)| at < LINES_SHOWN || it.expensive);
         let all = lines.len();
         lines.retain(|_| shown.next().unwrap_or(true));
+        let mut text: String = lines.iter().map(|line| format!("{line}\n")).collect();
         if lines.len() < all {
-            lines.push(format!("and {} more, which `--format json` lists", all - lines.len()));
+            text += &format!("and {} more, which `--format json` lists\n", all - lines.len());
         }
-        let mut text: String = lines.into_iter().map(|line| line + "\n").collect();
         text += &render::findings(file, &rewritten.report);
         text += &format!("{file}: {state}; {}\n", render::verdict(&rewritten.report, target));
         text.extend(self.verification.as_ref().map(|it| format!("{}\n", it.message)));

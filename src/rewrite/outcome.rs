@@ -114,26 +114,21 @@ impl<'a> Rewritten<'a> {
     }
 
     /// One line for each difference from the original.
-    pub fn differences(&self) -> impl Iterator<Item = String> {
-        let cut = |port: &QuantizedPort| {
-            let (scale, zero_point) = (port.quantization.scale, port.quantization.zero_point);
-            let (side, name) = (side(port.direction), printable(&port.name, 200));
-            format!(
-                "{side} %{name}: f32 is now {}, with scale {scale} and zero point {zero_point}",
-                port.dtype
-            )
-        };
-        (self.changes.iter().map(ToString::to_string))
-            .chain(self.optimizations.iter().map(ToString::to_string))
-            .chain(self.retyped_ports.iter().map(ToString::to_string))
-            .chain(self.quantized_ports.iter().map(cut))
+    pub fn differences(&self) -> impl Iterator<Item = &dyn fmt::Display> {
+        fn lines<T: fmt::Display>(items: &[T]) -> impl Iterator<Item = &dyn fmt::Display> {
+            items.iter().map(|item| item as _)
+        }
+        (lines(&self.changes).chain(lines(&self.optimizations)))
+            .chain(lines(&self.retyped_ports))
+            .chain(lines(&self.quantized_ports))
     }
 }
 
 impl fmt::Display for Rewritten<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let differences = self.differences().map(ToString::to_string);
         let warnings = self.report.findings.iter().map(ToString::to_string);
-        f.write_str(&self.differences().chain(warnings).collect::<Vec<_>>().join("\n"))
+        f.write_str(&differences.chain(warnings).collect::<Vec<_>>().join("\n"))
     }
 }
 
@@ -162,6 +157,17 @@ impl fmt::Display for RetypedPort {
         let (side, name) = (side(self.direction), printable(&self.name, 200));
         let holding = if self.from == DType::Bool { "0 or 1" } else { "one value a byte" };
         write!(f, "{side} %{name}: {} is now {}, holding {holding}", self.from, self.to)
+    }
+}
+
+impl fmt::Display for QuantizedPort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (scale, zero_point) = (self.quantization.scale, self.quantization.zero_point);
+        let (side, name, dtype) = (side(self.direction), printable(&self.name, 200), self.dtype);
+        write!(
+            f,
+            "{side} %{name}: f32 is now {dtype}, with scale {scale} and zero point {zero_point}"
+        )
     }
 }
 

@@ -2,6 +2,7 @@
 
 use flatbuffers::{Table, VOffsetT};
 
+use super::Names;
 use crate::Error;
 use crate::format::identify::too_much_sharing;
 use crate::format::{MAX_OPERATORS, too_many_operators};
@@ -62,6 +63,12 @@ impl<'a> Reader<'a> {
     pub(super) fn text(&mut self, text: Option<&'a str>) -> Result<&'a str, Error> {
         let text = text.unwrap_or_default();
         self.borrow(text.len()).map(|()| text)
+    }
+
+    pub(super) fn names(&mut self, names: Option<Names<'a>>) -> Result<Names<'a>, Error> {
+        let names = names.unwrap_or_default();
+        self.spend(4 * names.len())?;
+        names.iter().try_for_each(|name| self.borrow(name.len())).map(|()| names)
     }
 
     pub(super) fn borrow(&mut self, bytes: usize) -> Result<(), Error> {

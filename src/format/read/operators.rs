@@ -36,7 +36,7 @@ impl<'a> Reader<'a> {
         let mut last_location = "";
         for op in stored {
             ops.push(self.op(op, &mut last_location)?);
-            names.push([op.inputs(), op.outputs()].map(Option::unwrap_or_default));
+            names.push([self.names(op.inputs())?, self.names(op.outputs())?]);
         }
         Ok(Operators { ops, names, is_omitted: block.operators().is_none() })
     }

@@ -86,8 +86,8 @@ impl<'a> Reader<'a> {
                 | Omitted::SHAPES.when(block.shapes().is_none()),
             ..Block::default()
         };
-        let (inputs, outputs) = (block.inputs(), block.outputs());
-        let mut scope = Scope::new(empty, inputs.unwrap_or_default(), outputs.unwrap_or_default());
+        let mut scope =
+            Scope::new(empty, self.names(block.inputs())?, self.names(block.outputs())?);
         for tensor in tensors {
             scope.declare(self.text(tensor.name())?, self.tensor(tensor)?);
         }

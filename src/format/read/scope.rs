@@ -9,6 +9,7 @@ use super::operators::Operators;
 use super::{Names, Reader};
 use crate::Error;
 use crate::ir::{Block, Omitted, Value, ValueId};
+use crate::parallel::{self, SPAN};
 
 /// A block that has its values, but no operators or ports yet.
 pub(super) struct Scope<'a> {
@@ -38,6 +39,11 @@ impl<'a> Scope<'a> {
     fn find(&self, name: &str) -> Option<ValueId> {
         self.ids.find(self.hasher.hash_one(name), |&id| self.block[id].name == name).copied()
     }
+
+    /// Adds the value of each name to `ids`, and returns whether each has one.
+    fn find_all(&self, names: Names<'a>, ids: &mut impl Extend<ValueId>) -> bool {
+        names.iter().all(|name| self.find(name).map(|id| ids.extend([id])).is_some())
+    }
 }
 
 impl<'a> Reader<'a> {
@@ -46,10 +52,19 @@ impl<'a> Reader<'a> {
         mut scope: Scope<'a>,
         Operators { mut ops, names, is_omitted }: Operators<'a>,
     ) -> Result<Block<'a>, Error> {
+        let spans = ops.chunks_mut(SPAN).zip(names.chunks(SPAN));
+        let found = parallel::map(names.len(), spans, |(ops, names)| {
+            ops.iter_mut().zip(names).all(|(op, &[inputs, outputs])| {
+                scope.find_all(inputs, &mut op.inputs) && scope.find_all(outputs, &mut op.outputs)
+            })
+        });
         let inputs = self.resolve(scope.inputs, &mut scope)?;
-        for (op, [inputs, outputs]) in ops.iter_mut().zip(names) {
-            op.inputs = self.resolve(inputs, &mut scope)?;
-            op.outputs = self.resolve(outputs, &mut scope)?;
+        // Undeclared names become values in file order, so only one thread can add them.
+        if found.contains(&false) {
+            for (op, [inputs, outputs]) in ops.iter_mut().zip(names) {
+                op.inputs = self.resolve(inputs, &mut scope)?;
+                op.outputs = self.resolve(outputs, &mut scope)?;
+            }
         }
         let outputs = self.resolve(scope.outputs, &mut scope)?;
         let omitted = scope.block.omitted | Omitted::OPERATORS.when(is_omitted);
@@ -61,10 +76,8 @@ impl<'a> Reader<'a> {
         names: Names<'a>,
         scope: &mut Scope<'a>,
     ) -> Result<C, Error> {
-        self.spend(4 * names.len())?;
         let mut ids = C::default();
         for name in names {
-            self.borrow(name.len())?;
             ids.extend([match scope.find(name) {
                 Some(declared) => declared,
                 None => {
