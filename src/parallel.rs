@@ -43,3 +43,32 @@ pub(crate) fn map<T: Send, R: Send>(
     let items: Vec<T> = items.collect();
     pool.install(|| items.into_par_iter().with_max_len(1).map(task).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Model, check};
+
+    #[test]
+    fn a_large_model_is_read_checked_and_written_in_order() {
+        let rounds = 0..LARGE + 7;
+        let line = |n| format!("%x{}: i32[2] = cast %x{n}\n", n + 1);
+        let chain: String = rounds.clone().map(line).collect();
+        let text = format!(
+            "input %x0: i32[2]\n{chain}%y: i32[2] = add %x{}, %lost\noutput %y",
+            rounds.end
+        );
+        let model = Model::from_text(&text).unwrap();
+        let bytes = model.to_bytes().unwrap();
+        let again = Model::from_bytes(&bytes).unwrap();
+        assert_eq!(again.to_text().unwrap(), model.to_text().unwrap());
+
+        let report = check::check(&again, &check::Options::default());
+        let places = |rule| {
+            let finding = report.findings.iter().find(|it| it.rule == rule).unwrap();
+            finding.occurrences.iter().map(|it| it.index.unwrap()).collect::<Vec<_>>()
+        };
+        assert_eq!(places("undeclared-name"), [rounds.end]);
+        assert_eq!(places("same-type-cast"), rounds.collect::<Vec<_>>());
+    }
+}
