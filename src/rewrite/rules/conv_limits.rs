@@ -3,6 +3,7 @@
 //! In a CONV2D the positions within one stride become channels, which leaves a stride of 1 and no
 //! wasted work. A depthwise convolution cannot sum over channels, so it moves by a divisor of the
 //! stride and the surplus is dropped. A multiplier is replaced by repeating the input's channels.
+//! More than 65,536 channels are taken in groups.
 
 use crate::ir::OpKind::{Conv2d, DepthwiseConv2d, Rescale};
 use crate::rewrite::emitter::Emitter;
@@ -19,6 +20,8 @@ pub(super) const RULE: Rule = Rule {
         "%y: i32[1,2,1,1] = conv2d %x: i8[1,1,1,1], i8[1,1,1,1](3), i32(7), i8(5), i8(0) {stride = [5, 1], pad = [1, 4, 0, 0]}",
         "%y: i32[1,2,3,1] = conv2d %x: i8[1,5,11,1], i8[1,1,5,1](1, -2, 3, -4, 5), i32(7), i8(5), i8(0) {stride = [4, 4], pad = [0, 0, 1, 1]}",
         "%y: i32[1,1,6,2] = depthwise_conv2d %x: i8[1,1,22,2], i8[1,2,2,1](1, -2, 3, -4), i32(7), i8(5), i8(1) {stride = [1, 4]}",
+        "%y: i32[1,1,1,1] = conv2d %x: i8[1,1,1,65537], i8[1,1,1,65537](1, 2, -5, ...), i32(7), i8(5), i8(0)",
+        "%y: i32[1,1,1,65537] = depthwise_conv2d %x: i8[1,1,1,65537], i8[1,1,65537,1](1, 2, -5, ...), i32(7), i8(5), i8(0)",
     ],
 };
 

@@ -32,6 +32,7 @@ rules! {
     constant_divisor,
     divide,
     wide_mul,
+    channel_groups,
     nearest_resize,
     bilinear_resize,
     transpose_conv,

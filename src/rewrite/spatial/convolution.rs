@@ -6,7 +6,7 @@
 
 use super::pick::{lanes, window};
 use super::products::{Products, centre};
-use super::{Scale, Slide, Wide, scaled};
+use super::{Scale, Slide, Wide, channel_groups, scaled};
 use crate::ir::DType::{I8, I16, I32, I48};
 use crate::ir::{Attr, Dims, OpKind, ValueId};
 use crate::ranges::Range;
@@ -118,7 +118,7 @@ impl Convolution<'_> {
             return self.plane_by_plane(e);
         }
         let Some(index) = self.slides.iter().position(|slide| slide.strides_far()) else {
-            return Ok(self.native(e));
+            return self.in_groups(e);
         };
         let slide = self.slides[index];
         if self.depthwise || slide.stride > slide.input {
@@ -176,6 +176,29 @@ impl Convolution<'_> {
         (self.input, self.weights) = (merged(self.input), merged(self.weights));
         self.slides.remove(0);
         Ok(e.reshape(self.emit(e)?, &dims))
+    }
+
+    /// Too many channels for one NPU operation give int32 parts, which are joined or added.
+    fn in_groups(self, e: &Emitter<'_>) -> Lowered {
+        let groups: Vec<_> = channel_groups(e.dims(self.input)[3]).collect();
+        if groups.len() == 1 {
+            return Ok(self.native(e));
+        }
+        if e.dtype(self.input) == I16 {
+            return Err(Decline::because("the sums of its groups of channels would be int48"));
+        }
+        let part = |(start, count)| {
+            let [input, weights] =
+                [self.input, self.weights].map(|it| e.slice(it, 3, start, count));
+            Self { input, weights, bias: &[0], scale: None, ..self.clone() }.emit(e)
+        };
+        let parts = groups.into_iter().map(part).collect::<Result<Vec<_>, _>>()?;
+        let sums = match self.depthwise {
+            true => e.concat(&parts, 3),
+            false => parts[1..].iter().fold(parts[0], |sum, &part| e.add(sum, part)),
+        };
+        let channels = self.result_dims(e)[3];
+        Ok(biased(e, sums, e.constant(I32, &[channels], self.biases(channels)), self.scale))
     }
 
     fn native(self, e: &Emitter<'_>) -> ValueId {

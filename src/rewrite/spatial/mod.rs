@@ -16,7 +16,10 @@ pub(super) use wide::{Wide, split};
 
 use super::emitter::Emitter;
 use super::rule::Call;
-use crate::target::{self, limits::MANY_NPU_OPERATIONS};
+use crate::target::{
+    self,
+    limits::{MANY_NPU_OPERATIONS, MAX_AXIS},
+};
 
 /// Whether Vela would refuse a convolution or pool, or take its large stride pixel by pixel, in
 /// thousands of NPU operations. A kernel that only ever meets padding counts too: Vela can replace
@@ -27,4 +30,10 @@ pub(super) fn is_past_window_limits(call: &Call, e: &Emitter<'_>) -> bool {
         || slides.iter().any(|slide| slide.misses_input())
         || slides.iter().any(|slide| slide.strides_far())
             && e.view(call, target::npu_operations) > MANY_NPU_OPERATIONS
+}
+
+/// The start and size of each group of channels that one NPU operation can read.
+pub(super) fn channel_groups(channels: i32) -> impl Iterator<Item = (i32, i32)> {
+    let size = MAX_AXIS as i32;
+    (0..channels).step_by(size as usize).map(move |start| (start, size.min(channels - start)))
 }

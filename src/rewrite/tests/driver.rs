@@ -177,3 +177,18 @@ fn a_constant_is_not_folded_into_a_far_larger_one() {
     let before = model("%y: i32[300,300] = add i32[300,1](0, 7, ...), i32[1,300](1, 2, 3, ...)");
     assert!(rewrite(&before, &emulating()).unwrap().changes.is_empty());
 }
+
+/// A new limit in `target` must come with a repair or a reason, or the rules chase their own tail.
+#[test]
+fn no_fixture_makes_the_rules_loop() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/vela-fixtures/limits");
+    for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        let text = std::fs::read_to_string(&path).unwrap();
+        if let Err(rejected) =
+            crate::rewrite(&crate::Model::from_text(&text).unwrap(), &super::emulating())
+        {
+            let mut notes = rejected.report.findings.iter().flat_map(|it| &it.notes);
+            assert!(!notes.any(|it| it.contains("internal error")), "{}", path.display());
+        }
+    }
+}
