@@ -57,7 +57,7 @@ impl<'g> Graph<'g> {
     /// The value that `op` writes to the wrong place, because it is part of a tensor.
     pub(crate) fn miswrites_part(self, op: OpView<'g>) -> Option<Side> {
         use OpKind::*;
-        if !matches!(op.kind, Rescale | ReduceMax | MatMul | DepthwiseConv2d | Resize) {
+        if !matches!(op.kind, Rescale | ReduceMax | MatMul | Conv3d | DepthwiseConv2d | Resize) {
             return None;
         }
         let last = match self.follower(op) {
@@ -84,7 +84,16 @@ impl<'g> Graph<'g> {
             ReduceMax => in_place && is_reshaped_to_reduce(op),
             // Vela has given its result a fourth axis by then.
             MatMul => dims.split_first() == Some((&1, own)),
-            Resize => in_place && aligns_corners(op),
+            Resize => {
+                let is_batched =
+                    matches!(join.kind, Concat | Pad) && batch(&join.output().dims) > 1;
+                in_place && (aligns_corners(op) || is_batched && takes_several_steps(op))
+            }
+            // It is reshaped to a CONV2D, which undoes a fused RESCALE's shape, or split by plane.
+            Conv3d => {
+                let is_reshaped = last.output().dims[..] != *own;
+                is_reshaped || in_place && !window::is_planar(op)
+            }
             _ => in_place && has_planes(op),
         };
         fails.then_some(Side::Result(part))
@@ -152,6 +161,11 @@ fn is_proper_slice(slice: OpView<'_>) -> bool {
 /// Vela recognises such a RESIZE by its shapes, and takes those of the whole tensors.
 fn aligns_corners(resize: OpView<'_>) -> bool {
     matches!(resize::lowering(resize), Ok(Lowering::Repeat { skip, .. }) if skip != [0, 0])
+}
+
+/// Each step doubles the image. The tensors between them get the batch of the whole result.
+fn takes_several_steps(resize: OpView<'_>) -> bool {
+    matches!(resize::lowering(resize), Ok(Lowering::Repeat { factor: 4.., .. }))
 }
 
 /// The NPU takes a maximum along the width of one image. Vela reshapes any other to that.

@@ -12,8 +12,8 @@ pub(super) const RULE: Rule = Rule {
         offset, or the padding that goes with it: for a RESCALE to or from int32, a REDUCE_MAX \
         that is not along the width, a REDUCE_SUM of one image's channels, MATMUL, and a \
         convolution or pool that Vela has to split. The addresses in the command stream are then \
-        those of other elements. On a RESIZE with aligned corners, and on some of the \
-        convolutions, Vela fails instead.",
+        those of other elements. On a RESIZE with aligned corners, on one by 4 or 8 that goes \
+        into a batch, and on some of the convolutions, Vela fails instead.",
     example: "\
 %part: i32[8] = slice %x: i32[16], shape(8), shape(8)
 %y: i8[8] = rescale %part, i16(3), i8(4), i32(0), i8(0) {scale32 = false}
