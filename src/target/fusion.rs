@@ -168,12 +168,36 @@ impl<'g> Graph<'g> {
         match self.follower(rescale) {
             Some((reader, _)) => takes(reader),
             None => {
-                let result = rescale.outputs[0];
+                let result = self.renamed(rescale.outputs[0]);
                 let copied_for_each =
                     |(_, it): (_, OpView<'_>)| !matches!(it.kind, Cast | ReduceSum) && takes(it);
                 !self.wiring.is_output(result) && self.readers(result).all(copied_for_each)
             }
         }
+    }
+
+    /// The value that several elementwise operators read, each of which gets its own copy of
+    /// `rescale`, in the hope that it can take that over.
+    pub(super) fn copies_for_readers(self, rescale: OpView<'_>) -> Option<ValueId> {
+        use OpKind::*;
+        let is_elementwise = |op: OpView<'_>| match op.kind {
+            Abs | Add | ArithmeticRightShift | Cast | Clz | LogicalLeftShift | Maximum
+            | Minimum | Mul | Negate | ReduceMin | Sub => true,
+            Rescale => self.fuses_forward(op),
+            _ => false,
+        };
+        let count = |value: ValueId| {
+            self.readers(value)
+                .map(|(_, op)| is_elementwise(op).then_some(1))
+                .sum::<Option<usize>>()
+        };
+        let result = self.renamed(rescale.outputs[0]);
+        // The readers of a SLICE read the whole tensor.
+        let uses = self.readers(result).map(|(_, op)| match op.kind {
+            Slice => count(op.outputs[0]),
+            _ => is_elementwise(op).then_some(1),
+        });
+        (uses.sum::<Option<usize>>()? > 1 && !self.wiring.is_output(result)).then_some(result)
     }
 
     /// How Vela folds the RESCALEs of two narrow operands into a binary operator, if it does.

@@ -79,14 +79,15 @@ impl<'g> Graph<'g> {
 
     /// The operator that `op` is the [feeder](Self::feeder) of, and the value that it reads.
     pub(crate) fn follower(self, op: OpView<'_>) -> Option<(OpView<'g>, ValueId)> {
-        let mut value = *op.outputs.first()?;
-        for _ in 0..HORIZON {
-            match self.sole_use(value)? {
-                reader if is_erased(reader) => value = reader.outputs[0],
-                reader => return Some((reader, value)),
-            }
-        }
-        None
+        let value = self.renamed(*op.outputs.first()?);
+        self.sole_use(value).filter(|&reader| !is_erased(reader)).map(|reader| (reader, value))
+    }
+
+    /// The last name that `value` goes by, before it is read or shared.
+    pub(super) fn renamed(self, value: ValueId) -> ValueId {
+        let next =
+            |&value: &ValueId| Some(self.sole_use(value).filter(|&it| is_erased(it))?.outputs[0]);
+        std::iter::successors(Some(value), next).take(HORIZON).last().unwrap_or(value)
     }
 
     /// The way from `value` to its first reader.

@@ -168,27 +168,28 @@ impl<'g> Graph<'g> {
     pub(crate) fn misfusion(self, op: OpView<'_>) -> Option<(Side, Misfusion)> {
         use OpKind::*;
         if !matches!(op.kind, ArgMax | Cast | Negate | ReduceMin | Resize) {
-            return None;
+            return self.loses_rescale(op).map(|result| (Side::Result(result), Misfusion::Types));
         }
         let is_free = |operand| op.kind != Negate || op.input(operand).int(0) == Some(0);
         if is_free(1) && self.merely_narrows_int48(op.inputs[0]) {
             return Some((Side::Operand, Misfusion::Types));
         }
+        let after = self.scaling_after(op).filter(|_| is_free(2));
+        let (next, result) = self.follower(op).unzip();
+        if op.kind != Negate
+            && let Some(after) = after.filter(|it| it.factor.is_none() && it.starts_by_one)
+        {
+            let fails = match op.kind {
+                ReduceMin => !after.from.has_type_of(after.to),
+                _ => op.kind == Cast && after.to.is_uint16(),
+            };
+            let fault = if fails { Misfusion::Types } else { Misfusion::Values };
+            return Some((Side::Result(result?), fault));
+        }
         if op.kind == ArgMax {
             return None;
         }
         let before = self.scaling_before(op.inputs[0]).filter(|it| it.is_by_one() && is_free(1));
-        let after = self.scaling_after(op).filter(|_| is_free(2));
-        let (next, result) = self.follower(op).unzip();
-        if matches!(op.kind, ReduceMin | Resize)
-            && let Some(after) = after.filter(|it| it.factor.is_none() && it.starts_by_one)
-        {
-            let fails = op.kind == ReduceMin && !after.from.has_type_of(after.to);
-            return Some((
-                Side::Result(result?),
-                if fails { Misfusion::Types } else { Misfusion::Values },
-            ));
-        }
         // Vela works backwards from the outputs, so RESCALEs in a row merge first.
         let after = after.filter(|it| it.is_by_one()).and_then(|first| {
             Some(Scaling { to: Scaling::of(self.last_merged(next?))?.to, ..first })
@@ -213,6 +214,26 @@ impl<'g> Graph<'g> {
         Some((side, fault))
     }
 
+    /// The result of the RESCALE by 1 that has to be fused into an int48 convolution, if what reads
+    /// it prevents that: a RESCALE that scales and merges into it first, or readers that split it.
+    fn loses_rescale(self, op: OpView<'_>) -> Option<ValueId> {
+        let takes_only_one = op.kind == OpKind::TransposeConv2d || !window::is_planar(op);
+        if !takes_only_one || op.output().dtype != DType::I48 || !self.absorbs_int48(op) {
+            return None;
+        }
+        let (rescale, _) = self.follower(op)?;
+        let next = |&it: &OpView<'g>| {
+            Scaling::of(it).filter(|it| it.is_by_one() && it.to.is_plain())?;
+            self.follower(it).map(|(next, _)| next)
+        };
+        let mut later = std::iter::successors(next(&rescale), next).take(HORIZON);
+        let scales = later
+            .any(|it| Scaling::of(it).is_some_and(|it| !it.starts_by_one && it.from.is_plain()));
+        let is_split =
+            op.attr.pad().iter().any(|&pad| pad > 0) && self.copies_for_readers(rescale).is_some();
+        (scales || is_split).then_some(rescale.outputs[0])
+    }
+
     /// Whether `value` is int48 after RESCALEs by 1. Vela's test that it fits overflows and passes,
     /// so the reader takes them over, and leaves the convolution with a result it cannot store.
     fn merely_narrows_int48(self, value: ValueId) -> bool {
@@ -235,8 +256,7 @@ impl<'g> Graph<'g> {
     /// The operator that Vela wrongly merges a CLAMP or TABLE into: a narrowing CAST or ARGMAX,
     /// which has clamping off, or a RESCALE whose result is unsigned.
     pub(crate) fn unfit_host(self, op: OpView<'_>) -> Option<OpKind> {
-        if op.kind != OpKind::Clamp && (op.kind != OpKind::Table || op.input(0).dtype != DType::I8)
-        {
+        if !matches!(op.kind, OpKind::Clamp | OpKind::Table) {
             return None;
         }
         let host = self.feeder(op.inputs[0])?;
@@ -304,8 +324,9 @@ impl<'g> Graph<'g> {
         let weights = depthwise.inputs[1];
         let as_weights =
             |op: OpView<'_>| op.kind == OpKind::DepthwiseConv2d && op.inputs[0] != weights;
-        let readers = self.readers(weights).map(|(_, op)| op);
-        let mut later = readers.skip_while(|op| op.outputs != depthwise.outputs);
+        // The reader does this before dead operators go, so `depthwise` may be one of them.
+        let first = self.wiring.producer(depthwise.outputs[0])?;
+        let mut later = self.readers(weights).filter(|&(id, _)| id >= first).map(|(_, op)| op);
         let other = later.find(|&op| !as_weights(op) && op.kind != OpKind::Reshape)?;
         (self.block[weights].dims[..3] != [1, 1, 1]).then_some(other.kind)
     }

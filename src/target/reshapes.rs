@@ -23,10 +23,12 @@ impl<'g> Graph<'g> {
                 let both = (0..2).all(|index| op.input(index).dims != op.output().dims);
                 operand(both && (self.has_other_shape(op.inputs[0]) || self.fuses_across(op)))
             }
-            Rescale => operand(self.is_fused_between_reshapes(op)).or_else(|| {
+            Rescale => {
                 let unsigned = Scaling::of(op).is_some_and(|it| it.to.unsigned);
-                result(unsigned && self.sole_reader(op.outputs[0]).is_some_and(changes_shape))
-            }),
+                let is_reshaped = || self.sole_reader(op.outputs[0]).is_some_and(changes_shape);
+                operand(self.is_fused_between_reshapes(op) || self.is_fused_between_columns(op))
+                    .or_else(|| result(unsigned && is_reshaped() || self.is_copied_across(op)))
+            }
             _ => None,
         }
     }
@@ -48,6 +50,26 @@ impl<'g> Graph<'g> {
         self.source(op.inputs[0]).is_some_and(|rescale| {
             rescale.output().dims != op.input(0).dims && Scaling::of(rescale).is_some_and(is_fused)
         })
+    }
+
+    /// Whether the copies of `rescale` write their readers' shape, but read their own.
+    fn is_copied_across(self, rescale: OpView<'g>) -> bool {
+        let trimmed = |dims: &'g [i32]| dims.iter().skip_while(|&&size| size == 1);
+        let read = &self.block[self.renamed(rescale.outputs[0])].dims;
+        !trimmed(read).eq(trimmed(&rescale.output().dims))
+            && self.copies_for_readers(rescale).is_some()
+            && self.host_before(rescale).is_none()
+            && !self.fuses_forward(rescale)
+    }
+
+    /// The same fault as [below](Self::is_fused_between_reshapes), with shapes of Vela's own making:
+    /// ARGMAX writes, and a REDUCE_MAX along the last axis reads, a tensor of one channel.
+    fn is_fused_between_columns(self, rescale: OpView<'g>) -> bool {
+        let reads_column = |(op, _): (OpView<'_>, _)| {
+            op.kind == OpKind::ReduceMax && op.attr.axis() == Some(op.input(0).rank() as i32 - 1)
+        };
+        self.follower(rescale).is_some_and(reads_column)
+            && self.host_before(rescale).is_some_and(|host| host.kind == OpKind::ArgMax)
     }
 
     /// Whether fusing `rescale` leaves a tensor that is written and read in one shape, and so is

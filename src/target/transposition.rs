@@ -144,16 +144,19 @@ impl Graph<'_> {
     }
 
     /// What Vela makes of a TRANSPOSE together with the TRANSPOSEs before it, and the RESHAPEs
-    /// between them that only add or drop unit axes. Also, whether one of those wrote a graph output.
+    /// between them that only add or drop unit axes. Also, whether a graph output is lost: one that
+    /// they wrote, or their operand if they cancel.
     pub(crate) fn merged_transposition(self, op: OpView<'_>) -> (Option<Transposition>, bool) {
         let Some(mut merged) = Transposition::within(op) else { return (None, false) };
         let (mut value, mut lost) = (op.inputs[0], false);
+        let mut first_operand = None;
         for _ in 0..HORIZON {
             let Some(before) = self.sole_reader(value).and(self.producer(value)) else { break };
             let dims = before.input_values().take(1).flat_map(|it| &it.dims);
             let dims: Sizes = dims.map(|&dim| dim.into()).collect();
             merged = match before.kind {
                 OpKind::Transpose if !is_erased(before) => {
+                    first_operand = Some(before.inputs[0]);
                     let first = before.attr.perms();
                     let perms = merged.perms.iter().map(|&axis| first[axis] as usize).collect();
                     Transposition { dims, perms, ..merged }
@@ -169,6 +172,12 @@ impl Graph<'_> {
             lost |= self.wiring.is_output(value) && before.kind != OpKind::Identity;
             value = before.inputs[0];
         }
+        let is_given_out = |value| {
+            let mut renames = self.readers(value).filter(|&(_, op)| is_erased(op));
+            self.is_output(value)
+                || renames.any(|(_, op)| self.is_output(self.renamed(op.outputs[0])))
+        };
+        lost |= first_operand.is_some_and(is_given_out) && merged.swaps().is_empty();
         (Some(merged), lost)
     }
 }

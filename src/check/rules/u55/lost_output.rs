@@ -9,8 +9,8 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Warning,
     summary: "Vela merges away the operator that writes one of the model's outputs.",
     explanation: "Vela merges a TRANSPOSE into the next one, and a PAD into a convolution, without \
-        asking whether the tensor between them is an output. The compiled model then lists one \
-        output fewer.",
+        asking whether the tensor between them is an output. Two TRANSPOSEs that cancel take \
+        their operand with them. The compiled model then lists one output fewer.",
     example: "\
 %between: i8[2,4,3] = transpose %x: i8[2,3,4] {perms = [0, 2, 1]}
 %y: i8[4,2,3] = transpose %between {perms = [1, 0, 2]}

@@ -1,6 +1,6 @@
 use super::with_graph;
-use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
-use crate::ir::{OpKind, OpView};
+use crate::check::{Check, Context, Problem, Rule, Severity};
+use crate::ir::{OpId, OpKind};
 
 pub(super) const RULE: Rule = Rule {
     code: "U016",
@@ -15,14 +15,19 @@ pub(super) const RULE: Rule = Rule {
 %z: i8[3,3,2,1] = negate %w, i8(0), i8(0)
 output %y, %z",
     remedy: "give each of the two operators a constant of its own",
-    check: Check::Op(&[OpKind::DepthwiseConv2d], check),
+    check: Check::Block(check),
 };
 
-fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
-    let Some(other) = with_graph(cx, |graph| graph.shares_depthwise_weights(op)) else {
-        return Ok(());
-    };
-    Err(Problem::new("Vela cannot share a depthwise convolution's weights")
-        .operand(1)
-        .label(format!("{} reads this too", other.spec_name())))
+/// A convolution that reaches no output does the harm too.
+fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
+    let is_depthwise = |&id: &OpId| cx.block[id].kind == OpKind::DepthwiseConv2d && cx.passed(id);
+    for id in cx.block.op_ids().filter(is_depthwise) {
+        let other = with_graph(cx, |graph| graph.shares_depthwise_weights(cx.block.view(id)));
+        problems.extend(other.map(|other| {
+            Problem::new("Vela cannot share a depthwise convolution's weights")
+                .operand(1)
+                .label(format!("{} reads this too", other.spec_name()))
+                .at_op(id)
+        }));
+    }
 }
