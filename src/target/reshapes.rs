@@ -6,6 +6,7 @@
 use super::fusion::Scaling;
 use super::graph::{Graph, is_erased};
 use super::hazards::Side;
+use super::resize::{self, Lowering};
 use crate::ir::{OpKind, OpView, ValueId};
 
 impl<'g> Graph<'g> {
@@ -22,6 +23,9 @@ impl<'g> Graph<'g> {
                 // Only one operand can broadcast, so the first is expanded beforehand.
                 let both = (0..2).all(|index| op.input(index).dims != op.output().dims);
                 operand(both && (self.has_other_shape(op.inputs[0]) || self.fuses_across(op)))
+            }
+            Resize if resize::lowering(op) == Ok(Lowering::Copy) => {
+                operand(self.has_other_shape(op.inputs[0]))
             }
             Rescale => {
                 let unsigned = Scaling::of(op).is_some_and(|it| it.to.unsigned);

@@ -9,11 +9,11 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Warning,
     summary: "Vela gives an operator the shape from the other side of a RESHAPE.",
     explanation: "Vela erases a RESHAPE by letting both sides share one tensor with one shape. It \
-        later uses that shape for the negations around REDUCE_MIN, to expand the first of two \
-        broadcast operands, for the result of a RESCALE that is unsigned or that several \
-        elementwise operators read, and to allocate the operand of a fused RESCALE. A RESCALE \
-        between ARGMAX and REDUCE_MAX meets the same fault without a RESHAPE. The command stream \
-        then addresses the wrong elements, or Vela fails.",
+        later uses that shape for the negations around REDUCE_MIN, for a RESIZE by 1, to expand \
+        the first of two broadcast operands, for the result of a RESCALE that is unsigned or that \
+        several elementwise operators read, and to allocate the operand of a fused RESCALE. A \
+        RESCALE between ARGMAX and REDUCE_MAX meets the same fault without a RESHAPE. The command \
+        stream then addresses the wrong elements, or Vela fails.",
     example: "\
 %least: i8[6,1] = reduce_min %x: i8[6,4] {axis = 1}
 %y: i8[2,3] = reshape %least, shape(2, 3)
