@@ -36,7 +36,7 @@ impl<'g> Graph<'g> {
             let sides = match op.kind {
                 OpKind::Rescale => [
                     on_operand(self.misplaces_saturation(op) || self.mixes_channels(op)),
-                    on_operand(self.misreads_part(op)),
+                    on_operand(self.misreads_part(op) || self.misfusion(op).is_some()),
                     self.miswrites_part(op),
                     self.confuses_shapes(op),
                 ],
@@ -167,6 +167,9 @@ impl<'g> Graph<'g> {
     /// Whether a RESCALE by 1 is folded into an operator that Vela rewrites only afterwards.
     pub(crate) fn misfusion(self, op: OpView<'_>) -> Option<(Side, Misfusion)> {
         use OpKind::*;
+        if op.kind == Rescale {
+            return self.takes_over_unsigned(op).map(|fault| (Side::Operand, fault));
+        }
         if !matches!(op.kind, ArgMax | Cast | Negate | ReduceMin | Resize) {
             return self.loses_rescale(op).map(|result| (Side::Result(result), Misfusion::Types));
         }
@@ -212,6 +215,19 @@ impl<'g> Graph<'g> {
         let changes_operand = before.is_some_and(|it| it.from != it.to && !to.is_uint16());
         let side = if changes_operand { Side::Operand } else { Side::Result(self.follower(op)?.1) };
         Some((side, fault))
+    }
+
+    /// What goes wrong when `rescale` reads an unsigned tensor in place of a RESCALE by 1 of it.
+    fn takes_over_unsigned(self, rescale: OpView<'_>) -> Option<Misfusion> {
+        let first = self.feeder(rescale.inputs[0])?;
+        let before = Scaling::of(first)
+            .filter(|it| it.from.unsigned && it.is_by_one() && it.can_move_forward())?;
+        let saturates = before.from.bounds().1 - before.from.zero_point > before.to.bounds().1;
+        if before.from.is_uint16() && self.last_merged(rescale).output().dtype == DType::I32 {
+            Some(Misfusion::Types)
+        } else {
+            (saturates && !Scaling::of(rescale)?.is_by_one()).then_some(Misfusion::Values)
+        }
     }
 
     /// The result of the RESCALE by 1 that has to be fused into an int48 convolution, if what reads
@@ -261,13 +277,15 @@ impl<'g> Graph<'g> {
         }
         let host = self.feeder(op.inputs[0])?;
         let narrows = || host.output().dtype.bits() < host.input(0).dtype.bits();
-        // ARGMAX ends in a CAST from int16, which narrows once it has taken a RESCALE to int8.
-        let ends_argmax = op.kind == OpKind::Clamp
-            && host.output().dtype == DType::I8
-            && self.host_before(host).is_some_and(|it| it.kind == OpKind::ArgMax)
-            && Scaling::of(host).is_some_and(Scaling::is_by_one);
-        if ends_argmax {
-            return Some(OpKind::ArgMax);
+        // ARGMAX ends in a CAST from int16. Such a CAST narrows once it takes a RESCALE to int8.
+        let casts_int16 = |op: &OpView<'_>| {
+            op.kind == OpKind::ArgMax || op.kind == OpKind::Cast && op.input(0).dtype == DType::I16
+        };
+        if op.kind == OpKind::Clamp
+            && Scaling::of(host).is_some_and(|it| it.is_by_one() && it.to.dtype == DType::I8)
+            && let Some(cast) = self.host_before(host).filter(casts_int16)
+        {
+            return Some(cast.kind);
         }
         let unclamped = op.kind == OpKind::Clamp && host.kind == OpKind::Cast && narrows();
         (unclamped || Scaling::of(host).is_some_and(|it| it.to.unsigned)).then_some(host.kind)

@@ -34,6 +34,9 @@ impl<'g> Graph<'g> {
             ReduceMax if is_reshaped_to_reduce(op) => slice().is_some_and(is_proper_slice),
             ReduceSum if sums_in_place(op) => slice().is_some_and(is_proper_slice),
             MatMul => slice().is_some_and(is_proper_slice),
+            Resize if resize::lowering(op) == Ok(Lowering::Copy) => {
+                slice().is_some_and(is_proper_slice)
+            }
             Resize if aligns_corners(op) => {
                 let image = |dims: &'g [i32]| dims.iter().rev().skip(1).take(2);
                 slice().is_some_and(|it| !image(&it.input(0).dims).eq(image(&it.output().dims)))
@@ -54,7 +57,7 @@ impl<'g> Graph<'g> {
         }
     }
 
-    /// The value that `op` writes to the wrong place, because it is part of a tensor.
+    /// The value that `op` writes to the wrong place, because it is part of a tensor or read in parts.
     pub(crate) fn miswrites_part(self, op: OpView<'g>) -> Option<Side> {
         use OpKind::*;
         if !matches!(op.kind, Rescale | ReduceMax | MatMul | Conv3d | DepthwiseConv2d | Resize) {
@@ -64,6 +67,15 @@ impl<'g> Graph<'g> {
             Some((next, _)) if self.host_before(next).is_some() => self.last_merged(next),
             _ => op,
         };
+        // Each copy for a reader takes over that reader's SLICE.
+        let is_sliced =
+            |value| self.readers(value).any(|(_, it)| it.kind == Slice && is_proper_slice(it));
+        if op.kind == Rescale
+            && self.copies_for_readers(last).is_some_and(is_sliced)
+            && self.becomes_mul(op)
+        {
+            return Some(Side::Result(last.outputs[0]));
+        }
         let (join, part) = self.follower(last)?;
         let (dims, own) = (&self.block[part].dims[..], &op.output().dims[..]);
         let is_part = match join.kind {

@@ -31,7 +31,8 @@ impl<'g> Graph<'g> {
                 let unsigned = Scaling::of(op).is_some_and(|it| it.to.unsigned);
                 let is_reshaped = || self.sole_reader(op.outputs[0]).is_some_and(changes_shape);
                 operand(self.is_fused_between_reshapes(op) || self.is_fused_between_columns(op))
-                    .or_else(|| result(unsigned && is_reshaped() || self.is_copied_across(op)))
+                    .or_else(|| result(unsigned && is_reshaped()))
+                    .or_else(|| self.copied_across(op).map(Side::Result))
             }
             _ => None,
         }
@@ -56,14 +57,14 @@ impl<'g> Graph<'g> {
         })
     }
 
-    /// Whether the copies of `rescale` write their readers' shape, but read their own.
-    fn is_copied_across(self, rescale: OpView<'g>) -> bool {
+    /// The result of `rescale`, if its copies write their readers' shape but read their own.
+    fn copied_across(self, rescale: OpView<'g>) -> Option<ValueId> {
         let trimmed = |dims: &'g [i32]| dims.iter().skip_while(|&&size| size == 1);
-        let read = &self.block[self.renamed(rescale.outputs[0])].dims;
-        !trimmed(read).eq(trimmed(&rescale.output().dims))
-            && self.copies_for_readers(rescale).is_some()
-            && self.host_before(rescale).is_none()
-            && !self.fuses_forward(rescale)
+        let last = self.last_merged(rescale);
+        let read = &self.block[self.copies_for_readers(last)?].dims;
+        let differs = !trimmed(read).eq(trimmed(&rescale.output().dims));
+        (differs && self.host_before(rescale).is_none() && !self.fuses_forward(last))
+            .then_some(last.outputs[0])
     }
 
     /// The same fault as [below](Self::is_fused_between_reshapes), with shapes of Vela's own making:

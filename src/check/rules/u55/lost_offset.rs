@@ -30,7 +30,7 @@ fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
     if with_graph(cx, |graph| graph.misreads_part(op)) {
         Err(problem().operand(0).label("this is sliced, or written in parts"))
     } else if with_graph(cx, |graph| graph.miswrites_part(op)).is_some() {
-        Err(problem().result(0).label("this goes into a larger tensor"))
+        Err(problem().result(0).label("this goes into a larger tensor, or is sliced"))
     } else {
         Ok(())
     }

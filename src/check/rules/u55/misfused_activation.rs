@@ -9,9 +9,9 @@ pub(super) const RULE: Rule = Rule {
     summary: "Vela merges a CLAMP or TABLE into an operation that cannot apply it.",
     explanation: "The NPU applies these as it writes another operation's result. Vela has turned \
         clamping off for a narrowing CAST, so the bounds do not appear in the command stream. An \
-        ARGMAX with a RESCALE by 1 to int8 ends in such a CAST. After a RESCALE with an unsigned \
-        result, the NPU clamps or looks up an unsigned value, where TOSA reads the same bits as \
-        signed.",
+        ARGMAX, or a CAST from int16, becomes such a CAST with a RESCALE by 1 to int8. After a \
+        RESCALE with an unsigned result, the NPU clamps or looks up an unsigned value, where TOSA \
+        reads the same bits as signed.",
     example: "\
 %fits: i16[4] = clamp %x: i16[4] {min_val = -128, max_val = 127}
 %narrow: i8[4] = cast %fits

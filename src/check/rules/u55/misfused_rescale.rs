@@ -15,13 +15,18 @@ pub(super) const RULE: Rule = Rule {
         Where the types then do not suit the NPU, Vela fails, and this is an error. Otherwise it \
         is a warning: the command stream loses the change, or applies it with the wrong sign. \
         Vela also fails on an int16 TRANSPOSE_CONV2D whose RESCALE by 1 is followed by one that \
-        scales, or, with a positive `out_pad`, by several elementwise operators.",
+        scales, or, with a positive `out_pad`, by several elementwise operators. Folded into \
+        another RESCALE, one from an unsigned type loses its saturation, and from uint16 to int32 \
+        Vela fails.",
     example: "\
 %least: i8[6,1] = reduce_min %x: i8[6,4] {axis = 1}
 %y: i16[6,1] = rescale %least, i16(16384), i8(14), i8(0), i16(0) {scale32 = false}
 output %y",
     remedy: KEEP_APART,
-    check: Check::Op(&[ArgMax, Cast, Conv3d, Negate, ReduceMin, Resize, TransposeConv2d], check),
+    check: Check::Op(
+        &[ArgMax, Cast, Conv3d, Negate, ReduceMin, Rescale, Resize, TransposeConv2d],
+        check,
+    ),
 };
 
 fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
