@@ -36,8 +36,8 @@ impl<'g> Graph<'g> {
             let sides = match op.kind {
                 OpKind::Rescale => [
                     on_operand(self.misplaces_saturation(op) || self.mixes_channels(op)),
-                    on_operand(self.misreads_part(op) || self.misfusion(op).is_some()),
-                    self.miswrites_part(op),
+                    on_operand(self.misreads_part(op)),
+                    self.miswrites_part(op).or(self.misfusion(op).map(|(side, _)| side)),
                     self.confuses_shapes(op),
                 ],
                 _ => [
@@ -83,7 +83,7 @@ impl<'g> Graph<'g> {
         else {
             return false;
         };
-        if self.is_clipped_once_merged(rescale, scaling) {
+        if self.is_clipped_once_merged(rescale, scaling) || self.scales_negation(rescale, scaling) {
             return true;
         }
         // A RESCALE by 1 that is fused itself leaves its host free to take another.
@@ -97,7 +97,11 @@ impl<'g> Graph<'g> {
         let Some(host) = self.host_before(rescale).or_else(through_rescale) else { return false };
         let (least, greatest) = scaling.from.bounds();
         let result = (self.range)(rescale.outputs[0]);
-        let clipped = !scaling.is_by_one() && (result.lo < least || result.hi > greatest);
+        // The range of an unsigned result is that of its bits as signed, which says nothing here.
+        let clipped = !scaling.is_by_one() && (result.lo < least || result.hi > greatest)
+            || scaling.to.unsigned
+                && scaling.to.zero_point != 0
+                && matches!(host.kind, OpKind::Rescale | OpKind::ReduceMin);
         let moved =
             !scaling.is_by_one() || scaling.to.zero_point != 0 && scaling.from.dtype == DType::I8;
         // Two RESCALEs by 1, there and back, merge into a clamp that their reader then drops.
@@ -121,6 +125,16 @@ impl<'g> Graph<'g> {
         !scaling.is_by_one()
             && (result.lo < least || result.hi > greatest)
             && merged.is_some_and(|it| self.host_of(rescale, it).is_some())
+    }
+
+    /// Whether `rescale` and the next merge into one that scales, and so into a saturating NEGATE.
+    fn scales_negation(self, rescale: OpView<'_>, scaling: Scaling) -> bool {
+        let Some(negate) = self.feeder(rescale.inputs[0]).filter(|it| it.kind == OpKind::Negate)
+        else {
+            return false;
+        };
+        let next = self.scaling_after(rescale).filter(|_| scaling.from.is_plain());
+        next.is_some_and(|it| it.is_by_one() != scaling.is_by_one()) && self.may_saturate(negate)
     }
 
     fn could_host(self, host: OpView<'_>, scaling: Scaling) -> bool {
@@ -168,7 +182,7 @@ impl<'g> Graph<'g> {
     pub(crate) fn misfusion(self, op: OpView<'_>) -> Option<(Side, Misfusion)> {
         use OpKind::*;
         if op.kind == Rescale {
-            return self.takes_over_unsigned(op).map(|fault| (Side::Operand, fault));
+            return self.passes_on_unsigned(op);
         }
         if !matches!(op.kind, ArgMax | Cast | Negate | ReduceMin | Resize) {
             return self.loses_rescale(op).map(|result| (Side::Result(result), Misfusion::Types));
@@ -189,10 +203,13 @@ impl<'g> Graph<'g> {
             let fault = if fails { Misfusion::Types } else { Misfusion::Values };
             return Some((Side::Result(result?), fault));
         }
+        if op.kind == Negate && after.is_some_and(|it| it.to.is_uint16() && it.factor.is_some()) {
+            return Some((Side::Result(result?), Misfusion::Types));
+        }
         if op.kind == ArgMax {
             return None;
         }
-        let before = self.scaling_before(op.inputs[0]).filter(|it| it.is_by_one() && is_free(1));
+        let before = self.conversion_before(op.inputs[0]).filter(|_| is_free(1));
         // Vela works backwards from the outputs, so RESCALEs in a row merge first.
         let after = after.filter(|it| it.is_by_one()).and_then(|first| {
             Some(Scaling { to: Scaling::of(self.last_merged(next?))?.to, ..first })
@@ -217,17 +234,35 @@ impl<'g> Graph<'g> {
         Some((side, fault))
     }
 
-    /// What goes wrong when `rescale` reads an unsigned tensor in place of a RESCALE by 1 of it.
-    fn takes_over_unsigned(self, rescale: OpView<'_>) -> Option<Misfusion> {
-        let first = self.feeder(rescale.inputs[0])?;
-        let before = Scaling::of(first)
-            .filter(|it| it.from.unsigned && it.is_by_one() && it.can_move_forward())?;
-        let saturates = before.from.bounds().1 - before.from.zero_point > before.to.bounds().1;
-        if before.from.is_uint16() && self.last_merged(rescale).output().dtype == DType::I32 {
-            Some(Misfusion::Types)
-        } else {
-            (saturates && !Scaling::of(rescale)?.is_by_one()).then_some(Misfusion::Values)
-        }
+    /// What goes wrong when a RESCALE from an unsigned type merges with the operator after it.
+    fn passes_on_unsigned(self, rescale: OpView<'_>) -> Option<(Side, Misfusion)> {
+        let scaling = Scaling::of(rescale).filter(|it| it.from.unsigned)?;
+        let (next, _) = self.follower(rescale)?;
+        let moves = scaling.is_by_one() && scaling.can_move_forward();
+        let needs_signed = match next.kind {
+            OpKind::Rescale if moves || self.host_before(next).is_some() => {
+                self.last_merged(next).output().dtype == DType::I32
+            }
+            kind => moves && kind == OpKind::ArgMax,
+        };
+        let saturates = scaling.from.bounds().1 - scaling.from.zero_point > scaling.to.bounds().1;
+        let fault = match scaling.from.is_uint16() && needs_signed {
+            true => Misfusion::Types,
+            false => (moves && saturates).then_some(Misfusion::Values)?,
+        };
+        Some((Side::Result(rescale.outputs[0]), fault))
+    }
+
+    /// What the RESCALEs by 1 in front of `value` do together, as far back as the first change.
+    fn conversion_before(self, value: ValueId) -> Option<Scaling> {
+        let nearest = Scaling::of(self.rescales_by_one(value).next()?)?;
+        let merged = || {
+            let chain = self.rescales_by_one(value).filter_map(Scaling::of);
+            chain
+                .map(move |it| Scaling { from: it.from, ..nearest })
+                .filter(|it| it.can_move_forward())
+        };
+        merged().find(|it| it.from != it.to).or_else(|| merged().next())
     }
 
     /// The result of the RESCALE by 1 that has to be fused into an int48 convolution, if what reads
@@ -253,12 +288,16 @@ impl<'g> Graph<'g> {
     /// Whether `value` is int48 after RESCALEs by 1. Vela's test that it fits overflows and passes,
     /// so the reader takes them over, and leaves the convolution with a result it cannot store.
     fn merely_narrows_int48(self, value: ValueId) -> bool {
-        let by_one = |value| {
+        self.rescales_by_one(value).any(|rescale| rescale.input(0).dtype == DType::I48)
+    }
+
+    /// The RESCALEs by 1 that lead to `value` through tensors that can go, the nearest first.
+    fn rescales_by_one(self, value: ValueId) -> impl Iterator<Item = OpView<'g>> {
+        let by_one = move |value| {
             let rescale = self.feeder(value)?;
             Scaling::of(rescale).filter(|it| it.is_by_one() && it.to.is_plain()).map(|_| rescale)
         };
-        let chain = std::iter::successors(by_one(value), |it| by_one(it.inputs[0]));
-        chain.take(HORIZON).any(|rescale| rescale.input(0).dtype == DType::I48)
+        std::iter::successors(by_one(value), move |it| by_one(it.inputs[0])).take(HORIZON)
     }
 
     /// Whether a TRANSPOSE of a constant takes several steps. Vela places the tensors between them

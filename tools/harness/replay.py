@@ -65,9 +65,10 @@ class _Program:
             npu.scratch[offset : offset + data.size] = data
         for command in self._commands:
             npu.execute(*command)
-        return [
-            np.frombuffer(
-                npu.scratch, as_stored(np.zeros(0), port.dtype).dtype, math.prod(port.shape), offset
-            )
-            for port, offset in zip(self._model.outputs, self._output_offsets, strict=True)
-        ]
+        outputs = []
+        for port, offset in zip(self._model.outputs, self._output_offsets, strict=True):
+            dtype, count = as_stored(np.zeros(0), port.dtype).dtype, math.prod(port.shape)
+            if offset + count * dtype.itemsize > len(npu.scratch):
+                raise StreamError("an output lies outside the memory")
+            outputs.append(np.frombuffer(npu.scratch, dtype, count, offset))
+        return outputs
