@@ -46,7 +46,9 @@ def examples(model: Model, count: int, seed: int = 0) -> Iterator[tuple[list[Arr
     Inputs start at full width and narrow only while they overflow something in the graph.
     """
     rng = np.random.default_rng(seed)
-    for bits in (48, 30, 22, 15, 8, 4, 1):
+    # An input may be a loop's number of turns, and the reference model has no bound on that.
+    loops = any(op.kind == "WHILE_LOOP" for op in model.operators)
+    for bits in (4, 1) if loops else (48, 30, 22, 15, 8, 4, 1):
         while count:
             inputs = random_inputs(model, bits, rng)
             outputs = run(model, inputs)
