@@ -1,10 +1,11 @@
 //! Pairs of operators that Vela compiles rightly one by one, and wrongly or not at all together.
 //!
 //! Each function names the edge between the two. A plain copy on that edge keeps them apart.
+//! The larger families have files of their own: `misfusion`, `parts`, `reshapes` and `saturation`.
 
 use super::fusion::{OperandScaling, Scaling};
-use super::graph::{Edge, Graph, HORIZON, is_erased};
-use super::limits::{MAX_STRIDE, NARROW};
+use super::graph::{Edge, Graph, is_erased};
+use super::limits::MAX_STRIDE;
 use super::transposition::{self, Transposition};
 use super::window::{self, Sweep};
 use crate::ir::{DType, OpKind, OpView, ValueId};
@@ -15,15 +16,6 @@ pub(crate) enum Side {
     Operand,
     /// The value that the next operator reads.
     Result(ValueId),
-}
-
-/// Why a RESCALE by 1 must not be folded into an operator.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Misfusion {
-    /// Vela fails, because the NPU operation would have these types.
-    Types,
-    /// Vela loses the RESCALE's change of type or zero point, or applies it with the wrong sign.
-    Values,
 }
 
 impl<'g> Graph<'g> {
@@ -77,95 +69,6 @@ impl<'g> Graph<'g> {
         }
     }
 
-    /// Whether fusing `rescale` moves the saturation of its narrow operand to after the scaling.
-    pub(crate) fn misplaces_saturation(self, rescale: OpView<'_>) -> bool {
-        let Some(scaling) = Scaling::of(rescale).filter(|it| NARROW.contains(&it.from.dtype))
-        else {
-            return false;
-        };
-        if self.is_clipped_once_merged(rescale, scaling) || self.scales_negation(rescale, scaling) {
-            return true;
-        }
-        // A RESCALE by 1 that is fused itself leaves its host free to take another.
-        let through_rescale = || {
-            let first = self.feeder(rescale.inputs[0])?;
-            let vanishes =
-                Scaling::of(first).is_some_and(|it| it.is_by_one() && it.to.zero_point == 0);
-            let host = self.host_before(first).filter(|_| vanishes)?;
-            (scaling.from.zero_point == 0 && self.could_host(host, scaling)).then_some(first)
-        };
-        let Some(host) = self.host_before(rescale).or_else(through_rescale) else { return false };
-        let (least, greatest) = scaling.from.bounds();
-        let result = (self.range)(rescale.outputs[0]);
-        // The range of an unsigned result is that of its bits as signed, which says nothing here.
-        let clipped = !scaling.is_by_one() && (result.lo < least || result.hi > greatest)
-            || scaling.to.unsigned
-                && scaling.to.zero_point != 0
-                && matches!(host.kind, OpKind::Rescale | OpKind::ReduceMin);
-        let moved =
-            !scaling.is_by_one() || scaling.to.zero_point != 0 && scaling.from.dtype == DType::I8;
-        // Two RESCALEs by 1, there and back, merge into a clamp that their reader then drops.
-        let returns = |first: Scaling| {
-            first.is_by_one() && first.from.dtype.bits() <= scaling.to.dtype.bits()
-        };
-        let dropped = Scaling::of(host).is_some_and(returns)
-            && self.readers(rescale.outputs[0]).next().is_some()
-            && !self.fuses_forward(rescale);
-        clipped || (moved || dropped) && self.may_saturate(host)
-    }
-
-    /// Whether `rescale` fuses backwards only once the RESCALE after it has narrowed its result.
-    fn is_clipped_once_merged(self, rescale: OpView<'_>, scaling: Scaling) -> bool {
-        let next = self.follower(rescale).map(|(next, _)| next);
-        let Some(next) = next.filter(|&it| self.host_before(it).is_some()) else { return false };
-        let last = self.last_merged(next);
-        let merged = Scaling::of(last).map(|it| Scaling { to: it.to, ..scaling });
-        let (least, greatest) = scaling.from.bounds();
-        let result = (self.range)(last.outputs[0]);
-        !scaling.is_by_one()
-            && (result.lo < least || result.hi > greatest)
-            && merged.is_some_and(|it| self.host_of(rescale, it).is_some())
-    }
-
-    /// Whether `rescale` and the next merge into one that scales, and so into a saturating NEGATE.
-    fn scales_negation(self, rescale: OpView<'_>, scaling: Scaling) -> bool {
-        let Some(negate) = self.feeder(rescale.inputs[0]).filter(|it| it.kind == OpKind::Negate)
-        else {
-            return false;
-        };
-        let next = self.scaling_after(rescale).filter(|_| scaling.from.is_plain());
-        next.is_some_and(|it| it.is_by_one() != scaling.is_by_one()) && self.may_saturate(negate)
-    }
-
-    fn could_host(self, host: OpView<'_>, scaling: Scaling) -> bool {
-        use OpKind::*;
-        match host.kind {
-            Conv2d | Conv3d | DepthwiseConv2d => true,
-            Maximum | Minimum | ArithmeticRightShift | TransposeConv2d | Resize => false,
-            _ => scaling.factor.is_some(),
-        }
-    }
-
-    fn may_saturate(self, op: OpView<'_>) -> bool {
-        let (least, greatest) = op.output().dtype.bounds().unwrap_or_default();
-        let operand = || (self.range)(op.inputs[0]);
-        match (op.kind, Scaling::of(op)) {
-            (OpKind::Negate, _) => {
-                let zero_point = op.input(1).int(0).unwrap_or(0);
-                zero_point - operand().lo > greatest || zero_point - operand().hi < least
-            }
-            (_, Some(it)) if it.is_by_one() && !it.from.unsigned => {
-                operand().lo - it.from.zero_point < least
-                    || operand().hi - it.from.zero_point > greatest
-            }
-            (_, Some(_)) => {
-                let result = (self.range)(op.outputs[0]);
-                result.lo == least || result.hi == greatest
-            }
-            _ => false,
-        }
-    }
-
     /// Whether a per-channel RESCALE ends up on an operation whose channels are numbered otherwise.
     pub(crate) fn mixes_channels(self, rescale: OpView<'_>) -> bool {
         if Scaling::of(rescale).is_none_or(|it| it.factor.is_some()) {
@@ -176,128 +79,6 @@ impl<'g> Graph<'g> {
             Some(join) => join.input(0).dims.last() != channels,
             None => self.host_before(rescale).is_some_and(|it| it.output().dims.last() != channels),
         }
-    }
-
-    /// Whether a RESCALE by 1 is folded into an operator that Vela rewrites only afterwards.
-    pub(crate) fn misfusion(self, op: OpView<'_>) -> Option<(Side, Misfusion)> {
-        use OpKind::*;
-        if op.kind == Rescale {
-            return self.passes_on_unsigned(op);
-        }
-        if !matches!(op.kind, ArgMax | Cast | Negate | ReduceMin | Resize) {
-            return self.loses_rescale(op).map(|result| (Side::Result(result), Misfusion::Types));
-        }
-        let is_free = |operand| op.kind != Negate || op.input(operand).int(0) == Some(0);
-        if is_free(1) && self.merely_narrows_int48(op.inputs[0]) {
-            return Some((Side::Operand, Misfusion::Types));
-        }
-        let after = self.scaling_after(op).filter(|_| is_free(2));
-        let (next, result) = self.follower(op).unzip();
-        if op.kind != Negate
-            && let Some(after) = after.filter(|it| it.factor.is_none() && it.starts_by_one)
-        {
-            let fails = match op.kind {
-                ReduceMin => !after.from.has_type_of(after.to),
-                _ => op.kind == Cast && after.to.is_uint16(),
-            };
-            let fault = if fails { Misfusion::Types } else { Misfusion::Values };
-            return Some((Side::Result(result?), fault));
-        }
-        if op.kind == Negate && after.is_some_and(|it| it.to.is_uint16() && it.factor.is_some()) {
-            return Some((Side::Result(result?), Misfusion::Types));
-        }
-        if op.kind == ArgMax {
-            return None;
-        }
-        let before = self.conversion_before(op.inputs[0]).filter(|_| is_free(1));
-        // Vela works backwards from the outputs, so RESCALEs in a row merge first.
-        let after = after.filter(|it| it.is_by_one()).and_then(|first| {
-            Some(Scaling { to: Scaling::of(self.last_merged(next?))?.to, ..first })
-        });
-        let (from, to) = match (before, after) {
-            (None, None) => return None,
-            (Some(before), None) => (before.from, before.to),
-            (None, Some(after)) => (after.from, after.to),
-            (Some(before), Some(after)) => (before.from, after.to),
-        };
-        let uint16 = before.is_some_and(|it| it.from.is_uint16()) || to.is_uint16();
-        let single_pixel = op.kind == Resize && op.input(0).dims[1..3] == [1, 1];
-        let fault = match op.kind {
-            Cast | Negate => uint16.then_some(Misfusion::Types)?,
-            ReduceMin if uint16 || !from.has_type_of(to) => Misfusion::Types,
-            Resize if single_pixel && !from.has_type_of(to) => Misfusion::Types,
-            _ if from.has_type_of(to) && from.zero_point == to.zero_point => return None,
-            _ => Misfusion::Values,
-        };
-        let changes_operand = before.is_some_and(|it| it.from != it.to && !to.is_uint16());
-        let side = if changes_operand { Side::Operand } else { Side::Result(self.follower(op)?.1) };
-        Some((side, fault))
-    }
-
-    /// What goes wrong when a RESCALE from an unsigned type merges with the operator after it.
-    fn passes_on_unsigned(self, rescale: OpView<'_>) -> Option<(Side, Misfusion)> {
-        let scaling = Scaling::of(rescale).filter(|it| it.from.unsigned)?;
-        let (next, _) = self.follower(rescale)?;
-        let moves = scaling.is_by_one() && scaling.can_move_forward();
-        let needs_signed = match next.kind {
-            OpKind::Rescale if moves || self.host_before(next).is_some() => {
-                self.last_merged(next).output().dtype == DType::I32
-            }
-            kind => moves && kind == OpKind::ArgMax,
-        };
-        let saturates = scaling.from.bounds().1 - scaling.from.zero_point > scaling.to.bounds().1;
-        let fault = match scaling.from.is_uint16() && needs_signed {
-            true => Misfusion::Types,
-            false => (moves && saturates).then_some(Misfusion::Values)?,
-        };
-        Some((Side::Result(rescale.outputs[0]), fault))
-    }
-
-    /// What the RESCALEs by 1 in front of `value` do together, as far back as the first change.
-    fn conversion_before(self, value: ValueId) -> Option<Scaling> {
-        let nearest = Scaling::of(self.rescales_by_one(value).next()?)?;
-        let merged = || {
-            let chain = self.rescales_by_one(value).filter_map(Scaling::of);
-            chain
-                .map(move |it| Scaling { from: it.from, ..nearest })
-                .filter(|it| it.can_move_forward())
-        };
-        merged().find(|it| it.from != it.to).or_else(|| merged().next())
-    }
-
-    /// The result of the RESCALE by 1 that has to be fused into an int48 convolution, if what reads
-    /// it prevents that: a RESCALE that scales and merges into it first, or readers that split it.
-    fn loses_rescale(self, op: OpView<'_>) -> Option<ValueId> {
-        let takes_only_one = op.kind == OpKind::TransposeConv2d || !window::is_planar(op);
-        if !takes_only_one || op.output().dtype != DType::I48 || !self.absorbs_int48(op) {
-            return None;
-        }
-        let (rescale, _) = self.follower(op)?;
-        let next = |&it: &OpView<'g>| {
-            Scaling::of(it).filter(|it| it.is_by_one() && it.to.is_plain())?;
-            self.follower(it).map(|(next, _)| next)
-        };
-        let mut later = std::iter::successors(next(&rescale), next).take(HORIZON);
-        let scales = later
-            .any(|it| Scaling::of(it).is_some_and(|it| !it.starts_by_one && it.from.is_plain()));
-        let is_split =
-            op.attr.pad().iter().any(|&pad| pad > 0) && self.copies_for_readers(rescale).is_some();
-        (scales || is_split).then_some(rescale.outputs[0])
-    }
-
-    /// Whether `value` is int48 after RESCALEs by 1. Vela's test that it fits overflows and passes,
-    /// so the reader takes them over, and leaves the convolution with a result it cannot store.
-    fn merely_narrows_int48(self, value: ValueId) -> bool {
-        self.rescales_by_one(value).any(|rescale| rescale.input(0).dtype == DType::I48)
-    }
-
-    /// The RESCALEs by 1 that lead to `value` through tensors that can go, the nearest first.
-    fn rescales_by_one(self, value: ValueId) -> impl Iterator<Item = OpView<'g>> {
-        let by_one = move |value| {
-            let rescale = self.feeder(value)?;
-            Scaling::of(rescale).filter(|it| it.is_by_one() && it.to.is_plain()).map(|_| rescale)
-        };
-        std::iter::successors(by_one(value), move |it| by_one(it.inputs[0])).take(HORIZON)
     }
 
     /// Whether a TRANSPOSE of a constant takes several steps. Vela places the tensors between them

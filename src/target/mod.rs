@@ -13,13 +13,16 @@ pub(crate) mod window;
 mod fusion;
 mod graph;
 mod hazards;
+mod misfusion;
 mod operators;
 mod parts;
 mod reshapes;
+mod saturation;
 mod workload;
 
 pub(crate) use graph::{Edge, Graph, is_erased};
-pub(crate) use hazards::{Misfusion, Side};
+pub(crate) use hazards::Side;
+pub(crate) use misfusion::Misfusion;
 pub(crate) use operators::{
     ArgMaxLimit, argmax_limit, input_types, misplaces_scalar, reverses_channels, runtime_parameter,
 };
