@@ -45,7 +45,7 @@ fn tiers(target: Target) -> impl Iterator<Item = &'static Tier> {
 }
 
 pub(super) fn run(model: &Model<'_>, target: Target) -> Vec<Breach> {
-    let operators = model.blocks().map(|(_, block)| block.ops.len()).sum();
+    let operators = model.operator_count();
     let (mut breaches, in_blocks) =
         parallel::join(operators, || check_model(model, target), || check_blocks(model, target));
     breaches.extend(in_blocks);

@@ -187,6 +187,10 @@ impl<'a> Model<'a> {
         })
     }
 
+    pub(crate) fn operator_count(&self) -> usize {
+        self.blocks().map(|(_, block)| block.ops.len()).sum()
+    }
+
     /// The entry graph: the first block of the region named `main`, or else of the first region.
     pub(crate) fn main_id(&self) -> Option<BlockId> {
         let region = self.regions.iter().position(|it| it.name == "main").unwrap_or(0);
@@ -248,7 +252,6 @@ impl fmt::Display for Version {
 /// Brief, because the constants can run to gigabytes.
 impl fmt::Debug for Model<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let operators: usize = self.blocks().map(|(_, block)| block.ops.len()).sum();
-        write!(f, "Model(TOSA {}, {operators} operators)", self.version)
+        write!(f, "Model(TOSA {}, {} operators)", self.version, self.operator_count())
     }
 }

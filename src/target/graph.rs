@@ -33,6 +33,12 @@ pub(crate) fn is_erased(op: OpView<'_>) -> bool {
     }
 }
 
+/// Whether two shapes are one to Vela, which pads every shape with leading axes of 1.
+pub(super) fn is_same_shape(first: &[i32], second: &[i32]) -> bool {
+    let [first, second] = [first, second].map(|dims| dims.iter().skip_while(|&&size| size == 1));
+    first.eq(second)
+}
+
 impl<'g> Graph<'g> {
     pub(crate) fn producer(self, value: ValueId) -> Option<OpView<'g>> {
         self.wiring.producer(value).filter(|&op| (self.is_valid)(op)).map(|op| self.block.view(op))

@@ -5,7 +5,7 @@
 //! Some later steps, which rewrite or split an operator, forget that part's offset.
 
 use super::fusion::Scaling;
-use super::graph::Graph;
+use super::graph::{Graph, is_same_shape};
 use super::hazards::Side;
 use super::limits::{MAX_DILATION, MAX_STRIDE};
 use super::operators::batch;
@@ -139,8 +139,7 @@ impl<'g> Graph<'g> {
             Some(_) => self.slice(self.source(value)?.inputs[0])?,
             None => self.slice(value)?,
         };
-        let trimmed = |dims: &'g [i32]| dims.iter().skip_while(|&&size| size == 1);
-        trimmed(&slice.output().dims).eq(trimmed(&self.block[value].dims)).then_some(slice)
+        is_same_shape(&slice.output().dims, &self.block[value].dims).then_some(slice)
     }
 
     /// The SLICE whose result is `value`.

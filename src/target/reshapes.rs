@@ -4,7 +4,7 @@
 //! shapes. Some later steps take that shape for the operator's own.
 
 use super::fusion::Scaling;
-use super::graph::{Graph, is_erased};
+use super::graph::{Graph, is_erased, is_same_shape};
 use super::hazards::Side;
 use super::resize::{self, Lowering};
 use crate::ir::{OpKind, OpView, ValueId};
@@ -59,10 +59,9 @@ impl<'g> Graph<'g> {
 
     /// The result of `rescale`, if its copies write their readers' shape but read their own.
     fn copied_across(self, rescale: OpView<'g>) -> Option<ValueId> {
-        let trimmed = |dims: &'g [i32]| dims.iter().skip_while(|&&size| size == 1);
         let last = self.last_merged(rescale);
         let read = &self.block[self.copies_for_readers(last)?].dims;
-        let differs = !trimmed(read).eq(trimmed(&rescale.output().dims));
+        let differs = !is_same_shape(read, &rescale.output().dims);
         (differs && self.host_before(rescale).is_none() && !self.fuses_forward(last))
             .then_some(last.outputs[0])
     }

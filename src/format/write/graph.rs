@@ -10,7 +10,7 @@ use crate::ir::{Attr, Block, Model, Omitted, Op, SoftwareVersion, ValueId, Value
 
 /// Also returns the field that must point at each of the [lists](super::values::Values::lists).
 pub(super) fn build(model: &Model<'_>) -> Result<(Tables, Vec<Field>), Error> {
-    let mut out = Writer::new(model.blocks().map(|(_, block)| block.ops.len()).sum());
+    let mut out = Writer::new(model.operator_count());
     let no_fields = attributes::write(&Attr::Empty {}, &mut out.builder);
     let mut part =
         Part { out, list_fields: Vec::new(), no_fields, names: Vec::new(), location: None };

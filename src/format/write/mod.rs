@@ -35,7 +35,7 @@ fn too_large() -> Error {
 
 impl<'m> Encoded<'m> {
     pub(crate) fn of(model: &'m Model<'_>) -> Result<Self, Error> {
-        let operators = model.blocks().map(|(_, block)| block.ops.len()).sum();
+        let operators = model.operator_count();
         let (graph, values) =
             parallel::join(operators, || graph::build(model), || values::build(model));
         let (mut graph, list_fields) = graph?;
