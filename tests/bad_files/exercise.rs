@@ -64,14 +64,7 @@ fn round_trip(model: &Model<'_>) {
     let (Ok(bytes), Ok(text)) = (model.to_bytes(), model.to_text()) else { return };
     for written in [&bytes, text.as_bytes()] {
         let again = Model::from_bytes(written).expect("we read what we write");
-        let rewritten = again.to_bytes().unwrap();
-        // Where a tensor and a shape share a name, a use may point at either copy of that name.
-        let has_twin_names = || {
-            let report = check::check(model, &check::Options::new(Target::Tosa));
-            report.findings.iter().any(|it| it.rule == "duplicate-name")
-        };
-        let is_same = rewritten == bytes || rewritten.len() == bytes.len() && has_twin_names();
-        assert!(is_same, "a round trip changes the model:\n{text}");
+        assert!(again.to_bytes().unwrap() == bytes, "a round trip changes the model:\n{text}");
     }
 }
 
