@@ -35,6 +35,7 @@ mod ir;
 mod parallel;
 
 pub mod diag;
+pub mod files;
 mod format;
 mod text;
 
@@ -43,18 +44,30 @@ mod storage;
 mod fold;
 mod ranges;
 mod spec;
-mod target;
+
+pub mod edit;
+pub mod generate;
+pub mod target;
+
+mod faults;
+mod tflite;
 
 pub mod check;
+mod cpu;
 pub mod interp;
+pub mod sim;
 
 pub mod integer_io;
 mod optimize;
+mod program;
 pub mod rewrite;
+mod shrink;
 pub mod verify;
 
 pub mod firmware;
 pub mod picture;
+pub mod profile;
+pub mod reduce;
 pub mod summary;
 
 pub use error::Error;

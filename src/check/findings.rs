@@ -7,7 +7,8 @@ use std::ops::Range;
 use super::Options;
 use super::engine::Breach;
 use super::problem::{Details, Part};
-use crate::diag::{Finding, Occurrence, Origin, Report, Severity, Site};
+use crate::diag::{Finding, Occurrence, Origin, Report, Severity};
+use crate::ir::Site;
 use crate::ir::{Block, BlockId, HashMap, Model, ValueKind};
 use crate::text::{Name, op_line, type_of};
 

@@ -13,8 +13,6 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
-use std::fmt;
-
 pub(crate) use context::Context;
 pub(crate) use problem::{Problem, Verdict};
 pub(crate) use rule::Check;
@@ -24,41 +22,7 @@ use crate::Model;
 use crate::diag::Report;
 pub(crate) use crate::diag::Severity;
 use crate::spec::Shapes;
-
-/// What a model has to be legal for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-#[non_exhaustive]
-pub enum Target {
-    /// Vela and the Ethos-U55.
-    #[default]
-    U55,
-    /// Vela and the Ethos-U65, which shares the U55's rules.
-    U65,
-    /// The TOSA 1.0 specification alone, with all profiles and extensions, at level 8K.
-    Tosa,
-}
-
-impl Target {
-    /// The name in a sentence: `the Ethos-U55`.
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::U55 => "the Ethos-U55",
-            Self::U65 => "the Ethos-U65",
-            Self::Tosa => "TOSA 1.0",
-        }
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::U55 => "u55",
-            Self::U65 => "u65",
-            Self::Tosa => "tosa",
-        })
-    }
-}
+pub use crate::target::Target;
 
 /// How to check. The default is the U55, with warnings left as warnings.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

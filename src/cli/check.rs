@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use tosa_u55::check::{Options, Rule, Target};
+use tosa_u55::check::{Options, Rule};
 use tosa_u55::diag::{Finding, Report};
 
 use super::io::{self, Input};
 use super::shapes::ShapeArgs;
+use super::target::TargetArgs;
 use super::{Failure, Status, explain, print_error, render};
 
 #[derive(clap::Args)]
@@ -32,9 +33,8 @@ pub(super) struct Args {
 /// What counts as legal.
 #[derive(clap::Args)]
 pub(super) struct Criteria {
-    /// What the model has to be legal for
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    target: Target,
+    #[command(flatten)]
+    pub(super) target: TargetArgs,
 
     /// Treat warnings as errors
     #[arg(long)]
@@ -46,11 +46,11 @@ pub(super) struct Criteria {
 }
 
 impl Criteria {
-    pub(super) fn options(&self) -> Options {
-        let mut options = Options::new(self.target);
+    pub(super) fn options(&self) -> Result<Options, Failure> {
+        let mut options = Options::new(self.target.target()?);
         options.strict = self.strict;
         options.allow.clone_from(&self.allow);
-        options
+        Ok(options)
     }
 }
 
@@ -84,7 +84,7 @@ struct CheckedFile {
 }
 
 pub(super) fn run(args: Args) -> Result<Status, Failure> {
-    let options = args.criteria.options();
+    let options = args.criteria.options()?;
     let mut worst = Status::Success;
     let mut files = Vec::new();
     for path in &args.files {

@@ -3,8 +3,6 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use tosa_u55::check::Target;
 use tosa_u55::firmware::{self, Accelerator, Compiled, Error, Language};
 
 use super::io::{self, Input};
@@ -26,16 +24,6 @@ pub(super) struct Args {
     /// The language to write
     #[arg(long, value_name = "LANGUAGE", default_value = "c", ignore_case = true)]
     emit: Emit,
-
-    /// The NPU to compile for
-    #[arg(
-        long,
-        value_name = "NPU",
-        default_value_t,
-        ignore_case = true,
-        value_parser = PossibleValuesParser::new(Accelerator::NAMES).try_map(|it| it.parse::<Accelerator>())
-    )]
-    accelerator: Accelerator,
 
     /// Fail if the model needs more SRAM, such as 262144, 0x40000 or 256K
     #[arg(long, value_name = "SIZE", value_parser = size)]
@@ -87,9 +75,9 @@ fn size(text: &str) -> Result<u64, &'static str> {
 }
 
 impl Args {
-    fn options(&self) -> firmware::Options {
+    fn options(&self, accelerator: Accelerator) -> firmware::Options {
         let mut options = firmware::Options::default();
-        options.accelerator = self.accelerator;
+        options.accelerator = accelerator;
         options.vela = self.vela.clone();
         options.vela_flags = self.vela_flags.clone();
         options.max_sram = self.max_sram;
@@ -112,11 +100,11 @@ impl Args {
 }
 
 pub(super) fn run(args: Args) -> Result<Status, Failure> {
-    let (options, output) = (args.options(), args.output());
-    output.validate()?;
-    if args.rewrite.criteria.options().target == Target::Tosa {
+    let Some(npu) = args.rewrite.criteria.target.target()?.npu() else {
         return Err("`--target tosa` would let through what Vela gets wrong; leave it out".into());
-    }
+    };
+    let (options, output) = (args.options(npu.accelerator), args.output());
+    output.validate()?;
     let input = Input::open(&args.file)?;
     let model = args.rewrite.shapes.model(&input)?;
     let attempt = args.rewrite.attempt(&model)?;

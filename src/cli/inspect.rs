@@ -70,7 +70,7 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
     }
     let input = Input::open(&args.file)?;
     let model = args.shapes.model(&input)?;
-    let options = args.criteria.options();
+    let options = args.criteria.options()?;
     let report = tosa_u55::check(&model, &options);
     let draw = |form: fn(&Picture) -> String| {
         io::write(Path::new("-"), form(&Picture::of(&model, &report)).as_bytes())

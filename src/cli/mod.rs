@@ -8,10 +8,13 @@ mod explain;
 mod inspect;
 mod io;
 mod npy;
+mod profile;
+mod reduce;
 mod render;
 mod rewrite;
 mod run;
 mod shapes;
+mod target;
 mod verify;
 
 use std::io::Write;
@@ -19,7 +22,9 @@ use std::process::ExitCode;
 
 use clap::builder::styling::{AnsiColor, Style};
 use clap::{ArgAction, Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 /// Gets TOSA models through Arm's Vela compiler and onto the Ethos-U55.
 #[derive(Parser)]
@@ -50,6 +55,10 @@ enum Command {
     Rewrite(rewrite::Args),
     /// Rewrite a model, compile it with Vela and write C or Rust for the firmware
     Compile(compile::Args),
+    /// Show the cycles and memory of each of a model's operators
+    Profile(profile::Args),
+    /// Shrink a model that Vela gets wrong to a few operators, for a bug report
+    Reduce(reduce::Args),
     /// Run a model on .npy inputs
     Run(run::Args),
     /// Check that two models compute the same values
@@ -82,6 +91,8 @@ pub(crate) fn main() -> ExitCode {
         Command::Explain(args) => explain::run(args),
         Command::Rewrite(args) => rewrite::run(args),
         Command::Compile(args) => compile::run(args),
+        Command::Profile(args) => profile::run(args),
+        Command::Reduce(args) => reduce::run(args),
         Command::Run(args) => run::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Convert(args) => convert::run(args),
@@ -101,11 +112,13 @@ fn print_error(message: &dyn std::fmt::Display) {
 }
 
 fn start_logging(verbosity: u8) {
-    let level = ["warn", "info", "debug", "trace"][usize::from(verbosity.min(3))];
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| level.into()))
+    let levels = [Level::WARN, Level::INFO, Level::DEBUG, Level::TRACE];
+    let asked = std::env::var("RUST_LOG").ok().and_then(|it| it.parse::<Targets>().ok());
+    let filter =
+        asked.unwrap_or_else(|| Targets::new().with_default(levels[usize::from(verbosity.min(3))]));
+    let lines = tracing_subscriber::fmt::layer()
         .with_writer(anstream::stderr)
         .with_timer(tracing_subscriber::fmt::time::uptime())
-        .log_internal_errors(false)
-        .init();
+        .log_internal_errors(false);
+    tracing_subscriber::registry().with(filter).with(lines).init();
 }

@@ -138,7 +138,7 @@ impl Flags {
     /// Rewrites `model`, whose shapes are pinned, and verifies the result if asked to.
     pub(super) fn attempt<'a>(&self, model: &'a Model<'a>) -> Result<Attempt<'a>, Failure> {
         let mut options = Options::default();
-        options.check = self.criteria.options();
+        options.check = self.criteria.options()?;
         (options.emulate, options.integer_io, options.optimize) =
             (self.emulate, self.integer_io, self.optimize);
         (options.budget.operators, options.budget.bytes) = (self.max_ops, self.max_bytes);

@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::Serialize;
 
 use super::{Origin, printable};
-use crate::ir::{BlockId, OpId};
+use crate::ir::Site;
 
 /// Whether a finding fails the check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -60,13 +60,6 @@ impl fmt::Display for Fix {
             Self::IntegerIo => "fixable with --integer-io",
         })
     }
-}
-
-/// An operator in a model.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Site {
-    pub block: BlockId,
-    pub op: OpId,
 }
 
 /// One place where a finding shows.

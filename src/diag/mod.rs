@@ -4,7 +4,6 @@ mod finding;
 mod origin;
 mod report;
 
-pub(crate) use finding::Site;
 pub use finding::{Finding, Fix, Occurrence, Severity};
 pub use origin::Origin;
 pub use report::Report;

@@ -11,7 +11,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod accelerator;
 mod c;
 mod error;
 mod output;
@@ -25,7 +24,7 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
 
-pub use accelerator::Accelerator;
+pub use crate::target::Accelerator;
 pub use error::Error;
 pub use output::{Language, Output};
 pub use ports::Port;

@@ -50,7 +50,7 @@ pub(super) fn run(model: &[u8], options: &Options) -> Result<Run, Error> {
     let probe = command().arg("--version").spawn().map_err(cannot_start)?;
     let mut compile = command();
     compile.arg(&input).args(&options.vela_flags);
-    compile.args(["--accelerator-config", options.accelerator.name()]);
+    compile.args(["--accelerator-config", &options.accelerator.to_string()]);
     compile.args(["--output-format", "raw", "--output-dir"]);
     compile.arg(folder.path());
     tracing::debug!(command = ?compile, "running Vela");

@@ -9,18 +9,9 @@ mod tests;
 
 use serde::Serialize;
 
+pub use crate::ir::Quantization;
 use crate::ir::{DType, Model, Wiring};
 use edit::Edit;
-
-/// How an integer stands for a real number: `real = scale * (integer - zero_point)`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Quantization {
-    /// The real distance between two neighbouring integers.
-    pub scale: f32,
-    /// The integer that stands for zero.
-    pub zero_point: i32,
-}
 
 /// Which side of the model a port is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -6,6 +6,7 @@
 mod attr;
 pub(crate) mod data;
 mod dtype;
+mod import;
 mod model;
 mod omitted;
 mod op_kind;
@@ -16,8 +17,12 @@ mod wiring;
 
 pub(crate) use attr::{Attr, Bytes, Field, Ints, NanMode, ResizeMode, RoundingMode, Text};
 pub use dtype::DType;
+pub use import::Quantization;
+pub(crate) use import::{Import, ImportedPort};
 pub use model::Model;
-pub(crate) use model::{Block, BlockId, Compatibility, Op, OpId, Region, SoftwareVersion, Version};
+pub(crate) use model::{
+    Block, BlockId, Compatibility, Op, OpId, Region, Site, SoftwareVersion, Version,
+};
 pub(crate) use omitted::Omitted;
 pub(crate) use op_kind::OpKind;
 pub(crate) use value::{Dims, Extras, Value, ValueId, ValueKind, element_count};

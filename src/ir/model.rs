@@ -7,7 +7,7 @@ use std::ops::{Index, IndexMut};
 use smallvec::SmallVec;
 
 use super::value::owned;
-use super::{Attr, Omitted, OpKind, OpView, Value, ValueId};
+use super::{Attr, Import, Omitted, OpKind, OpView, Value, ValueId};
 
 /// A TOSA model. Names and constants stay borrowed from the bytes it was loaded from.
 ///
@@ -21,6 +21,7 @@ pub struct Model<'a> {
     /// What the file holds that this version cannot carry. Writing is refused unless it is empty.
     pub(crate) uncarried: Vec<String>,
     pub(crate) omitted: Omitted,
+    pub(crate) import: Import<'a>,
 }
 
 /// The version of TOSA that a file claims.
@@ -83,6 +84,13 @@ impl OpId {
     }
 }
 
+/// An operator in a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Site {
+    pub block: BlockId,
+    pub op: OpId,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Op<'a> {
     pub kind: OpKind,
@@ -93,6 +101,9 @@ pub(crate) struct Op<'a> {
     pub outputs: SmallVec<[ValueId; 4]>,
     /// The exporter's note of where the operator came from; may be empty.
     pub location: Cow<'a, str>,
+    /// The operator of the user's model that this one stands for. Every pass hands it on; no file
+    /// stores it. It is `None` until [`Model::mark_origins`].
+    pub origin: Option<Site>,
     pub omitted: Omitted,
 }
 
@@ -105,6 +116,7 @@ impl Op<'_> {
             inputs: SmallVec::from_slice(inputs),
             outputs: SmallVec::from_slice(outputs),
             location: Cow::Borrowed(""),
+            origin: None,
             omitted: Omitted::empty(),
         }
     }
@@ -160,8 +172,8 @@ impl<'a> Model<'a> {
     /// This model with copies of whatever it borrowed.
     pub(crate) fn detached(self) -> Model<'static> {
         let op = |op: Op<'_>| {
-            let Op { kind, attr_tag, attr, inputs, outputs, location, omitted } = op;
-            Op { kind, attr_tag, attr, inputs, outputs, location: owned(location), omitted }
+            let Op { kind, attr_tag, attr, inputs, outputs, location, origin, omitted } = op;
+            Op { kind, attr_tag, attr, inputs, outputs, location: owned(location), origin, omitted }
         };
         let block = |it: Block<'_>| Block {
             name: owned(it.name),
@@ -176,9 +188,28 @@ impl<'a> Model<'a> {
             blocks: it.blocks.into_iter().map(block).collect(),
             omitted: it.omitted,
         };
-        let Self { version, writer, compatibility, regions, uncarried, omitted } = self;
+        let Self { version, writer, compatibility, regions, uncarried, omitted, import } = self;
         let regions = regions.into_iter().map(region).collect();
-        Model { version, writer, compatibility, regions, uncarried, omitted }
+        Model {
+            version,
+            writer,
+            compatibility,
+            regions,
+            uncarried,
+            omitted,
+            import: import.detached(),
+        }
+    }
+
+    /// Makes each operator its own origin, unless it has one.
+    pub(crate) fn mark_origins(&mut self) {
+        for (region, blocks) in self.regions.iter_mut().map(|it| &mut it.blocks).enumerate() {
+            for (block, ops) in blocks.iter_mut().map(|it| &mut it.ops).enumerate() {
+                for (op, id) in ops.iter_mut().zip((0..).map(OpId)) {
+                    op.origin.get_or_insert(Site { block: BlockId { region, block }, op: id });
+                }
+            }
+        }
     }
 
     pub(crate) fn blocks(&self) -> impl Iterator<Item = (BlockId, &Block<'a>)> {

@@ -2,7 +2,8 @@
 
 use super::selection::select;
 use super::{Node, Picture, labels};
-use crate::diag::{Finding, Report, Site};
+use crate::diag::{Finding, Report};
+use crate::ir::Site;
 use crate::ir::{Block, BlockId, HashMap, HashSet, Model, OpId, ValueId, Wiring};
 
 /// The most ports that are drawn.

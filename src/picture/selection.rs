@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use crate::diag::{Report, Site};
+use crate::diag::Report;
+use crate::ir::Site;
 use crate::ir::{BlockId, HashMap, HashSet, Model, OpKind, Wiring};
 
 /// A model with findings is drawn whole up to this many operators.

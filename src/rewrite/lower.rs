@@ -5,9 +5,11 @@ use std::borrow::Cow;
 use super::emitter::{Draft, Emitter};
 use super::rule::Tier;
 use super::{Change, Options, Rejected, RetypedPort, Rewritten, finish, rules, separate};
-use crate::diag::{Finding, Report, Severity, Site};
+use crate::diag::{Finding, Report, Severity};
 use crate::integer_io::Direction;
-use crate::ir::{Block, BlockId, HashMap, HashSet, Model, OpId, OpKind, OpView, Region, ValueId};
+use crate::ir::{
+    Block, BlockId, HashMap, HashSet, Model, OpId, OpKind, OpView, Region, Site, ValueId,
+};
 use crate::{check, spec, target};
 
 /// How the note with the reason for a refusal starts.
@@ -93,6 +95,7 @@ fn without_graphs<'a>(model: &Model<'a>) -> Model<'a> {
         writer: model.writer.clone(),
         compatibility: model.compatibility.clone(),
         uncarried: model.uncarried.clone(),
+        import: model.import.clone(),
         ..*model
     }
 }

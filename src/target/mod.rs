@@ -10,19 +10,23 @@ pub(crate) mod resize;
 pub(crate) mod transposition;
 pub(crate) mod window;
 
+mod accelerator;
 mod fusion;
 mod graph;
 mod hazards;
 mod misfusion;
+mod npu;
 mod operators;
 mod parts;
 mod reshapes;
 mod saturation;
 mod workload;
 
+pub use accelerator::{Accelerator, Family, UnknownAccelerator};
 pub(crate) use graph::{Edge, Graph, is_erased};
 pub(crate) use hazards::Side;
 pub(crate) use misfusion::Misfusion;
+pub use npu::{Npu, Target, VelaVersion};
 pub(crate) use operators::{
     ArgMaxLimit, argmax_limit, input_types, misplaces_scalar, reverses_channels, runtime_parameter,
 };

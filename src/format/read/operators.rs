@@ -75,6 +75,7 @@ impl<'a> Reader<'a> {
             inputs: SmallVec::new(),
             outputs: SmallVec::new(),
             location: text.unwrap_or_default().into(),
+            origin: None,
             omitted: Omitted::INPUTS.when(inputs.is_none())
                 | Omitted::OUTPUTS.when(outputs.is_none())
                 | Omitted::LOCATION.when(location.is_none())

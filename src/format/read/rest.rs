@@ -37,6 +37,7 @@ impl<'a> Reader<'a> {
             regions: regions.map(|it| self.region(it, &mut scopes)).collect::<Result<_, _>>()?,
             omitted: Omitted::REGIONS.when(graph.regions().is_none()),
             uncarried: Vec::new(),
+            import: Default::default(),
         };
         Ok((model, scopes))
     }

@@ -1,0 +1,52 @@
+//! `--target` and `--accelerator`, which imply each other.
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tosa_u55::target::{Accelerator, Family, Npu, Target};
+
+use super::Failure;
+
+#[derive(clap::Args)]
+pub(super) struct TargetArgs {
+    /// What the model has to be legal for [default: u55, or the accelerator's family]
+    #[arg(long, value_enum, ignore_case = true)]
+    target: Option<Kind>,
+
+    /// The NPU [default: ethos-u55-128, or ethos-u65-256 with --target u65]
+    #[arg(long, value_name = "NPU", ignore_case = true, value_parser = accelerators())]
+    accelerator: Option<Accelerator>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Kind {
+    /// Vela and the Ethos-U55
+    U55,
+    /// Vela and the Ethos-U65
+    U65,
+    /// The TOSA 1.0 specification alone
+    Tosa,
+}
+
+fn accelerators() -> impl TypedValueParser<Value = Accelerator> {
+    let names = Accelerator::ALL.map(|accelerator| accelerator.to_string());
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<Accelerator>())
+}
+
+impl TargetArgs {
+    pub(super) fn target(&self) -> Result<Target, Failure> {
+        let named = self.target.map(|kind| match kind {
+            Kind::U55 => Target::U55,
+            Kind::U65 => Target::U65,
+            Kind::Tosa => Target::Tosa,
+        });
+        let Some(accelerator) = self.accelerator else { return Ok(named.unwrap_or_default()) };
+        let family =
+            |target: Target| -> Option<Family> { Some(target.npu()?.accelerator.family()) };
+        match named {
+            Some(named) if family(named) != Some(accelerator.family()) => Err(format!(
+                "`--target {named}` conflicts with `--accelerator {accelerator}`; give one of them"
+            )
+            .into()),
+            _ => Ok(Target::Npu(Npu::new(accelerator))),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Vela's faults, one to a file, each with its detector and its cure.

@@ -1,0 +1,1 @@
+//! The one place through which files are written.

@@ -1,0 +1,1 @@
+//! Seeded random models that look like networks.

@@ -1,0 +1,1 @@
+//! Where the cycles and the memory go, by the user's own operators.

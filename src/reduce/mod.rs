@@ -1,0 +1,1 @@
+//! Shrinks a model on which Vela fails to a few operators.

@@ -1,0 +1,1 @@
+//! Exact changes that lower a graph's peak memory.

@@ -1,0 +1,1 @@
+//! Reads a `.tflite` file and lowers it to TOSA.
