@@ -1,0 +1,53 @@
+//! Estimated NPU cycles, without running Vela.
+//!
+//! [`lowering`] works out which operations of the NPU an operator becomes. A *pass* visits each
+//! element once ([`pass`]), and a *sweep* moves a kernel over a tensor ([`sweep`]). Each takes as
+//! long as the slowest of the arithmetic, SRAM and flash. The figures follow Vela's own estimate
+//! under its default memory configuration. Being wrong here can cost cycles, but never a result.
+//!
+//! Operators have to be valid TOSA with static shapes. One that Vela does not compile counts as
+//! one pass over its result.
+
+mod lowering;
+mod machine;
+mod pass;
+mod sweep;
+
+use super::{Graph, Npu};
+use crate::ir::{Block, Op, OpView, ValueId, Wiring};
+use crate::ranges::Range;
+use lowering::Lowering;
+pub(crate) use lowering::is_arithmetic;
+use machine::Machine;
+pub(crate) use pass::{BRICK, LANES};
+
+/// The cycles of `op` with no neighbour to merge with, so a RESCALE is a pass of its own.
+pub(crate) fn of_op(npu: Npu, op: OpView<'_>) -> u64 {
+    let mut alone = Block::default();
+    let mut copy = Op::new(op.kind, op.attr.clone(), &[], &[]);
+    copy.inputs.extend(op.input_values().map(|value| alone.add_value(value.borrowed())));
+    copy.outputs.extend(op.output_values().map(|value| alone.add_value(value.borrowed())));
+    alone.outputs = copy.outputs.to_vec();
+    alone.add_op(copy);
+    if super::is_erased(op) { 0 } else { of_block(npu, &alone) }
+}
+
+/// The cycles of one run of `block`, without the graphs that it calls.
+pub(crate) fn of_block(npu: Npu, block: &Block<'_>) -> u64 {
+    of_each_op(npu, block).into_iter().fold(0, u64::saturating_add)
+}
+
+/// The cycles of each operator of `block`, by index. One that is dead, or that Vela merges into a
+/// neighbour, takes none.
+pub(crate) fn of_each_op(npu: Npu, block: &Block<'_>) -> Vec<u64> {
+    let wiring = Wiring::of(block);
+    let range = |value: ValueId| Range::of_type(block[value].dtype);
+    let graph = Graph { block, wiring: &wiring, is_valid: &|_| true, range: &range };
+    let lowering = Lowering { graph, machine: Machine::of(npu.accelerator) };
+    let cycles = |id| {
+        let op = block.view(id);
+        let works = wiring.is_live(id) && !op.inputs.is_empty() && !op.outputs.is_empty();
+        if works { lowering.cycles(op) as u64 } else { 0 }
+    };
+    block.op_ids().map(cycles).collect()
+}
