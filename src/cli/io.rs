@@ -3,7 +3,8 @@
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use tosa_u55::{Model, Source, write_atomically};
+use tosa_u55::files::{Outputs, write_atomically};
+use tosa_u55::{Model, Source};
 
 use super::Failure;
 
@@ -79,6 +80,46 @@ fn write_with(
         return finish_stream(fill(&mut out).and_then(|()| out.flush()));
     }
     Ok(write_atomically(path, fill)?)
+}
+
+/// The files that a command writes, of which one may be `-`. Make it before the work.
+pub(super) struct Writing {
+    files: Outputs,
+    standard_output: Vec<u8>,
+}
+
+impl Writing {
+    /// Fails if an output is another, or one of `inputs`.
+    pub(super) fn plan<'p>(
+        inputs: impl IntoIterator<Item = &'p Path>,
+        outputs: impl IntoIterator<Item = &'p Path>,
+    ) -> Result<Self, Failure> {
+        let mut files = Outputs::new();
+        for input in inputs.into_iter().filter(|path| !is_stream(path)) {
+            files.protect(input);
+        }
+        let (streams, paths): (Vec<_>, Vec<_>) =
+            outputs.into_iter().partition(|path| is_stream(path));
+        if streams.len() > 1 {
+            return Err("only one output can go to `-`".into());
+        }
+        files.check(paths)?;
+        Ok(Self { files, standard_output: Vec::new() })
+    }
+
+    pub(super) fn add(&mut self, path: &Path, bytes: &[u8]) -> Result<(), Failure> {
+        if is_stream(path) {
+            self.standard_output.extend(bytes);
+            return Ok(());
+        }
+        Ok(self.files.add(path, |out| out.write_all(bytes))?)
+    }
+
+    /// Puts all the files in place, or none.
+    pub(super) fn finish(self) -> Result<(), Failure> {
+        write(Path::new("-"), &self.standard_output)?;
+        Ok(self.files.commit()?)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
