@@ -13,7 +13,7 @@ open_enum! {
 
 open_enum! {
     /// How RESCALE rounds.
-    pub(crate) enum RoundingMode {
+    pub enum RoundingMode {
         Single = 1, "single_round";
         Inexact = 2, "inexact_round";
         Double = 3, "double_round";
@@ -22,7 +22,7 @@ open_enum! {
 
 open_enum! {
     /// How RESIZE interpolates.
-    pub(crate) enum ResizeMode {
+    pub enum ResizeMode {
         Nearest = 1, "nearest";
         Bilinear = 2, "bilinear";
     }

@@ -15,17 +15,17 @@ mod value;
 mod view;
 mod wiring;
 
-pub(crate) use attr::{Attr, Bytes, Field, Ints, NanMode, ResizeMode, RoundingMode, Text};
+pub(crate) use attr::{Attr, Bytes, Field, Ints, NanMode, Text};
+pub use attr::{ResizeMode, RoundingMode};
 pub use dtype::DType;
 pub use import::Quantization;
 pub(crate) use import::{Import, ImportedPort};
-pub use model::Model;
-pub(crate) use model::{
-    Block, BlockId, Compatibility, Op, OpId, Region, Site, SoftwareVersion, Version,
-};
+pub(crate) use model::{Block, BlockId, Compatibility, Op, Region, Site, SoftwareVersion, Version};
+pub use model::{Model, OpId};
 pub(crate) use omitted::Omitted;
-pub(crate) use op_kind::OpKind;
-pub(crate) use value::{Dims, Extras, Value, ValueId, ValueKind, element_count};
+pub use op_kind::OpKind;
+pub use value::ValueId;
+pub(crate) use value::{Dims, Extras, Value, ValueKind, element_count};
 pub(crate) use view::OpView;
 pub(crate) use wiring::{Defect, Wiring};
 

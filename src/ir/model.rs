@@ -76,7 +76,7 @@ pub(crate) struct Block<'a> {
 
 /// An operator's index in its block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct OpId(pub u32);
+pub struct OpId(pub(crate) u32);
 
 impl OpId {
     pub(crate) const fn index(self) -> usize {

@@ -8,7 +8,7 @@ macro_rules! ops {
     ($($variant:ident = $wire:literal, $text:literal, $attr:ident;)*) => {
         open_enum! {
             /// What an operator does. Its wire number is also the tag of its attribute.
-            pub(crate) enum OpKind { $($variant = $wire, $text;)* }
+            pub enum OpKind { $($variant = $wire, $text;)* }
         }
 
         impl OpKind {

@@ -8,7 +8,7 @@ use super::{DType, Omitted, data};
 
 /// A value's index in its block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct ValueId(pub u32);
+pub struct ValueId(pub(crate) u32);
 
 impl ValueId {
     pub(crate) const fn index(self) -> usize {

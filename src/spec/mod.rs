@@ -7,6 +7,7 @@ mod operators;
 mod pin;
 mod shape;
 mod signature;
+pub(crate) mod typed;
 
 pub(crate) use casts::{cast_is_legal, cast_route};
 pub(crate) use features::Features;
