@@ -5,6 +5,7 @@
 //! into findings and `rewrite` repairs what is not [native](is_native). Some faults take two
 //! operators: [`Graph`] finds those.
 
+pub(crate) mod cost;
 pub(crate) mod limits;
 pub(crate) mod resize;
 pub(crate) mod transposition;
