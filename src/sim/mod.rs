@@ -1,1 +1,46 @@
-//! A simulator of the NPU.
+//! A simulator of the Ethos-U55 and U65: it plays the command streams that Vela writes.
+//!
+//! A *payload* is what the core driver takes. It holds a *command stream*, which sets registers
+//! and starts *operations*. A *kernel* operation reads one or two input feature maps (the IFM and
+//! IFM2) and writes an output feature map (the OFM). A *copy* moves bytes. Every address lies in
+//! a [`Space`]: the weights, the scratch, the fast scratch, or the NPU's own memory, SHRAM.
+//!
+//! ```no_run
+//! use tosa_u55::sim::{Archive, Memory, Stream};
+//!
+//! let archive = Archive::open("model_vela.npz")?;
+//! let stream = Stream::decode(&archive.payload)?;
+//! let mut scratch = Memory::junk(archive.scratch_size);
+//! let mut fast = Memory::junk(archive.fast_scratch_size);
+//! scratch.write(archive.inputs[0].offset, &[1, 2, 3, 4]);
+//! stream.play(&archive.weights, scratch.whole(), fast.whole())?;
+//! println!("{:?}", scratch.read(archive.outputs[0].range()));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Whatever would go wrong on a board, or is not known to go right, is a [`Fault`]. This module
+//! shares no arithmetic with the interpreter or the rewriter, so that each can check the other.
+
+mod archive;
+mod codec;
+mod elementwise;
+mod fault;
+mod feature_map;
+mod filters;
+mod hazards;
+mod listing;
+mod memory;
+pub mod npy;
+mod operation;
+mod output;
+mod payload;
+mod registers;
+mod stream;
+mod window;
+
+pub use archive::{Archive, ArchiveError, Slot};
+pub use fault::{DecodeError, Fault, FaultKind};
+pub use feature_map::{Element, FeatureMap};
+pub use memory::{Memory, Region, Space};
+pub use operation::Operation;
+pub use stream::{Stream, Written};
