@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::Options;
 use super::engine::Breach;
 use super::problem::{Details, Part};
-use crate::diag::{Finding, Occurrence, Origin, Report, Severity};
+use crate::diag::{Finding, Occurrence, Origin, Report};
 use crate::ir::Site;
 use crate::ir::{Block, BlockId, HashMap, Model, ValueKind};
 use crate::text::{Name, op_line, type_of};
@@ -26,22 +26,22 @@ pub(super) fn report<const N: usize>(
             let occurrence = occurrence(model, main, &mut breach.details);
             let key = (breach.rule.code, breach.severity, breach.details.message.clone());
             let group = *groups.entry(key).or_insert_with(|| {
-                findings.push(finding(model, breach, options.strict));
+                findings.push(finding(model, breach));
                 findings.len() - 1
             });
             findings[group].occurrences.push(occurrence);
         }
     }
     findings.sort_by_key(|finding| (Reverse(finding.severity), finding.code));
-    Report { findings, unsound }
+    let mut report = Report { findings, unsound };
+    if options.strict {
+        report.forbid_warnings();
+    }
+    report
 }
 
-fn finding(model: &Model<'_>, breach: Breach, strict: bool) -> Finding {
-    let Breach { rule, mut severity, mut details, .. } = breach;
-    if strict && severity == Severity::Warning {
-        severity = Severity::Error;
-        details.notes.push("this is a warning, which strict mode turns into an error".into());
-    }
+fn finding(model: &Model<'_>, breach: Breach) -> Finding {
+    let Breach { rule, severity, details, .. } = breach;
     let block = details.block.map(|id| &model[id]);
     let (line, span) = block.map(|block| line(block, &details)).unwrap_or_default();
     let op = block.zip(details.op).map(|(block, op)| &block[op]);
@@ -57,6 +57,7 @@ fn finding(model: &Model<'_>, breach: Breach, strict: bool) -> Finding {
         notes: details.notes.into_iter().map(Cow::into_owned).collect(),
         help: details.help.map_or_else(|| rule.remedy.to_owned(), Cow::into_owned),
         fix: None,
+        refusals: Vec::new(),
     }
 }
 

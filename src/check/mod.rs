@@ -18,11 +18,15 @@ pub(crate) use problem::{Problem, Verdict};
 pub(crate) use rule::Check;
 pub use rule::Rule;
 
-use crate::Model;
+
+use crate::ir::Model;
 use crate::diag::Report;
 pub(crate) use crate::diag::Severity;
 use crate::spec::Shapes;
 pub use crate::target::Target;
+
+/// The code of the rule that a model breaks until its shapes are [pinned](Model::pin_shapes).
+pub const DYNAMIC_SHAPE: &str = rules::DYNAMIC_SHAPE;
 
 /// How to check. The default is the U55, with warnings left as warnings.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -62,7 +66,7 @@ pub fn check(model: &Model<'_>, options: &Options) -> Report {
 }
 
 fn is_dynamic_shape(breach: &engine::Breach) -> bool {
-    breach.rule.code == rules::DYNAMIC_SHAPE
+    breach.rule.code == DYNAMIC_SHAPE
 }
 
 /// Operators keep their places, so that findings about the copy apply to the original.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::{Origin, printable};
+use super::{Origin, Place, Refusal, printable};
 use crate::ir::Site;
 
 /// Whether a finding fails the check.
@@ -28,7 +28,7 @@ impl fmt::Display for Severity {
     }
 }
 
-/// The rewrite that removed a finding in a dry run.
+/// The least rewrite that removes a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -41,23 +41,12 @@ pub enum Fix {
     IntegerIo,
 }
 
-impl Fix {
-    /// The subcommand and flags that apply the fix.
-    pub fn command(self) -> &'static str {
-        match self {
-            Self::Rewrite => "rewrite",
-            Self::Emulate => "rewrite --emulate",
-            Self::IntegerIo => "rewrite --integer-io",
-        }
-    }
-}
-
 impl fmt::Display for Fix {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Rewrite => "fixable with rewrite",
-            Self::Emulate => "fixable with --emulate",
-            Self::IntegerIo => "fixable with --integer-io",
+            Self::Rewrite => "fixable by a rewrite",
+            Self::Emulate => "fixable by emulation",
+            Self::IntegerIo => "fixable by making the ports integers",
         })
     }
 }
@@ -114,10 +103,12 @@ pub struct Finding {
     pub origin: Option<Origin>,
     /// Background and evidence.
     pub notes: Vec<String>,
-    /// The way out.
+    /// What to change in the model.
     pub help: String,
-    /// Set when a dry run showed that a rewrite removes the finding.
+    /// Set if a rewrite removes the finding.
     pub fix: Option<Fix>,
+    /// Why none does, if one was tried. Up to three reasons stand for all the occurrences.
+    pub refusals: Vec<Refusal>,
 }
 
 impl Finding {
@@ -125,30 +116,34 @@ impl Finding {
     pub(crate) fn sites(&self) -> impl Iterator<Item = Site> {
         self.occurrences.iter().filter_map(|occurrence| occurrence.site)
     }
-}
 
-/// One line: severity, code, message, first place, and the way out.
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}[{}]: {}", self.severity, self.code, self.message)?;
-        if let [first, others @ ..] = self.occurrences.as_slice() {
-            if !first.label.is_empty() {
-                write!(f, ": {}", first.label)?;
-            }
-            let place = first.to_string();
-            if !place.is_empty() {
-                write!(f, "; at {place}")?;
-            }
-            if let Some(origin) = &self.origin {
-                write!(f, " from {origin}")?;
-            }
-            if !others.is_empty() {
-                write!(f, " and {} more", others.len())?;
+    pub(crate) fn places(&self) -> impl Iterator<Item = Place> {
+        self.occurrences.iter().map(|occurrence| (self.code, occurrence.site))
+    }
+
+    /// One line: severity, code, message and first place.
+    pub fn headline(&self) -> String {
+        let mut line = format!("{}[{}]: {}", self.severity, self.code, self.message);
+        let Some((first, others)) = self.occurrences.split_first() else { return line };
+        let origin = self.origin.as_ref().map(ToString::to_string).unwrap_or_default();
+        for (lead, text) in [(": ", &first.label), ("; at ", &first.to_string()), (" from ", &origin)] {
+            if !text.is_empty() {
+                line.extend([lead, text]);
             }
         }
+        if !others.is_empty() {
+            line += &format!(" and {} more", others.len());
+        }
+        line
+    }
+}
+
+/// The [headline](Finding::headline), and the way out.
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.fix {
-            Some(fix) => write!(f, "; {fix}"),
-            None => write!(f, "; help: {}", self.help),
+            Some(fix) => write!(f, "{}; {fix}", self.headline()),
+            None => write!(f, "{}; help: {}", self.headline(), self.help),
         }
     }
 }

@@ -2,11 +2,16 @@
 
 mod finding;
 mod origin;
+mod refusal;
 mod report;
 
 pub use finding::{Finding, Fix, Occurrence, Severity};
 pub use origin::Origin;
+pub use refusal::{Refusal, Resource};
 pub use report::Report;
+
+/// A rule's code, and the operator that breaks it if there is one.
+pub(crate) type Place = (&'static str, Option<crate::ir::Site>);
 
 /// Makes text from a model safe for one line of a terminal: escaped, and at most `limit` long.
 pub(crate) fn printable(text: &str, limit: usize) -> String {

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{Finding, Severity};
+use super::{Finding, Place, Severity};
+use crate::ir::HashSet;
 
 /// The findings for a model. It displays as one line a finding, which suits a build log.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -36,6 +37,23 @@ impl Report {
     /// operator has legal types and shapes. Neither `strict` nor `allow` changes the answer.
     pub(crate) fn is_sound(&self) -> bool {
         !self.unsound
+    }
+
+    pub(crate) fn errors_mut(&mut self) -> impl Iterator<Item = &mut Finding> {
+        self.findings.iter_mut().filter(|finding| finding.severity == Severity::Error)
+    }
+
+    pub(crate) fn places(&self) -> HashSet<Place> {
+        self.findings.iter().flat_map(Finding::places).collect()
+    }
+
+    /// What strict mode does.
+    pub(crate) fn forbid_warnings(&mut self) {
+        for finding in self.findings.iter_mut().filter(|it| it.severity == Severity::Warning) {
+            finding.severity = Severity::Error;
+            finding.notes.push("this is a warning, which strict mode turns into an error".into());
+        }
+        self.findings.sort_by_key(|finding| finding.code);
     }
 
     fn with_severity(&self, severity: Severity) -> impl Iterator<Item = &Finding> {

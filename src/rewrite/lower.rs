@@ -1,86 +1,205 @@
-//! Runs the rules over a whole model, and traces what is still wrong back to the original.
+//! Runs the rules and the cures over a whole model, and traces what is still wrong to its source.
+//!
+//! While this runs, an operator's origin is its place in the *source*, the model that was given.
+//! Origins that the source had of its own are put back at the end.
 
 use std::borrow::Cow;
 
-use super::emitter::{Draft, Emitter};
-use super::rule::Tier;
-use super::{Change, Options, Rejected, RetypedPort, Rewritten, finish, rules, separate};
-use crate::diag::{Finding, Report, Severity};
-use crate::integer_io::Direction;
-use crate::ir::{
-    Block, BlockId, HashMap, HashSet, Model, OpId, OpKind, OpView, Region, Site, ValueId,
-};
-use crate::{check, spec, target};
+use itertools::Itertools;
 
-/// How the note with the reason for a refusal starts.
-pub(super) const REFUSAL: &str = "not repaired: ";
+use super::emitter::{Emitter, Purpose, Repair};
+use super::{Change, Options, RetypedPort, Rewritten, rules};
+use crate::diag::{Finding, Refusal, Report, Severity};
+use crate::ir::{Block, BlockId, HashMap, HashSet, Model, OpKind, OpView, Region, Site};
+use crate::{check, faults};
 
-/// `report` is the check of `source`, which has to be sound.
-pub(super) fn lower<'a>(
+/// A model after the rules and the cures.
+pub(super) struct Lowering<'a> {
+    source: &'a Model<'a>,
+    model: Model<'a>,
+    /// In the order in which they were made. An operator can have several.
+    pub repairs: Vec<Repair>,
+    /// The source operators behind the errors that remain, and why they do.
+    pub refusals: HashMap<Site, Refusal>,
+    /// The check of the result, with its sites turned into those of the source.
+    pub remaining: Report,
+}
+
+/// `report` is the check of `source`, which has to be sound. The error is what is left of it.
+pub(super) fn repair<'a>(
     source: &'a Model<'a>,
     options: &Options,
     report: Report,
-) -> Result<Rewritten<'a>, Rejected> {
-    let tier = options.tier();
-    let has_work = tier >= Tier::Emulate || !report.passed() || needs_plain_rewrite(source, tier);
-    let Some(main) = source.main_id().filter(|_| has_work) else {
-        return Ok(Rewritten::unchanged(source, report));
-    };
-    let emitter = Emitter::new(source, rules::ALL, tier, options.budget);
-    let mut model = without_graphs(source);
-    let mut trace = Trace::default();
-    let mut changes = Vec::new();
-    // Emulation inlines every graph that the entry block calls.
-    for (id, block) in source.blocks().filter(|&(id, _)| tier < Tier::Emulate || id == main) {
-        let mut draft = emitter.rewrite(id);
-        finish::sweep(&mut draft);
-        if tier >= Tier::Emulate {
-            separate::separate(&mut draft);
+) -> Result<Rewritten<'a>, Report> {
+    let is_clean = report.findings.is_empty() && options.check.allow.is_empty();
+    if is_clean && !options.emulates() || source.main_id().is_none() {
+        return Ok(Rewritten::unchanged(source, options, report));
+    }
+    let lowering = Lowering::of(source, options, Purpose::Rewrite);
+    let retyped_ports = RetypedPort::between(source, &lowering.model);
+    let grew = lowering.model.operator_count() > source.operator_count();
+    if report.passed() && lowering.repairs.is_empty() && retyped_ports.is_empty() && !grew {
+        return Ok(Rewritten::unchanged(source, options, report));
+    }
+    if !lowering.remaining.passed() {
+        return Err(lowering.blame(report));
+    }
+    let changes = lowering.changes();
+    let Lowering { mut model, remaining, .. } = lowering;
+    for block in model.regions.iter_mut().flat_map(|region| &mut region.blocks) {
+        for op in &mut block.ops {
+            op.origin = op.origin.map(|site| source[site.block][site.op].origin.unwrap_or(site));
         }
-        finish::name(&mut draft);
-        changes.extend(list_changes(block, id != main, &draft));
-        trace.record(id, &mut draft);
-        model[id] = draft.block;
     }
-    let retyped_ports = retyped(&source[main], &model[main]);
-    if changes.is_empty()
-        && retyped_ports.is_empty()
-        && model[main].ops.len() <= source[main].ops.len()
-    {
-        let report = trace.annotate(report, Some);
-        return accept(Rewritten::unchanged(source, report), options)
-            .map_err(|report| Rejected { report });
-    }
-    if tier >= Tier::Emulate {
-        keep_called_graphs(&mut model, source, main);
-    }
-    let remaining = check::check(&model, &options.check);
-    let remaining = trace.annotate(remaining, |site| trace.source_of(site, main));
-    let result = Rewritten { changes, retyped_ports, ..Rewritten::unchanged(source, remaining) };
-    accept(Rewritten { model: Cow::Owned(model), ..result }, options)
-        .map_err(|remaining| Rejected { report: trace.blame(report, remaining, main) })
+    let model = Cow::Owned(model);
+    Ok(Rewritten { model, changes, retyped_ports, ..Rewritten::unchanged(source, options, remaining) })
 }
 
-/// Under `strict` a failed check may hold mere warnings, which optimizing may yet remove.
-fn accept<'a>(result: Rewritten<'a>, options: &Options) -> Result<Rewritten<'a>, Report> {
-    let may_go = |finding: &Finding| {
-        let severity = check::Rule::find(finding.code).map(|rule| rule.severity);
-        options.optimize && options.check.strict && severity == Some(Severity::Warning)
-    };
-    if result.report.errors().all(may_go) { Ok(result) } else { Err(result.report) }
+impl<'a> Lowering<'a> {
+    /// `source` has to be sound.
+    pub(super) fn of(source: &'a Model<'a>, options: &Options, purpose: Purpose) -> Self {
+        let emitter = Emitter::new(source, rules::ALL, options, purpose);
+        let mut model = without_graphs(source);
+        let (mut repairs, mut declined) = (Vec::new(), HashMap::default());
+        let mut emit = |model: &mut Model<'a>, id: BlockId| {
+            let emitted = emitter.rewrite(id);
+            model[id] = emitted.block;
+            repairs.extend(emitted.repairs);
+            declined.extend(emitted.refusals);
+        };
+        if let Some(main) = source.main_id() {
+            emit(&mut model, main);
+            let is_inlined = options.emulates()
+                && purpose == Purpose::Rewrite
+                && model[main].ops.iter().all(|op| op.attr.graphs().is_none());
+            if is_inlined {
+                model.regions = vec![model.regions.swap_remove(main.region)];
+                model.regions[0].blocks.truncate(1);
+            } else {
+                source.blocks().filter(|it| it.0 != main).for_each(|it| emit(&mut model, it.0));
+            }
+        }
+        let remaining = check::check(&model, &options.lenient_check());
+        let mut lowering = Self { source, model, repairs, refusals: HashMap::default(), remaining };
+        if !lowering.remaining.passed() {
+            lowering.cure(options);
+        }
+        lowering.trace(options, declined);
+        lowering
+    }
+
+    fn cure(&mut self, options: &Options) {
+        let Some(npu) = options.check.target.npu() else { return };
+        let (allowed, before) = (options.allowed_codes(), self.repairs.len());
+        for block in self.model.regions.iter_mut().flat_map(|region| &mut region.blocks) {
+            let cures = faults::cure(std::mem::take(block), &npu, &allowed);
+            *block = cures.block;
+            self.repairs.extend(cures.cured.iter().filter_map(|cured| {
+                Some(Repair::new(cured.origin?, cured.fault.name, cured.fault.summary))
+            }));
+        }
+        if self.repairs.len() > before {
+            self.remaining = check::check(&self.model, &options.lenient_check());
+        }
+    }
+
+    /// Points the remaining findings at the source, and gives each error a reason. `declined` has
+    /// the reasons that the rules gave.
+    fn trace(&mut self, options: &Options, mut declined: HashMap<Site, Refusal>) {
+        let left_out = self.repairs.iter().flat_map(|repair| repair.left_out());
+        let left_out: HashSet<Site> = left_out.collect();
+        self.remaining.findings.retain_mut(|finding| {
+            finding.occurrences.retain_mut(|occurrence| {
+                let Some(site) = occurrence.site else { return true };
+                let op = self.model[site.block].view(site.op);
+                occurrence.site = op.origin;
+                let Some(origin) = op.origin else { return true };
+                if left_out.contains(&origin) {
+                    return false;
+                }
+                if finding.severity == Severity::Error {
+                    let reason = || declined.remove(&origin).unwrap_or_else(|| obstacle(op, options));
+                    self.refusals.entry(origin).or_insert_with(reason);
+                }
+                true
+            });
+            !finding.occurrences.is_empty()
+        });
+    }
+
+    /// The findings of the `original` report that the remaining ones go back to.
+    fn blame(self, mut original: Report) -> Report {
+        let left = self.remaining.places();
+        original.findings.retain(|finding| match finding.severity {
+            Severity::Error if finding.sites().any(|site| self.refusals.contains_key(&site)) => true,
+            _ => finding.places().any(|place| left.contains(&place)),
+        });
+        // Whatever the original does not explain arose in the rewrite, and is shown as it is there.
+        let mut report = if original.passed() { self.remaining } else { original };
+        for finding in report.errors_mut() {
+            explain(finding, &self.refusals);
+        }
+        report
+    }
+
+    fn changes(&self) -> Vec<Change> {
+        let mut sizes: HashMap<Site, (u64, u64)> =
+            self.repairs.iter().map(|repair| (repair.site, (0, 0))).collect();
+        for (_, block) in self.model.blocks() {
+            for op in &block.ops {
+                let Some((operators, bytes)) = op.origin.and_then(|it| sizes.get_mut(&it)) else {
+                    continue;
+                };
+                match op.kind {
+                    OpKind::Const => *bytes += block[op.outputs[0]].data.len() as u64,
+                    OpKind::ConstShape => {}
+                    _ => *operators += 1,
+                }
+            }
+        }
+        let main = self.source.main_id();
+        // An operator is listed once, under its first repair.
+        let changes = self.repairs.iter().filter_map(|&Repair { site, name, summary, .. }| {
+            let (operators, constant_bytes) = sizes.remove(&site)?;
+            let block = &self.source[site.block];
+            let op = block.view(site.op);
+            let new_bytes = if name == rules::FOLD { 0 } else { constant_bytes };
+            Some(Change {
+                rule: name,
+                summary,
+                operator: op.kind.spec_name(),
+                tensor: op.output_values().next().map(|it| it.name.to_string()).unwrap_or_default(),
+                block: (Some(site.block) != main).then(|| block.name.to_string()),
+                operators,
+                constant_bytes,
+                expensive: Change::is_expensive(operators, new_bytes),
+            })
+        });
+        changes.collect()
+    }
 }
 
-/// Whether a model that passes the check holds something that a plain rewrite changes.
-fn needs_plain_rewrite(model: &Model<'_>, tier: Tier) -> bool {
-    let is_odd_cast = |op: OpView<'_>| match tier {
-        _ if op.kind != OpKind::Cast => false,
-        Tier::Tosa => !spec::cast_is_legal(op.input(0).dtype, op.output().dtype),
-        _ => !target::is_native(op),
-    };
-    model.blocks().any(|(_, block)| {
-        block.op_ids().any(|op| is_odd_cast(block.view(op)))
-            || block.values.iter().any(|it| it.extras.as_ref().is_some_and(|it| it.external))
-    })
+/// Tells `finding` why its operators were not repaired. A few reasons stand for all.
+pub(super) fn explain(finding: &mut Finding, refusals: &HashMap<Site, Refusal>) {
+    let reasons = finding.sites().filter_map(|site| refusals.get(&site));
+    let reasons: Vec<Refusal> = reasons.unique().take(3).cloned().collect();
+    // The finding itself says the others.
+    let news = reasons.iter().filter(|reason| {
+        matches!(reason, Refusal::OverBudget { .. } | Refusal::Inexact { .. })
+    });
+    finding.notes.extend(news.map(|reason| format!("not repaired: {reason}")));
+    finding.refusals = reasons;
+}
+
+/// Why no rule took `op`, which is an error as it stands.
+fn obstacle(op: OpView<'_>, options: &Options) -> Refusal {
+    match Emitter::type_obstacle(op) {
+        _ if op.kind == OpKind::Custom => Refusal::Custom,
+        Some(Refusal::Float) => Refusal::Float,
+        _ if !options.emulate => Refusal::NotEmulated,
+        Some(refusal) => refusal,
+        None => Refusal::inexact("no exact replacement is known"),
+    }
 }
 
 /// `model` with every block empty.
@@ -97,113 +216,5 @@ fn without_graphs<'a>(model: &Model<'a>) -> Model<'a> {
         uncarried: model.uncarried.clone(),
         import: model.import.clone(),
         ..*model
-    }
-}
-
-/// Drops the other graphs if all control flow is gone, and otherwise copies them for the check.
-fn keep_called_graphs<'a>(model: &mut Model<'a>, source: &Model<'a>, main: BlockId) {
-    if model[main].ops.iter().any(|op| op.attr.graphs().is_some()) {
-        source.blocks().filter(|&(id, _)| id != main).for_each(|(id, it)| model[id] = it.clone());
-    } else {
-        model.regions = vec![model.regions.swap_remove(main.region)];
-        model.regions[0].blocks.truncate(1);
-    }
-}
-
-fn list_changes(source: &Block<'_>, is_inner: bool, draft: &Draft<'_>) -> Vec<Change> {
-    if draft.repairs.is_empty() {
-        return Vec::new();
-    }
-    let mut sizes = vec![(0, 0); source.ops.len()];
-    for (op, origin) in draft.block.ops.iter().zip(&draft.origins).filter(|it| it.1.rule.is_some())
-    {
-        let (operators, bytes) = &mut sizes[origin.op.index()];
-        match op.kind {
-            OpKind::Const => *bytes += draft.block[op.outputs[0]].data.len() as u64,
-            OpKind::ConstShape => {}
-            _ => *operators += 1,
-        }
-    }
-    let mut listed = HashSet::default();
-    let repairs = draft.repairs.iter().filter(|repair| listed.insert(repair.op));
-    let changes = repairs.map(|repair| {
-        let (op, (operators, constant_bytes)) = (source.view(repair.op), sizes[repair.op.index()]);
-        let is_new = |bytes| if repair.name == rules::FOLD { 0 } else { bytes };
-        Change {
-            rule: repair.name,
-            summary: repair.summary,
-            operator: op.kind.spec_name(),
-            tensor: op.output_values().next().map(|it| it.name.to_string()).unwrap_or_default(),
-            block: is_inner.then(|| source.name.to_string()),
-            operators,
-            constant_bytes,
-            expensive: Change::is_expensive(operators, is_new(constant_bytes)),
-        }
-    });
-    changes.collect()
-}
-
-fn retyped(before: &Block<'_>, after: &Block<'_>) -> Vec<RetypedPort> {
-    let side = |direction, old: &[ValueId], new: &[ValueId]| {
-        let pairs = old.iter().zip(new).map(|(&old, &new)| (&before[old], after[new].dtype));
-        let changed = pairs.filter(|(old, to)| old.dtype != *to);
-        let port = |(old, to): (&crate::ir::Value<'_>, _)| RetypedPort {
-            name: old.name.to_string(),
-            direction,
-            from: old.dtype,
-            to,
-        };
-        changed.map(port).collect::<Vec<_>>()
-    };
-    let inputs = side(Direction::Input, &before.inputs, &after.inputs);
-    [inputs, side(Direction::Output, &before.outputs, &after.outputs)].concat()
-}
-
-/// Leads from the operators of the result back to those of the source.
-#[derive(Default)]
-struct Trace {
-    origins: HashMap<BlockId, Vec<OpId>>,
-    refusals: HashMap<Site, String>,
-}
-
-impl Trace {
-    fn record(&mut self, block: BlockId, draft: &mut Draft<'_>) {
-        self.origins.insert(block, draft.origins.iter().map(|origin| origin.op).collect());
-        let refusals = draft.refusals.drain(..);
-        self.refusals.extend(refusals.map(|(op, reason)| (Site { block, op }, reason)));
-    }
-
-    fn source_of(&self, site: Site, main: BlockId) -> Option<Site> {
-        // When the other graphs are dropped, the entry block becomes the first.
-        let is_first = site.block == BlockId { region: 0, block: 0 };
-        let block = if self.origins.len() == 1 && is_first { main } else { site.block };
-        Some(Site { block, op: *self.origins.get(&block)?.get(site.op.index())? })
-    }
-
-    /// Adds to each finding why its operators were not repaired.
-    fn annotate(&self, mut report: Report, source_of: impl Fn(Site) -> Option<Site>) -> Report {
-        for finding in &mut report.findings {
-            let mut seen = HashSet::default();
-            let reasons = finding.sites().filter_map(|site| self.refusals.get(&source_of(site)?));
-            let notes = reasons.filter(|&reason| seen.insert(reason)).take(3);
-            let notes: Vec<_> = notes.map(|reason| format!("{REFUSAL}{reason}")).collect();
-            finding.notes.extend(notes);
-        }
-        report
-    }
-
-    /// The findings of the `original` report that the errors `remaining` in the result go back to.
-    fn blame(&self, mut original: Report, remaining: Report, main: BlockId) -> Report {
-        let sites = remaining.findings.iter().flat_map(Finding::sites);
-        let unrepaired: HashSet<Site> = sites.filter_map(|it| self.source_of(it, main)).collect();
-        let codes: HashSet<&str> = remaining.findings.iter().map(|finding| finding.code).collect();
-        original.findings.retain(|finding| {
-            let is_refused = finding.sites().any(|site| self.refusals.contains_key(&site));
-            let mut sites = finding.sites().peekable();
-            let is_left = sites.peek().is_none() || sites.any(|site| unrepaired.contains(&site));
-            is_refused || is_left && codes.contains(finding.code)
-        });
-        // Whatever the original does not explain arose in the rewrite, and is shown as it is there.
-        if original.passed() { remaining } else { self.annotate(original, Some) }
     }
 }

@@ -14,57 +14,35 @@
 //! assert_eq!(rewritten.changes[0].rule, "narrowing-cast");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! The steps, in order: cut the float ports, narrow int64, replace single operators by the rules,
+//! cure the faults of Vela's that are left, optimize, and verify. [`plan`] takes the same rules
+//! through a model to say what would become of each operator.
 
-mod dry_run;
 mod emitter;
-mod finish;
+mod fixes;
+mod int64;
 mod lower;
+mod options;
 mod outcome;
+mod plan;
 mod rule;
 mod rules;
-mod separate;
 mod spatial;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
 
-pub use dry_run::check;
-pub use emitter::Budget;
-pub use outcome::{Change, Optimization, Rejected, RetypedPort, Rewritten};
+pub use fixes::check;
+pub(crate) use int64::narrow as narrow_int64;
+pub use options::{Budget, Options};
+pub use outcome::{Change, Optimization, Rejected, RetypedPort, Rewritten, Verification};
+pub use plan::{Cost, Plan, Planned, Step, plan};
 
-use crate::check::{self, Target};
-use crate::diag::{Report, Severity};
+use crate::diag::Refusal;
 use crate::ir::Model;
-use crate::{integer_io, optimize};
-use rule::Tier;
-
-/// What to rewrite for, and how far to go. By default only casts are touched.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Options {
-    /// The check that the result has to pass.
-    pub check: check::Options,
-    /// Replace what the U55 lacks by operators it has, bit for bit. Bool ports become int8.
-    pub emulate: bool,
-    /// Cut the float quantize and dequantize steps off the ports.
-    pub integer_io: bool,
-    /// Make exact changes that lower Vela's cycle estimate.
-    pub optimize: bool,
-    /// How far `emulate` may expand an operator.
-    pub budget: Budget,
-}
-
-impl Options {
-    fn tier(&self) -> Tier {
-        match (self.check.target, self.emulate, self.check.strict) {
-            (Target::Tosa, ..) => Tier::Tosa,
-            (_, false, _) => Tier::U55,
-            (_, true, false) => Tier::Emulate,
-            (_, true, true) => Tier::Strict,
-        }
-    }
-}
+use crate::{check, integer_io, optimize, verify};
 
 /// Rewrites `model`, and checks the result. A model that needs nothing is returned as it is.
 ///
@@ -72,69 +50,107 @@ impl Options {
 ///
 /// # Errors
 ///
-/// If the result would fail the check. The findings then point into `model`, and say which
-/// other flags would help.
+/// If the result would fail the check, or its verification. The findings then point into `model`,
+/// and say which other options would help.
 pub fn rewrite<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>, Rejected> {
-    attempt(model, options, check::check(model, &options.check)).map_err(|mut rejected| {
-        dry_run::mark_fixes(model, options, &mut rejected.report);
-        rejected
+    rewrite_with_progress(model, options, |_| {})
+}
+
+/// Like [`rewrite`], reporting the share of the verification that is done, from 0 to 1.
+///
+/// # Errors
+///
+/// As for [`rewrite`].
+pub fn rewrite_with_progress<'a>(
+    model: &'a Model<'a>,
+    options: &Options,
+    progress: impl FnMut(f64),
+) -> Result<Rewritten<'a>, Rejected> {
+    let mut result = legalize(model, options)?;
+    if options.optimize && options.check.target.npu().is_some() {
+        let mut legal = result.model.into_owned();
+        legal.mark_origins();
+        let (optimized, changes) = optimize::optimize(legal);
+        result.report = check::check(&optimized, &options.lenient_check());
+        result.model = Cow::Owned(optimized);
+        result.optimizations = changes.into_iter().map(Optimization::of).collect();
+    }
+    // Strictness comes last, so that it cannot change the model.
+    if options.check.strict {
+        result.report.forbid_warnings();
+    }
+    tracing::debug!(changes = result.changes.len(), passed = result.report.passed(), "rewrote");
+    if !result.report.passed() {
+        return Err(Rejected::new(result.report));
+    }
+    result.verification = options.verify.then(|| compare(&result, progress));
+    match result.verification {
+        Some(Verification { equal: false, .. }) => {
+            Err(Rejected { report: result.report, verification: result.verification })
+        }
+        _ => Ok(result),
+    }
+}
+
+/// The steps that make a model legal.
+fn legalize<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>, Rejected> {
+    let (mut prepared, mut quantized_ports, mut narrowed_ports) = (None, Vec::new(), Vec::new());
+    if options.integer_io {
+        let mut cut = model.clone();
+        cut.mark_origins();
+        quantized_ports = integer_io::cut(&mut cut);
+        prepared = (!quantized_ports.is_empty()).then_some(cut);
+    }
+    if options.check.target.npu().is_some()
+        && let Some(narrowed) = int64::narrow(prepared.as_ref().unwrap_or(model), options.emulate)
+    {
+        (prepared, narrowed_ports) = (Some(narrowed.0), narrowed.1);
+    }
+    let Some(prepared) = prepared else { return repair(model, options) };
+    let repaired = repair(&prepared, options)?;
+    narrowed_ports.extend(repaired.retyped_ports);
+    narrowed_ports.sort_by_key(|port| port.direction == integer_io::Direction::Output);
+    Ok(Rewritten {
+        model: Cow::Owned(repaired.model.into_owned().detached()),
+        changes: repaired.changes,
+        retyped_ports: narrowed_ports,
+        quantized_ports,
+        ..Rewritten::unchanged(model, options, repaired.report)
     })
 }
 
-/// `report` is the check of `model`.
-fn attempt<'a>(
-    model: &'a Model<'a>,
-    options: &Options,
-    report: Report,
-) -> Result<Rewritten<'a>, Rejected> {
-    if !options.integer_io {
-        return repair(model, options, report);
-    }
-    let mut cut = model.clone();
-    let quantized_ports = integer_io::cut(&mut cut);
-    if quantized_ports.is_empty() {
-        return repair(model, options, report);
-    }
-    let result = repair(&cut, options, check::check(&cut, &options.check))?;
-    let Rewritten { model, changes, retyped_ports, optimizations, report, .. } = result;
-    let model = Cow::Owned(model.into_owned().detached());
-    Ok(Rewritten { model, changes, retyped_ports, quantized_ports, optimizations, report })
-}
-
-fn repair<'a>(
-    model: &'a Model<'a>,
-    options: &Options,
-    report: Report,
-) -> Result<Rewritten<'a>, Rejected> {
-    if !report.is_sound() {
-        return Err(Rejected { report });
-    }
-    let mut result = lower::lower(model, options, report).map_err(|mut rejected| {
-        if options.tier() >= Tier::Emulate {
-            withdraw_advice(&mut rejected.report);
+fn repair<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>, Rejected> {
+    let report = check::check(model, &options.lenient_check());
+    let result = match report.is_sound() {
+        true => lower::repair(model, options, report),
+        false => {
+            // Allowing a rule hides its findings, but gives the model no meaning.
+            let mut report = match report.passed() {
+                true => check::check(model, &check::Options::new(options.check.target)),
+                false => report,
+            };
+            report.errors_mut().for_each(|finding| finding.refusals = vec![Refusal::Invalid]);
+            Err(report)
         }
-        rejected
-    })?;
-    if options.optimize && options.tier() > Tier::Tosa {
-        let (optimized, changes) = optimize::optimize(result.model.into_owned());
-        result.model = Cow::Owned(optimized);
-        result.optimizations = changes.into_iter().map(Optimization::of).collect();
-        result.report = check::check(&result.model, &options.check);
-    }
-    tracing::debug!(changes = result.changes.len(), passed = result.report.passed(), "rewrote");
-    if result.report.passed() { Ok(result) } else { Err(Rejected { report: result.report }) }
+    };
+    result.map_err(|mut report| {
+        fixes::mark(model, options, &mut report);
+        if options.check.strict {
+            report.forbid_warnings();
+        }
+        Rejected::new(report)
+    })
 }
 
-/// Most findings recommend emulation, which is no help once it has failed on them.
-fn withdraw_advice(report: &mut Report) {
-    let failed = report.findings.iter_mut().filter(|it| it.severity == Severity::Error);
-    for finding in failed.filter(|finding| finding.help.contains("--emulate")) {
-        let is_too_large = finding.notes.iter().any(|note| note.contains("--max-"));
-        let first = if is_too_large {
-            "raise the budget"
-        } else {
-            "emulation does not repair this; change the model"
-        };
-        finding.help = format!("{first}, or compute this part on the CPU");
+/// Reading the result back from its bytes puts the writer under test too.
+fn compare(result: &Rewritten<'_>, progress: impl FnMut(f64)) -> Verification {
+    let options = verify::Options { integer_io: result.options.integer_io, ..Default::default() };
+    let outcome = result.model.to_bytes().and_then(|bytes| {
+        let after = Model::from_bytes(&bytes)?;
+        Ok(verify::verify_with_progress(result.original, &after, &options, progress))
+    });
+    match outcome {
+        Ok(outcome) => Verification { equal: outcome.is_equal(), message: outcome.to_string() },
+        Err(error) => Verification { equal: false, message: format!("not verified: {error}") },
     }
 }

@@ -5,9 +5,10 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::Options;
 use crate::diag::{Report, counted, printable};
 use crate::integer_io::{Direction, QuantizedPort};
-use crate::ir::{DType, Model};
+use crate::ir::{DType, Model, ValueId};
 use crate::optimize;
 
 /// A model that passes the check, and how it differs from the original.
@@ -28,6 +29,20 @@ pub struct Rewritten<'a> {
     pub optimizations: Vec<Optimization>,
     /// The warnings that remain.
     pub report: Report,
+    /// What `verify` found.
+    pub verification: Option<Verification>,
+    pub(crate) original: &'a Model<'a>,
+    pub(crate) options: Options,
+}
+
+/// The comparison of a rewritten model with its original.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Verification {
+    /// Whether they agreed on every input tried.
+    pub equal: bool,
+    /// What was compared, or where they differ.
+    pub message: String,
 }
 
 /// One operator of the original, and what took its place.
@@ -54,7 +69,7 @@ pub struct Change {
 
 /// A port that keeps its name, place and shape but has another type.
 ///
-/// A bool becomes an int8 of 0 or 1, and int4 weights become int8.
+/// A bool becomes an int8 of 0 or 1, int4 weights become int8, and an int64 becomes an int32.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct RetypedPort {
@@ -80,13 +95,41 @@ pub struct Optimization {
     pub count: usize,
 }
 
-/// The model cannot be made legal with the options given. It displays as its report does.
+/// The model cannot be made legal with the options given, or the result failed its verification.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{report}")]
+#[error("{}", .verification.as_ref().map_or_else(|| .report.to_string(), |failed| failed.message.clone()))]
 #[non_exhaustive]
 pub struct Rejected {
     /// What is still wrong. A note gives the reason for each repair that was refused.
     pub report: Report,
+    /// The comparison that failed, if that is the reason.
+    pub verification: Option<Verification>,
+}
+
+impl Rejected {
+    pub(super) fn new(report: Report) -> Self {
+        Self { report, verification: None }
+    }
+}
+
+impl RetypedPort {
+    /// The ports whose type differs, inputs first.
+    pub(super) fn between(before: &Model<'_>, after: &Model<'_>) -> Vec<Self> {
+        let (Some(before), Some(after)) = (before.main(), after.main()) else { return Vec::new() };
+        let side = |direction, old: &[ValueId], new: &[ValueId]| {
+            let ports = old.iter().zip(new).map(|(&old, &new)| (&before[old], after[new].dtype));
+            let changed = ports.filter(|(old, to)| old.dtype != *to);
+            let port = |(old, to): (&crate::ir::Value<'_>, _)| Self {
+                name: old.name.to_string(),
+                direction,
+                from: old.dtype,
+                to,
+            };
+            changed.map(port).collect::<Vec<_>>()
+        };
+        let inputs = side(Direction::Input, &before.inputs, &after.inputs);
+        [inputs, side(Direction::Output, &before.outputs, &after.outputs)].concat()
+    }
 }
 
 impl Change {
@@ -102,7 +145,7 @@ impl Optimization {
 }
 
 impl<'a> Rewritten<'a> {
-    pub(super) fn unchanged(model: &'a Model<'a>, report: Report) -> Self {
+    pub(super) fn unchanged(model: &'a Model<'a>, options: &Options, report: Report) -> Self {
         Self {
             model: Cow::Borrowed(model),
             changes: Vec::new(),
@@ -110,6 +153,9 @@ impl<'a> Rewritten<'a> {
             quantized_ports: Vec::new(),
             optimizations: Vec::new(),
             report,
+            verification: None,
+            original: model,
+            options: options.clone(),
         }
     }
 
@@ -155,7 +201,11 @@ impl fmt::Display for Change {
 impl fmt::Display for RetypedPort {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (side, name) = (side(self.direction), printable(&self.name, 200));
-        let holding = if self.from == DType::Bool { "0 or 1" } else { "one value a byte" };
+        let holding = match self.from {
+            DType::Bool => "0 or 1",
+            DType::I4 => "one value a byte",
+            _ => "the same numbers",
+        };
         write!(f, "{side} %{name}: {} is now {}, holding {holding}", self.from, self.to)
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::Deref;
 
 use super::emitter::Emitter;
+use crate::diag::Refusal;
 use crate::ir::{DType, Dims, Op, OpKind, ValueId};
 
 /// One way to replace an operator. Each lives in a file of its own under `rules/`.
@@ -11,7 +12,7 @@ pub(super) struct Rule {
     pub name: &'static str,
     /// What the rule does, in one line for reports and the manual.
     pub summary: &'static str,
-    pub tier: Tier,
+    pub when: When,
     /// The operators it is offered; all of them if empty.
     pub kinds: &'static [OpKind],
     pub apply: Apply,
@@ -20,17 +21,14 @@ pub(super) struct Rule {
     pub examples: &'static [&'static str],
 }
 
-/// When a rule is in use. Each tier includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Tier {
-    /// For every target.
-    Tosa,
-    /// For the U55, without being asked.
-    U55,
-    /// With `--emulate`. From here on a bool is stored as an int8 of 0 or 1.
-    Emulate,
-    /// With `--emulate --strict`, which also repairs what is only doubtful.
-    Strict,
+/// When a rule is in use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum When {
+    Always,
+    /// Unless the target is TOSA itself.
+    ForNpu,
+    /// If emulation was asked for, and else only on an operator that Vela would get wrong.
+    Emulating,
 }
 
 /// The body of a rule, and what it is offered.
@@ -53,13 +51,14 @@ pub(super) type Lowered = Result<ValueId, Decline>;
 pub(super) enum Decline {
     /// Not this rule's case: the next one is tried.
     Pass,
-    /// No exact replacement exists. The user is shown the reason, which completes "not repaired: ".
-    Because(String),
+    /// No exact replacement exists.
+    Because(Refusal),
 }
 
 impl Decline {
-    pub(super) fn because(reason: impl Into<String>) -> Self {
-        Self::Because(reason.into())
+    /// `why` completes "not repaired: ".
+    pub(super) fn because(why: impl Into<String>) -> Self {
+        Self::Because(Refusal::inexact(why))
     }
 }
 

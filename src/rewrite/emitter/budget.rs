@@ -3,25 +3,9 @@
 use std::cell::Cell;
 
 use super::Emitter;
+use crate::diag::{Refusal, Resource};
+use crate::rewrite::Budget;
 use crate::rewrite::rule::Decline;
-
-/// How far the repair of one operator may expand.
-///
-/// All the repairs of a model together may take 50 times the operators and 16 times the bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Budget {
-    /// Operators emitted, counting those that later prove unnecessary.
-    pub operators: u64,
-    /// Bytes of new constants, and of any intermediate tensor that outgrows the operands.
-    pub bytes: u64,
-}
-
-impl Default for Budget {
-    fn default() -> Self {
-        Self { operators: 20_000, bytes: 64 << 20 }
-    }
-}
 
 /// An amount of expansion.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,18 +22,17 @@ impl Size {
         }
     }
 
-    /// What a user has to do about needing this much, if it is more than `limit`.
-    fn beyond(self, limit: Self, who: &str) -> Option<String> {
-        let (needed, limit, unit, flag) = match self {
-            Self { operators, .. } if operators > limit.operators => {
-                (operators, limit.operators, "operators", "--max-ops")
-            }
-            Self { bytes, .. } if bytes > limit.bytes => {
-                (bytes, limit.bytes, "bytes", "--max-bytes")
-            }
-            _ => return None,
-        };
-        Some(format!("{who} at least {needed} {unit}, and the budget is {limit}; {flag} raises it"))
+    pub(super) fn within(self, limit: Self) -> bool {
+        self.operators <= limit.operators && self.bytes <= limit.bytes
+    }
+
+    fn beyond(self, limit: Self, whole_model: bool) -> Option<Refusal> {
+        let amounts = [
+            (Resource::Operators, self.operators, limit.operators),
+            (Resource::Bytes, self.bytes, limit.bytes),
+        ];
+        let (resource, needed, limit) = amounts.into_iter().find(|(_, needed, limit)| needed > limit)?;
+        Some(Refusal::OverBudget { resource, needed, limit, whole_model })
     }
 }
 
@@ -79,17 +62,21 @@ impl Meter {
     pub(super) fn spend(&self, size: Size) -> bool {
         let spent = self.spent.get().plus(size);
         self.spent.set(spent);
-        spent.operators <= self.limit.operators && spent.bytes <= self.limit.bytes
+        spent.within(self.limit)
     }
 
-    pub(super) fn excess(&self) -> Option<String> {
-        self.spent.get().beyond(self.limit, "the repair needs")
+    pub(super) fn spent(&self) -> Size {
+        self.spent.get()
     }
 
-    /// Closes the account of one repair. An error means that the whole model is over budget.
-    pub(super) fn settle(&self) -> Result<(), String> {
+    pub(super) fn excess(&self) -> Option<Refusal> {
+        self.spent.get().beyond(self.limit, false)
+    }
+
+    /// Closes the account of one repair. Gives a refusal if the whole model is over budget.
+    pub(super) fn settle(&self) -> Option<Refusal> {
         self.settled.set(self.settled.get().plus(self.spent.take()));
-        self.settled.get().beyond(self.model_limit, "the model's repairs need").map_or(Ok(()), Err)
+        self.settled.get().beyond(self.model_limit, true)
     }
 }
 
@@ -98,9 +85,7 @@ impl Emitter<'_> {
     /// loop or allocation that grows with a shape.
     pub(in crate::rewrite) fn reserve(&self, operators: u64, bytes: u64) -> Result<(), Decline> {
         let needed = self.meter.spent.get().plus(Size { operators, bytes });
-        needed
-            .beyond(self.meter.limit, "the repair needs")
-            .map_or(Ok(()), |it| Err(Decline::Because(it)))
+        needed.beyond(self.meter.limit, false).map(Decline::Because).map_or(Ok(()), Err)
     }
 
     /// Runs `trial` with no rule but `only`, for its answer alone. What it emits is dead.

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::{Emitter, Size};
 use crate::ir::{Attr, DType, Dims, Op, OpKind, Value, ValueId};
+use crate::rewrite::rule::{Call, Lowered};
 
 /// Constants up to this many bytes are made once and shared.
 const SHARED_CONSTANT_BYTES: usize = 256;
@@ -62,7 +63,26 @@ impl<'a> Emitter<'a> {
         self.add_constant(Value { data, ..Value::tensor("", self.dtype(value), dims) })
     }
 
-    fn add_constant(&self, value: Value<'a>) -> ValueId {
+    /// The constant that `evaluate` makes of `call`, whose operands are constant. The same work on
+    /// a large constant is done once.
+    pub(in crate::rewrite) fn once(&self, call: &Call, evaluate: impl Fn() -> Lowered) -> Lowered {
+        if !call.inputs.iter().any(|&operand| self.is_large(operand)) {
+            return evaluate();
+        }
+        let likeness = self.likeness(call);
+        let known = self.evaluations.borrow().get(&likeness).copied();
+        let result = known.map_or_else(evaluate, Ok)?;
+        if self.is_constant(result) {
+            self.evaluations.borrow_mut().insert(likeness, result);
+        }
+        Ok(result)
+    }
+
+    pub(super) fn is_large(&self, constant: ValueId) -> bool {
+        self.draft.borrow().block[constant].data.len() > SHARED_CONSTANT_BYTES
+    }
+
+    pub(super) fn add_constant(&self, value: Value<'a>) -> ValueId {
         let key = (value.data.len() <= SHARED_CONSTANT_BYTES)
             .then(|| (value.dtype, value.dims.clone(), value.data.to_vec()));
         if let Some(known) = key.as_ref().and_then(|key| self.constants.borrow().get(key).copied())

@@ -4,12 +4,11 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use super::{Draft, Emitter, Origin, Repair};
-use crate::ir::{
-    Block, BlockId, DType, HashMap, HashSet, Op, OpId, OpKind, Value, ValueId, Wiring,
-};
+use super::{Draft, Emitter, Purpose, Results};
+use crate::ir::{Block, BlockId, DType, HashSet, Op, OpId, OpKind, Site, Value, ValueId, Wiring};
 use crate::ranges::Range;
 use crate::rewrite::rule::{Call, Decline};
+use crate::{edit, target};
 
 /// A source block, and the new value for each of its values so far.
 struct Walk<'a> {
@@ -23,26 +22,39 @@ impl<'a> Emitter<'a> {
     pub(in crate::rewrite) fn rewrite(&self, id: BlockId) -> Draft<'a> {
         let mut walk = self.walk(id);
         let block = walk.block;
-        let inputs = block.inputs.iter().map(|&input| self.input(&mut walk, input)).collect();
         let wiring = Rc::clone(&walk.wiring);
-        if self.emulates() {
-            self.staged.replace(super::staged::find(block, &wiring));
+        let live = || wiring.order().iter().copied().filter(|&op| wiring.is_live(op));
+        self.tracks_ranges.set(self.emulates() || live().any(|op| self.has_cure(block.view(op))));
+        self.staged.replace(super::staged::find(block, &wiring));
+        {
+            let draft = &mut *self.draft.borrow_mut();
+            draft.block.ops.reserve(block.ops.len());
+            draft.block.values.reserve(block.values.len());
+            draft.facts.reserve(block.values.len());
         }
+        self.site.set(Site { block: id, op: OpId(0) });
+        let inputs = block.inputs.iter().map(|&input| self.input(&mut walk, input)).collect();
         let mut overdrawn = None;
-        for &op in wiring.order().iter().filter(|&&op| wiring.is_live(op)) {
-            self.origin.set(Origin { op, rule: None });
+        for op in live() {
+            self.site.set(Site { block: id, op });
             self.location.set(&block[op].location);
             self.copy(&mut walk, op, overdrawn.is_none());
             let refusal = self.meter.excess().or(self.refusal.take()).or_else(|| overdrawn.clone());
-            let op = self.origin.get().op;
-            self.draft.borrow_mut().refusals.extend(refusal.map(|reason| (op, reason)));
-            overdrawn = self.meter.settle().err();
+            self.draft.borrow_mut().refusals.extend(refusal.map(|why| (self.site.get(), why)));
+            overdrawn = self.meter.settle();
         }
-        let outputs = self.outputs(&mut walk);
+        let outputs = self.outputs(&mut walk, id);
         self.constants.take();
         self.conversions.take();
+        self.evaluations.take();
+        self.verdicts.take();
         let mut draft = self.draft.take();
         draft.block = Block { name: block.name.clone(), inputs, outputs, ..draft.block };
+        edit::tidy(&mut draft.block);
+        // An output may have the empty name, which tidying takes for none.
+        for (&old, new) in block.outputs.iter().zip(draft.block.outputs.clone()) {
+            draft.block[new].name = block[old].name.as_ref().into();
+        }
         draft
     }
 
@@ -83,33 +95,67 @@ impl<'a> Emitter<'a> {
         let source = walk.block.view(id);
         let inputs: SmallVec<[ValueId; 6]> =
             source.inputs.iter().map(|&input| self.operand(walk, input)).collect();
-        let outputs: SmallVec<[ValueId; 4]> =
-            source.outputs.iter().map(|&output| self.declare(walk, output)).collect();
-        let op = Op {
+        let outputs: Results = source.outputs.iter().map(|&it| self.declare(walk, it)).collect();
+        let mut op = Op {
             attr_tag: source.attr_tag,
             ..Op::new(source.kind, source.attr.clone(), &inputs, &outputs)
         };
         let has_state = source.input_values().chain(source.output_values()).any(Value::is_variable);
+        let only_copies = || {
+            use OpKind::*;
+            matches!(source.kind, Identity | Variable | VariableRead | VariableWrite)
+        };
         let is_call = source.attr.graphs().is_some();
-        if !may_repair || has_state || !is_call && (inputs.is_empty() || outputs.is_empty()) {
+        let stays = has_state
+            && (only_copies() || target::is_native(source) || !self.tracks_ranges.get());
+        if !may_repair || stays || !is_call && (inputs.is_empty() || outputs.is_empty()) {
             self.keep(op);
             return source.outputs.iter().for_each(|&output| self.bound_flag(walk, output));
+        }
+        // The rules take a value to hold still, so they work on copies of the variables.
+        if has_state {
+            for operand in op.inputs.iter_mut().filter(|operand| self.is_variable(**operand)) {
+                *operand = self.copy_into(*operand, self.blank_like(*operand));
+            }
+            for result in op.outputs.iter_mut().filter(|result| self.is_variable(**result)) {
+                *result = self.blank_like(*result);
+            }
         }
         let from = source.input_values().next().map_or(DType::Bool, |it| it.dtype);
         let result = source.output_values().next();
         let (dtype, dims) = result.map(|it| (it.dtype, it.dims.clone())).unwrap_or_default();
-        let results = self.lower(Call { op, from, dtype, dims });
-        for (&old, new) in source.outputs.iter().zip(results) {
+        let (call, is_outermost) = (Call { op, from, dtype, dims }, self.depth.get() == 0);
+        let results = match self.purpose {
+            Purpose::Survey | Purpose::Price if is_outermost => self.estimate(call),
+            _ => self.lower(call),
+        };
+        for ((&old, declared), new) in source.outputs.iter().zip(outputs).zip(results) {
+            if walk.block[old].is_variable() {
+                self.copy_into(new, declared);
+                continue;
+            }
             walk.values[old.index()] = Some(new);
             self.bound_flag(walk, old);
             // A repair's result takes the name of what it replaces, so that `verify` can compare.
-            let draft = &mut *self.draft.borrow_mut();
-            let is_free = !draft.facts[new.index()].named && !draft.block[new].is_constant();
-            if self.depth.get() == 0 && is_free {
-                draft.block[new].name = walk.block[old].name.as_ref().into();
-                draft.facts[new.index()].named = true;
+            let value = &mut self.draft.borrow_mut().block[new];
+            if is_outermost && value.name.is_empty() && !value.is_constant() {
+                value.name = walk.block[old].name.as_ref().into();
             }
         }
+    }
+
+    fn is_variable(&self, value: ValueId) -> bool {
+        self.draft.borrow().block[value].is_variable()
+    }
+
+    fn blank_like(&self, value: ValueId) -> ValueId {
+        self.add_value(Value::tensor("", self.dtype(value), &self.dims(value)))
+    }
+
+    /// An IDENTITY that no rule is offered. Returns `to`.
+    fn copy_into(&self, from: ValueId, to: ValueId) -> ValueId {
+        self.keep(Op::new(OpKind::Identity, OpKind::Identity.blank_attr(), &[from], &[to]));
+        to
     }
 
     /// No operator can unpack int4, so an int4 input that is computed with becomes int8.
@@ -149,19 +195,15 @@ impl<'a> Emitter<'a> {
         }
         if let Some(extras) = value.extras.as_mut().filter(|extras| extras.external) {
             extras.external = false;
-            let (name, summary) = ("inline-data", "data stored by offset is brought inline");
-            self.draft.borrow_mut().repairs.push(Repair {
-                op: self.origin.get().op,
-                name,
-                summary,
-            });
+            self.report("inline-data", "data stored by offset is brought inline");
+        }
+        // The graphs that control flow calls have names of their own, which may clash.
+        if self.depth.get() > 0 {
+            value.name = "".into();
         }
         let new = self.add_value(value);
         let readers = walk.wiring.consumers(old);
         let facts = &mut self.draft.borrow_mut().facts[new.index()];
-        // The graphs that control flow calls have names of their own, which may clash.
-        facts.named = self.depth.get() == 0;
-        facts.was_shared = readers.iter().any(|reader| *reader != readers[0]);
         facts.has_one_rescale = Some(
             !walk.wiring.is_output(old)
                 && matches!(readers, &[reader] if walk.block[reader].kind == OpKind::Rescale),
@@ -176,50 +218,35 @@ impl<'a> Emitter<'a> {
     }
 
     /// Each output needs a value of its own name, which removing an operator can take away.
-    fn outputs(&self, walk: &mut Walk<'a>) -> Vec<ValueId> {
+    fn outputs(&self, walk: &mut Walk<'a>, id: BlockId) -> Vec<ValueId> {
         let block = walk.block;
         let mut ports: HashSet<ValueId> =
             block.inputs.iter().filter_map(|input| walk.values[input.index()]).collect();
-        let rules: HashMap<OpId, &str> =
-            self.draft.borrow().repairs.iter().map(|repair| (repair.op, repair.name)).collect();
         let mut outputs = Vec::with_capacity(block.outputs.len());
         for &old in &block.outputs {
             let mut new = self.operand(walk, old);
-            let name = &block[old].name;
-            let draft = self.draft.borrow();
-            let has_name = draft.facts[new.index()].named && draft.block[new].name == *name;
+            let has_name = self.draft.borrow().block[new].name == block[old].name;
             let is_read = !walk.wiring.consumers(old).is_empty() && !ports.contains(&new);
-            let is_parameter_too = self.emulates() && draft.block[new].is_constant() && is_read;
-            let value = (!has_name || is_parameter_too).then(|| draft.block[new].clone());
-            drop(draft);
-            if let Some(value) = value {
+            // Vela computes a constant output at run time, so it cannot be a parameter too.
+            let is_parameter_too = self.emulates() && self.is_constant(new) && is_read;
+            if !has_name || is_parameter_too {
                 if let Some(op) = walk.wiring.producer(old) {
-                    let mut rule = rules.get(&op).copied();
-                    if has_name && rule.is_none() {
-                        let name = *rule.insert("own-constant");
-                        let summary = "a constant that is both an output and an operand is doubled";
-                        self.draft.borrow_mut().repairs.push(Repair { op, name, summary });
-                    }
-                    self.origin.set(Origin { op, rule });
+                    self.site.set(Site { block: id, op });
                     self.location.set(&block[op].location);
                 }
-                // Vela computes a constant output at run time, so it cannot be a parameter too.
-                if value.is_constant() {
-                    self.draft.borrow_mut().facts[new.index()].named &= !has_name;
-                    new = self.add_own_constant(value);
-                } else if ports.contains(&new) {
-                    let copy = self.add_value(Value::tensor("", value.dtype, &value.dims));
-                    self.keep(Op::new(
-                        OpKind::Identity,
-                        OpKind::Identity.blank_attr(),
-                        &[new],
-                        &[copy],
-                    ));
-                    new = copy;
+                if has_name {
+                    self.draft.borrow_mut().block[new].name = "".into();
+                    let summary = "a constant that is both an output and an operand is doubled";
+                    self.report("own-constant", summary);
                 }
-                let draft = &mut *self.draft.borrow_mut();
-                draft.block[new].name = name.as_ref().into();
-                draft.facts[new.index()].named = true;
+                // A survey can do without the data, of which many outputs may want a copy.
+                if self.is_constant(new) && self.purpose == Purpose::Rewrite {
+                    let value = self.draft.borrow().block[new].clone();
+                    new = self.add_own_constant(value);
+                } else if self.is_constant(new) || ports.contains(&new) {
+                    new = self.copy_into(new, self.blank_like(new));
+                }
+                self.draft.borrow_mut().block[new].name = block[old].name.as_ref().into();
                 walk.values[old.index()] = Some(new);
             }
             ports.insert(new);

@@ -2,163 +2,199 @@
 //!
 //! Every operator, whether copied or made by a rule, goes through [`Emitter::lower`], which offers
 //! it to the rules at once. So one pass reaches a fixed point, and a rule may emit anything that
-//! another rule repairs. Names, shapes, ranges and locations are the emitter's business.
+//! another rule repairs. Names, shapes, ranges, origins and locations are the emitter's business.
 //!
-//! The methods take `&self` so that calls nest like the arithmetic they stand for.
+//! The methods take `&self` so that calls nest like the arithmetic they stand for, and they choose
+//! widths by the ranges. [`Emitter::build`] gives TOSA's operators as they are.
 
 mod arithmetic;
 mod bits;
 mod budget;
 mod constants;
 mod copy;
+mod estimate;
 mod flags;
 mod layout;
 mod lookup;
 mod one_hot;
+mod price;
 mod queries;
 mod rescaled;
 mod staged;
 mod widths;
 
 use std::borrow::Cow;
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, LazyCell, RefCell};
+use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-pub use budget::Budget;
 use budget::Size;
 pub(super) use layout::around;
+pub use price::Cost;
 
-use super::rule::{Apply, Call, Decline, Rule, Tier};
+use super::Options;
+use super::rule::{Apply, Call, Decline, Rule, When};
+use crate::diag::Refusal;
+use crate::edit::{self, Build, Sink};
 use crate::ir::{
-    Attr, Block, BlockId, DType, Dims, HashMap, Model, Op, OpId, OpKind, OpView, Value, ValueId,
-    Wiring, data,
+    Attr, Block, BlockId, DType, Dims, HashMap, Model, Op, OpId, OpKind, OpView, Site, Value,
+    ValueId, Wiring,
 };
 use crate::ranges::{self, Range};
-use crate::{spec, target};
+use crate::target::{self, Target};
 
 /// Rules nest a few deep, and control flow as deep as `check` allows. More is a loop of rules.
 const MAX_DEPTH: usize = 160;
 
-/// What an operator of the new graph stands for.
+type Results = SmallVec<[ValueId; 4]>;
+
+/// What the emitted graph is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Origin {
-    /// The operator of the source block.
-    pub op: OpId,
-    /// The rule that replaced that operator, unless it was copied.
-    pub rule: Option<&'static str>,
+pub(super) enum Purpose {
+    Rewrite,
+    /// Only to learn which operators can be repaired; see [`estimate`].
+    Survey,
+    /// To learn their costs too.
+    Price,
 }
 
 /// What is known of a value of the new graph.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Facts {
+struct Facts {
     /// Left out for a constant until it is asked for, so that weights stay unread.
     range: Option<Range>,
     producer: Option<OpId>,
     /// The same integers in another width, from which this value was converted.
     twin: Option<ValueId>,
-    /// Whether the value has its name from the source.
-    pub named: bool,
-    /// Whether several operators read it in the source already.
-    pub was_shared: bool,
     /// `None` for a value that a rule made.
     has_one_rescale: Option<bool>,
 }
 
-/// The new graph before it is tidied: it holds dead operators and unnamed values.
+/// The new graph. Until it is finished it holds dead operators, and values without a name.
 #[derive(Default)]
 pub(super) struct Draft<'a> {
     pub block: Block<'a>,
-    /// By operator.
-    pub origins: Vec<Origin>,
     /// By value.
-    pub facts: Vec<Facts>,
+    facts: Vec<Facts>,
     /// Why source operators that needed a repair got none.
-    pub refusals: Vec<(OpId, String)>,
+    pub refusals: Vec<(Site, Refusal)>,
     pub repairs: Vec<Repair>,
 }
 
-/// A source operator, and the name and summary of what was done to it.
+/// What was done to a source operator.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Repair {
-    pub op: OpId,
+    pub site: Site,
     pub name: &'static str,
     pub summary: &'static str,
+    /// The RESCALE that was replaced together with it.
+    pub rescale: Option<Site>,
+    /// Zero unless the purpose is to price.
+    pub cost: Cost,
+    /// Whether the draft holds the operator itself in place of its repair.
+    is_left_out: bool,
+}
+
+impl Repair {
+    pub(super) fn new(site: Site, name: &'static str, summary: &'static str) -> Self {
+        Self { site, name, summary, rescale: None, cost: Cost::default(), is_left_out: false }
+    }
+
+    /// The operators that stand in the draft for a repair that is not there.
+    pub(super) fn left_out(&self) -> impl Iterator<Item = Site> {
+        [Some(self.site), self.rescale].into_iter().flatten().filter(|_| self.is_left_out)
+    }
 }
 
 pub(super) struct Emitter<'a> {
     model: &'a Model<'a>,
     graphs: HashMap<&'a str, BlockId>,
     /// Worked out once, however often a loop's body is copied.
-    wirings: RefCell<HashMap<BlockId, std::rc::Rc<Wiring>>>,
-    /// The rules in use, by wire number of the operator.
+    wirings: RefCell<HashMap<BlockId, Rc<Wiring>>>,
+    /// The rules for the target, by wire number of the operator.
     rules: Vec<Vec<&'static Rule>>,
-    /// By source operator; see [`staged`].
-    staged: RefCell<Vec<bool>>,
-    tier: Tier,
+    target: Target,
+    /// The codes of the faults that are to stay.
+    allowed: Vec<&'static str>,
+    purpose: Purpose,
     meter: budget::Meter,
     draft: RefCell<Draft<'a>>,
-    origin: Cell<Origin>,
+    /// By source operator; see [`staged`].
+    staged: RefCell<Vec<bool>>,
+    /// Whether every rule is in use: throughout if that was asked for, and else within a cure.
+    emulates: Cell<bool>,
+    /// Only the rules of emulation read ranges, so a block that needs none of them goes without.
+    tracks_ranges: Cell<bool>,
+    /// The source operator that the new ones stand for.
+    site: Cell<Site>,
     location: Cell<&'a str>,
+    /// How many rules are under way.
     depth: Cell<usize>,
     /// In a rehearsal, the one rule in use besides those for control flow.
     sole_rule: Cell<Option<&'static str>>,
     /// The first refusal within the repair under way.
-    refusal: RefCell<Option<String>>,
+    refusal: RefCell<Option<Refusal>>,
     constants: RefCell<HashMap<constants::Key, ValueId>>,
     conversions: RefCell<HashMap<(ValueId, DType), ValueId>>,
+    evaluations: RefCell<HashMap<queries::Likeness, ValueId>>,
+    verdicts: RefCell<HashMap<queries::Likeness, estimate::Verdict>>,
 }
 
 impl<'a> Emitter<'a> {
     pub(super) fn new(
         model: &'a Model<'a>,
         rules: &'static [Rule],
-        tier: Tier,
-        budget: Budget,
+        options: &Options,
+        purpose: Purpose,
     ) -> Self {
-        let of_kind = |kind: OpKind| {
-            let offered = |rule: &&Rule| rule.kinds.is_empty() || rule.kinds.contains(&kind);
-            rules.iter().filter(|rule| rule.tier <= tier).filter(offered).collect()
+        let target = options.check.target;
+        let of_kind = |kind: &OpKind| {
+            let suits = |rule: &&Rule| rule.when == When::Always || target.npu().is_some();
+            let offered = |rule: &&Rule| rule.kinds.is_empty() || rule.kinds.contains(kind);
+            rules.iter().filter(suits).filter(offered).collect()
         };
         Self {
             model,
             graphs: model.graphs_by_name(),
             wirings: RefCell::default(),
-            staged: RefCell::default(),
-            rules: [Vec::new()]
-                .into_iter()
-                .chain(OpKind::ALL.iter().map(|&it| of_kind(it)))
-                .collect(),
-            tier,
-            meter: budget::Meter::new(budget),
+            rules: [Vec::new()].into_iter().chain(OpKind::ALL.iter().map(of_kind)).collect(),
+            target,
+            allowed: options.allowed_codes(),
+            purpose,
+            meter: budget::Meter::new(options.budget),
             draft: RefCell::default(),
-            origin: Cell::new(Origin { op: OpId(0), rule: None }),
+            staged: RefCell::default(),
+            emulates: Cell::new(options.emulates()),
+            tracks_ranges: Cell::new(false),
+            site: Cell::new(Site { block: BlockId { region: 0, block: 0 }, op: OpId(0) }),
             location: Cell::new(""),
             depth: Cell::new(0),
             sole_rule: Cell::new(None),
             refusal: RefCell::default(),
             constants: RefCell::default(),
             conversions: RefCell::default(),
+            evaluations: RefCell::default(),
+            verdicts: RefCell::default(),
         }
+    }
+
+    /// A method for each of TOSA's operators. What it adds is offered to the rules like all else.
+    pub(super) fn build(&self) -> impl Build<'a> {
+        self
     }
 
     /// Any operator with one result of type `dtype`, whose shape is inferred.
     pub(super) fn op(&self, kind: OpKind, attr: Attr, inputs: &[ValueId], dtype: DType) -> ValueId {
         let mut op = Op::new(kind, attr, inputs, &[]);
-        let extents = spec::result_dims(OpView { block: &self.draft.borrow().block, op: &op });
-        let fit = |extent: i64| i32::try_from(extent).unwrap_or(i32::MAX);
-        let dims: Dims = extents.into_iter().flatten().map(fit).collect();
+        let dims = edit::inferred(&self.draft.borrow().block, &op);
         op.outputs.push(self.add_value(Value::tensor("", dtype, &dims)));
         self.lower(Call { op, from: self.dtype(inputs[0]), dtype, dims })[0]
     }
 
     /// An operator whose attribute is empty or holds only a NaN mode.
     pub(super) fn plain(&self, kind: OpKind, inputs: &[ValueId], dtype: DType) -> ValueId {
-        let attr = match kind.blank_attr() {
-            Attr::Nan { .. } => Attr::Nan { nan_mode: crate::ir::NanMode::Propagate },
-            other => other,
-        };
-        self.op(kind, attr, inputs, dtype)
+        Sink::plain(&mut self.build(), kind, inputs, dtype)
     }
 
     /// TOSA's CAST, between any two types: the rules make it legal.
@@ -173,29 +209,45 @@ impl<'a> Emitter<'a> {
     }
 
     /// Offers `call` to the rules, and keeps it if none takes it. Returns its results.
-    fn lower(&self, call: Call) -> SmallVec<[ValueId; 4]> {
+    fn lower(&self, call: Call) -> Results {
         let depth = self.depth.get();
         let within_budget = depth == 0 || self.meter.spend(Size { operators: 1, bytes: 0 });
         if depth > MAX_DEPTH {
-            self.refuse(format!("internal error: the rules for {} do not end", call.kind));
-        } else if within_budget && let Some(results) = self.replace(&call) {
-            return results;
+            let why = format!("internal error: the rules for {} do not end", call.kind);
+            self.refuse(Refusal::inexact(why));
+        } else if within_budget {
+            let outer = self.emulates.replace(self.emulates() || self.is_miscompiled(&call));
+            let replaced = self.replace(&call);
+            self.emulates.set(outer);
+            if let Some(results) = replaced {
+                return results;
+            }
         }
         let results = call.outputs.clone();
         self.keep(call.op);
         results
     }
 
-    fn replace(&self, call: &Call) -> Option<SmallVec<[ValueId; 4]>> {
-        let rules = self.rules.get(call.kind.wire() as usize).filter(|it| !it.is_empty())?;
-        let is_foreign = std::cell::LazyCell::new(|| {
+    /// Whether Vela would get `call` wrong, and a rule cures that.
+    fn is_miscompiled(&self, call: &Call) -> bool {
+        self.tracks_ranges.get()
+            && self.view(call, |op| self.has_cure(op))
+            && !(call.kind == OpKind::Cast && self.range(call.inputs[0]).fits(call.dtype))
+    }
+
+    fn has_cure(&self, op: OpView<'_>) -> bool {
+        self.target.npu().is_some_and(|npu| crate::faults::lowering(op, &npu, &self.allowed).is_some())
+    }
+
+    fn replace(&self, call: &Call) -> Option<Results> {
+        let rules = self.rules.get(call.kind.wire() as usize)?;
+        let is_foreign = LazyCell::new(|| {
             let is_integer = |dtype: DType| dtype.bounds().is_some();
             is_integer(call.from) && is_integer(call.dtype) && !self.view(call, target::is_native)
         });
-        let (depth, origin) = (self.depth.get(), self.origin.get());
-        for &rule in rules {
+        let (depth, offered) = (self.depth.get(), self.site.get());
+        for &rule in rules.iter().filter(|rule| rule.when != When::Emulating || self.emulates()) {
             self.depth.set(depth + 1);
-            self.origin.set(Origin { rule: origin.rule.or(Some(rule.name)), ..origin });
             let single = |lowered: Result<ValueId, Decline>| {
                 lowered.map(|value| SmallVec::from_slice(&[self.adopt(call, value)]))
             };
@@ -210,15 +262,14 @@ impl<'a> Emitter<'a> {
                 Apply::Foreign(_) => Err(Decline::Pass),
             };
             self.depth.set(depth);
-            // The rule may have acted for an earlier operator.
-            let origin = Origin { op: self.origin.get().op, ..origin };
-            self.origin.set(origin);
             match outcome {
                 Ok(results) if depth > 0 => return Some(results),
                 Ok(_) if self.meter.excess().is_some() => return None,
                 Ok(results) => {
-                    let repair = Repair { op: origin.op, name: rule.name, summary: rule.summary };
-                    self.draft.borrow_mut().repairs.push(repair);
+                    // The rule may have acted for an earlier operator.
+                    let repair = Repair::new(self.site.get(), rule.name, rule.summary);
+                    let rescale = Some(offered).filter(|&offered| offered != repair.site);
+                    self.draft.borrow_mut().repairs.push(Repair { rescale, ..repair });
                     return Some(results);
                 }
                 Err(Decline::Pass) => {}
@@ -234,20 +285,27 @@ impl<'a> Emitter<'a> {
     /// Gives a rule's answer the type of the result it replaces, and what is known of that result.
     fn adopt(&self, call: &Call, value: ValueId) -> ValueId {
         debug_assert_eq!(self.dims(value), call.dims, "a rule changed the shape of {}", call.kind);
-        if self.tier < Tier::Emulate || call.dtype.bounds().is_none() {
+        if !self.emulates() || call.dtype.bounds().is_none() {
             return value;
         }
-        self.assume(value, self.range_of(&call.op));
+        if !self.is_constant(value) {
+            self.assume(value, self.range_of(&call.op));
+        }
         self.to(value, self.stored(call.dtype))
     }
 
-    fn refuse(&self, reason: String) {
+    fn refuse(&self, reason: Refusal) {
         self.refusal.borrow_mut().get_or_insert(reason);
+    }
+
+    /// Notes a change to the source operator on offer that no rule makes.
+    fn report(&self, name: &'static str, summary: &'static str) {
+        self.draft.borrow_mut().repairs.push(Repair::new(self.site.get(), name, summary));
     }
 
     /// Adds `op` to the graph as it is.
     fn keep(&self, op: Op<'a>) {
-        let is_tracked = self.tier >= Tier::Emulate && !op.inputs.is_empty();
+        let is_tracked = self.tracks_ranges.get() && !op.inputs.is_empty();
         let range = is_tracked.then(|| self.range_of(&op));
         let draft = &mut *self.draft.borrow_mut();
         let id = OpId(draft.block.ops.len() as u32);
@@ -263,8 +321,7 @@ impl<'a> Emitter<'a> {
         // Constants are shared among repairs, so they come from nowhere in particular.
         let has_place = !op.inputs.is_empty() || self.depth.get() == 0;
         let location = Cow::Borrowed(if has_place { self.location.get() } else { "" });
-        draft.block.add_op(Op { location, ..op });
-        draft.origins.push(self.origin.get());
+        draft.block.add_op(Op { location, origin: Some(self.site.get()), ..op });
     }
 
     fn range_of(&self, op: &Op<'_>) -> Range {
@@ -288,7 +345,17 @@ impl<'a> Emitter<'a> {
     }
 }
 
-/// The bytes of one element, as CLAMP's attribute holds them.
-pub(super) fn packed(dtype: DType, element: i64) -> crate::ir::Bytes {
-    data::pack(dtype, [element]).into()
+impl<'a> Sink<'a> for &Emitter<'a> {
+    fn type_of(&self, value: ValueId) -> (DType, Dims) {
+        (Emitter::dtype(self, value), Emitter::dims(self, value))
+    }
+
+    fn op(&mut self, kind: OpKind, attr: Attr, inputs: &[ValueId], dtype: DType) -> ValueId {
+        Emitter::op(self, kind, attr, inputs, dtype)
+    }
+
+    fn literal(&mut self, value: Value<'a>) -> ValueId {
+        self.meter.spend(Size { operators: 0, bytes: value.data.len() as u64 });
+        self.add_constant(value)
+    }
 }

@@ -1,9 +1,23 @@
 //! Questions about the values made so far.
 
 use super::Emitter;
-use crate::ir::{Block, DType, Dims, Op, OpView, ValueId, element_count};
+use crate::ir::{Attr, Block, DType, Dims, Op, OpKind, OpView, ValueId, element_count};
 use crate::ranges::Range;
-use crate::rewrite::rule::{Call, Tier};
+use crate::rewrite::rule::Call;
+
+/// Equal for operators that get the same repair, or give the same result if all is constant.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Likeness {
+    op: (OpKind, Attr, DType, Dims),
+    operands: Vec<(DType, Dims, Operand)>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Operand {
+    Within(Range),
+    SmallConstant(Vec<u8>),
+    LargeConstant(ValueId),
+}
 
 impl Emitter<'_> {
     pub(in crate::rewrite) fn dtype(&self, value: ValueId) -> DType {
@@ -76,6 +90,23 @@ impl Emitter<'_> {
         look(OpView { block: &self.draft.borrow().block, op: &call.op })
     }
 
+    pub(super) fn likeness(&self, call: &Call) -> Likeness {
+        let operand = |&id: &ValueId| {
+            let detail = if !self.is_constant(id) {
+                Operand::Within(self.range(id))
+            } else if self.is_large(id) {
+                Operand::LargeConstant(id)
+            } else {
+                Operand::SmallConstant(self.draft.borrow().block[id].data.to_vec())
+            };
+            (self.dtype(id), self.dims(id), detail)
+        };
+        Likeness {
+            op: (call.kind, call.attr.clone(), call.dtype, call.dims.clone()),
+            operands: call.inputs.iter().map(operand).collect(),
+        }
+    }
+
     /// Whether the operator on offer was made by a rule, rather than found in the source.
     pub(in crate::rewrite) fn is_nested(&self) -> bool {
         self.depth.get() > 1
@@ -90,9 +121,9 @@ impl Emitter<'_> {
             && !self.model.main().is_some_and(has_bool)
     }
 
-    /// Whether repairs beyond casts were asked for.
+    /// Whether every rule is in use, and a bool is stored as an int8 of 0 or 1.
     pub(in crate::rewrite) fn emulates(&self) -> bool {
-        self.tier >= Tier::Emulate
+        self.emulates.get()
     }
 
     /// The type in which `dtype` is held.

@@ -1,6 +1,6 @@
 //! For rules that replace an operator together with the RESCALE that reads it.
 
-use super::{Emitter, Origin};
+use super::Emitter;
 use crate::ir::{OpKind, ValueId};
 use crate::rewrite::rule::Call;
 
@@ -29,7 +29,7 @@ impl Emitter<'_> {
     pub(in crate::rewrite) fn act_for(&self, call: &Call) {
         let draft = self.draft.borrow();
         if let Some(op) = draft.facts[call.outputs[0].index()].producer {
-            self.origin.set(Origin { op: draft.origins[op.index()].op, ..self.origin.get() });
+            self.site.set(draft.block[op].origin.unwrap_or(self.site.get()));
             if let std::borrow::Cow::Borrowed(location) = draft.block[op].location {
                 self.location.set(location);
             }

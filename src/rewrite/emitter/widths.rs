@@ -1,13 +1,12 @@
 //! The same integers in another width.
 
-use super::{Emitter, packed};
+use super::Emitter;
+use crate::edit::{Build, Rescale};
 use crate::ir::DType::{self, I8, I16, I32};
-use crate::ir::{Attr, NanMode, OpKind, RoundingMode, ValueId};
+use crate::ir::{OpKind, ValueId};
 use crate::ranges::Range;
 
-/// RESCALE's multiplier and shift for a factor of 1.
-const BY_ONE: (i64, i64) = (1 << 30, 30);
-/// With that shift, the specification defines RESCALE only on these values.
+/// The specification defines a RESCALE by 2^30 / 2^30 only on these values.
 pub(super) const RESCALABLE: Range = Range::new(-(1 << 29), (1 << 29) - 1);
 
 /// The narrowest type of the NPU that holds `range`.
@@ -80,21 +79,8 @@ impl Emitter<'_> {
         dtype: DType,
         plus: i64,
     ) -> ValueId {
-        let attr = Attr::Rescale {
-            scale32: true,
-            rounding_mode: RoundingMode::Single,
-            per_channel: false,
-            input_unsigned: false,
-            output_unsigned: false,
-        };
-        let operands = [
-            value,
-            self.parameter(I32, BY_ONE.0),
-            self.parameter(I8, BY_ONE.1),
-            self.parameter(self.dtype(value), minus),
-            self.parameter(dtype, plus),
-        ];
-        self.op(OpKind::Rescale, attr, &operands, dtype)
+        let by_one = Rescale { input_zp: minus, output_zp: plus, ..Rescale::default() };
+        self.build().rescale(value, dtype, &by_one)
     }
 
     /// `value` limited to `bounds`, in its own type.
@@ -106,9 +92,7 @@ impl Emitter<'_> {
             self.min(self.max(value, bounds.lo), bounds.hi)
         } else {
             let Range { lo, hi } = bounds.clamp(Range::of_type(dtype));
-            let (min_val, max_val) = (packed(dtype, lo), packed(dtype, hi));
-            let attr = Attr::Clamp { min_val, max_val, nan_mode: NanMode::Propagate };
-            self.op(OpKind::Clamp, attr, &[value], dtype)
+            self.build().clamp(value, lo, hi)
         }
     }
 }

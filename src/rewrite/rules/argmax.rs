@@ -6,12 +6,12 @@
 use crate::ir::DType::I32;
 use crate::ir::OpKind::{ArgMax, ReduceMax};
 use crate::rewrite::emitter::{Emitter, around};
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "argmax",
     summary: "the first maximum is found by masking a falling index",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[ArgMax],
     apply: Apply::Foreign(apply),
     examples: &[

@@ -13,7 +13,7 @@ use crate::ir::DType::{I8, I16, I32};
 use crate::ir::{Attr, Dims, OpKind, ResizeMode, ValueId};
 use crate::ranges::Range;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
 use crate::rewrite::spatial::{
     Convolution, Period, Scale, Slide, Wide, pick, resample, scaled, split, with_rescale,
 };
@@ -22,7 +22,7 @@ use crate::target::{self, resize::Sampling, window::gcd};
 pub(super) const RULE: Rule = Rule {
     name: "bilinear-resize",
     summary: "a depthwise convolution for each phase of the scale, or MUL and ADD",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::Resize, OpKind::Rescale],
     apply: Apply::Any(apply),
     examples: &[

@@ -8,12 +8,12 @@ use crate::ir::DType::I8;
 use crate::ir::OpKind::{BitwiseAnd, BitwiseOr, BitwiseXor};
 use crate::ir::ValueId;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "bitwise",
     summary: "a bitwise operator is looked up nibble by nibble",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[BitwiseAnd, BitwiseOr, BitwiseXor],
     apply: Apply::Foreign(apply),
     examples: &[

@@ -7,12 +7,12 @@
 use crate::ir::OpKind::{BitwiseAnd, BitwiseNot, BitwiseOr, BitwiseXor};
 use crate::ir::{DType, ValueId};
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "bitwise-mask",
     summary: "a constant mask becomes shifts and differences",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[BitwiseAnd, BitwiseNot, BitwiseOr, BitwiseXor],
     apply: Apply::Foreign(apply),
     examples: &[

@@ -4,12 +4,12 @@
 use crate::ir::DType::Bool;
 use crate::ir::OpKind;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "bool-cast",
     summary: "bool is held as 0 or 1",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::Cast],
     apply: Apply::Any(apply),
     examples: &[

@@ -6,13 +6,13 @@
 use crate::ir::DType::{self, *};
 use crate::ir::OpKind;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 use crate::{spec, target};
 
 pub(super) const RULE: Rule = Rule {
     name: "cast-chain",
     summary: "a chain of casts is shortened",
-    tier: Tier::U55,
+    when: When::ForNpu,
     kinds: &[OpKind::Cast],
     apply: Apply::Any(apply),
     examples: &[

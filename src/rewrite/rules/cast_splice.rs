@@ -9,13 +9,13 @@
 use crate::ir::DType::*;
 use crate::ir::OpKind;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 use crate::spec::cast_is_legal;
 
 pub(super) const RULE: Rule = Rule {
     name: "cast-splice",
     summary: "a cast that TOSA lacks becomes a sequence of legal operators",
-    tier: Tier::Tosa,
+    when: When::Always,
     kinds: &[OpKind::Cast],
     apply: Apply::Any(apply),
     examples: &[],

@@ -4,14 +4,14 @@
 
 use crate::ir::OpKind::{AvgPool2d, MaxPool2d, Resize};
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 use crate::rewrite::spatial::channel_groups;
 use crate::target::window;
 
 pub(super) const RULE: Rule = Rule {
     name: "channel-groups",
     summary: "the channels are taken in groups and joined",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[AvgPool2d, MaxPool2d, Resize],
     apply: Apply::Foreign(apply),
     examples: &[

@@ -5,12 +5,12 @@
 
 use crate::ir::OpKind::{Equal, Greater, GreaterEqual};
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "compare",
     summary: "a comparison becomes a clamped difference",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[Equal, Greater, GreaterEqual],
     apply: Apply::Foreign(apply),
     examples: &[

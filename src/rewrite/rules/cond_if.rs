@@ -5,12 +5,12 @@
 
 use crate::ir::{OpKind, ValueId};
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "cond-if",
     summary: "the branches are inlined",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::CondIf],
     apply: Apply::Control(apply),
     examples: &[

@@ -1,14 +1,15 @@
-//! A CAST of a constant is done now, so the NPU need not be able to do it.
+//! A CAST of a constant is done now, so the NPU need not be able to do it. One that the NPU can
+//! do stays, if the result would take more flash.
 
 use crate::fold;
 use crate::ir::OpKind;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "constant-cast",
     summary: "the cast of a constant is folded",
-    tier: Tier::U55,
+    when: When::ForNpu,
     kinds: &[OpKind::Cast],
     apply: Apply::Any(apply),
     examples: &[
@@ -19,6 +20,11 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn apply(cast: &Call, e: &Emitter<'_>) -> Lowered {
-    let elements = e.view(cast, fold::evaluate).ok_or(Decline::Pass)?;
-    Ok(e.constant(cast.dtype, &cast.dims, elements))
+    if !e.is_constant(cast.inputs[0]) || e.is_staged() {
+        return Err(Decline::Pass);
+    }
+    e.once(cast, || {
+        let elements = e.view(cast, fold::evaluate).ok_or(Decline::Pass)?;
+        Ok(e.constant(cast.dtype, &cast.dims, elements))
+    })
 }

@@ -10,12 +10,12 @@ use crate::ir::DType::I32;
 use crate::ir::OpKind;
 use crate::ranges::Range;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "constant-divisor",
     summary: "division by a constant becomes a multiplication",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::IntDiv],
     apply: Apply::Foreign(apply),
     examples: &[

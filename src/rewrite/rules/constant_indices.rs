@@ -4,12 +4,12 @@
 use crate::ir::OpKind::{Gather, Scatter};
 use crate::ir::ValueId;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "constant-indices",
     summary: "rows at constant indices are sliced and joined",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[Gather, Scatter],
     apply: Apply::Foreign(apply),
     examples: &[

@@ -6,14 +6,14 @@
 use crate::ir::DType::I48;
 use crate::ir::OpKind::{Conv3d, Rescale};
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
 use crate::rewrite::spatial::{convolve, is_past_window_limits, with_rescale};
 use crate::target::window::is_planar;
 
 pub(super) const RULE: Rule = Rule {
     name: "conv3d",
     summary: "the kernel's depth is folded into the channels of a CONV2D",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[Conv3d, Rescale],
     apply: Apply::Any(apply),
     examples: &[

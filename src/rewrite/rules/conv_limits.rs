@@ -7,13 +7,13 @@
 
 use crate::ir::OpKind::{Conv2d, DepthwiseConv2d, Rescale};
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
 use crate::rewrite::spatial::{convolve, is_past_window_limits, with_rescale};
 
 pub(super) const RULE: Rule = Rule {
     name: "conv-limits",
     summary: "the input is rearranged so that a convolution within the limits does the work",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[Conv2d, DepthwiseConv2d, Rescale],
     apply: Apply::Any(apply),
     examples: &[

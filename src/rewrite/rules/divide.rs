@@ -7,12 +7,12 @@
 use crate::ir::OpKind;
 use crate::ranges::Range;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "divide",
     summary: "division is done bit by bit",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::IntDiv],
     apply: Apply::Foreign(apply),
     examples: &[

@@ -3,12 +3,12 @@
 use crate::fold;
 use crate::ir::{OpKind, OpView, Value};
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "fold",
     summary: "an operator on constants is evaluated",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[],
     apply: Apply::Any(apply),
     examples: &[
@@ -24,9 +24,13 @@ pub(super) const RULE: Rule = Rule {
 const MAX_GROWTH: u64 = 1 << 16;
 
 fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
-    if !op.inputs.iter().all(|&operand| e.is_constant(operand)) || e.is_staged(op) {
+    if !op.inputs.iter().all(|&operand| e.is_constant(operand)) || e.is_staged() {
         return Err(Decline::Pass);
     }
+    e.once(op, || evaluate(op, e))
+}
+
+fn evaluate(op: &Call, e: &Emitter<'_>) -> Lowered {
     if matches!(op.kind, OpKind::Reshape | OpKind::Identity) {
         return Ok(e.reshaped_constant(op.inputs[0], &op.dims));
     }

@@ -7,13 +7,13 @@
 use crate::ir::DType::I8;
 use crate::ir::{OpKind, ValueId};
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
 use crate::target::limits::MAX_AXIS;
 
 pub(super) const RULE: Rule = Rule {
     name: "gather",
     summary: "rows are picked by a one-hot product",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::Gather],
     apply: Apply::Foreign(apply),
     examples: &[

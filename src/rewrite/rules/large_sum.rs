@@ -5,12 +5,12 @@
 
 use crate::ir::OpKind;
 use crate::rewrite::emitter::{Emitter, around};
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "large-sum",
     summary: "the summed axis is moved last, or its slices are added",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::ReduceSum],
     apply: Apply::Foreign(apply),
     examples: &[

@@ -5,13 +5,13 @@
 
 use crate::ir::OpKind;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 use crate::target::transposition::Transposition;
 
 pub(super) const RULE: Rule = Rule {
     name: "large-transpose",
     summary: "the tensor is transposed in slices",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::Transpose],
     apply: Apply::Foreign(apply),
     examples: &["%y: i8[2,65537] = transpose %x: i8[65537,2] {perms = [1, 0]}"],

@@ -8,12 +8,12 @@ use crate::ir::DType::I32;
 use crate::ir::OpKind;
 use crate::ranges::Range;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "left-shift",
     summary: "a left shift becomes a multiplication that cannot overflow",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::LogicalLeftShift],
     apply: Apply::Any(apply),
     examples: &[

@@ -2,12 +2,12 @@
 
 use crate::ir::OpKind::{LogicalAnd, LogicalNot, LogicalOr, LogicalXor};
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "logic",
     summary: "logic becomes arithmetic on 0 and 1",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[LogicalAnd, LogicalNot, LogicalOr, LogicalXor],
     apply: Apply::Foreign(apply),
     examples: &[

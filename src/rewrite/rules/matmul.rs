@@ -6,14 +6,14 @@
 
 use crate::ir::OpKind;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 use crate::rewrite::spatial::{Products, Scale, scaled, with_rescale};
 use crate::{DType, target};
 
 pub(super) const RULE: Rule = Rule {
     name: "matmul",
     summary: "MUL and REDUCE_SUM, with int48 held in int32 parts",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::MatMul, OpKind::Rescale],
     apply: Apply::Any(apply),
     examples: &[

@@ -7,13 +7,13 @@
 use crate::ir::OpKind::*;
 use crate::ir::{Dims, OpView, ValueId};
 use crate::rewrite::emitter::{Emitter, around};
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 use crate::target::{self, limits::MANY_NPU_OPERATIONS};
 
 pub(super) const RULE: Rule = Rule {
     name: "merge-axes",
     summary: "axes are merged so that Vela does not unroll them",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[
         Add,
         Sub,

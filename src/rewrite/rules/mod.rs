@@ -44,7 +44,6 @@ rules! {
     matmul,
     large_transpose,
     large_sum,
-    int32_rescale,
     constant_indices,
     gather,
     scatter,

@@ -6,12 +6,12 @@
 use crate::ir::DType::{I8, I16, I32};
 use crate::ir::OpKind;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "narrowing-cast",
     summary: "the low bits are kept by arithmetic",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::Cast],
     apply: Apply::Foreign(apply),
     examples: &[

@@ -6,14 +6,14 @@
 
 use crate::ir::{Attr, OpKind, ResizeMode};
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 use crate::rewrite::spatial::{Period, resample};
 use crate::target::resize::Sampling;
 
 pub(super) const RULE: Rule = Rule {
     name: "nearest-resize",
     summary: "rows and columns are copied to where they belong",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::Resize],
     apply: Apply::Foreign(apply),
     examples: &[

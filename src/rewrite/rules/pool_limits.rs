@@ -7,14 +7,14 @@
 
 use crate::ir::{Attr, OpKind};
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 use crate::rewrite::spatial::{Slide, is_past_window_limits};
 use crate::target::limits::MAX_PADDED_AVERAGE_KERNEL;
 
 pub(super) const RULE: Rule = Rule {
     name: "pool-limits",
     summary: "the pool is cut into pools that are within the limits",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::AvgPool2d, OpKind::MaxPool2d],
     apply: Apply::Any(apply),
     examples: &[

@@ -8,12 +8,12 @@ use crate::ir::DType::{I16, I32};
 use crate::ir::OpKind::{self, ReduceAll, ReduceAny, ReduceMax, ReduceMin};
 use crate::ir::{Attr, ValueId};
 use crate::rewrite::emitter::{Emitter, around};
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "reduce",
     summary: "a reduction runs in a narrower type, or by halving",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[ReduceAll, ReduceAny, ReduceMax, ReduceMin],
     apply: Apply::Foreign(apply),
     examples: &[

@@ -7,12 +7,12 @@
 use crate::ir::DType::{I8, I16, I32};
 use crate::ir::{Attr, OpKind, ValueId};
 use crate::rewrite::emitter::{Emitter, around};
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "reverse",
     summary: "the axis is moved to where the NPU can reverse it",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::Reverse],
     apply: Apply::Foreign(apply),
     examples: &[

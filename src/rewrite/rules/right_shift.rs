@@ -7,12 +7,12 @@ use crate::ir::OpKind::{ArithmeticRightShift, LogicalRightShift};
 use crate::ir::{Attr, DType};
 use crate::ranges::Range;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "right-shift",
     summary: "a right shift is built from the rounding int32 one",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[ArithmeticRightShift, LogicalRightShift],
     apply: Apply::Foreign(apply),
     examples: &[

@@ -6,14 +6,14 @@
 
 use crate::ir::OpKind::{Conv2d, Conv3d, DepthwiseConv2d, Rescale};
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
 use crate::rewrite::spatial::{convolve, is_convolution, with_rescale};
 use crate::target;
 
 pub(super) const RULE: Rule = Rule {
     name: "runtime-conv",
     summary: "run-time weights go through MATMUL or MUL, and a run-time bias through ADD",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[Conv2d, Conv3d, DepthwiseConv2d, Rescale],
     apply: Apply::Any(apply),
     examples: &[

@@ -4,12 +4,12 @@
 
 use crate::ir::OpKind;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "same-type-cast",
     summary: "a cast that changes nothing is removed",
-    tier: Tier::Tosa,
+    when: When::Always,
     kinds: &[OpKind::Cast],
     apply: Apply::Any(apply),
     examples: &[

@@ -3,12 +3,12 @@
 
 use crate::ir::OpKind;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "scatter",
     summary: "updates are placed by a one-hot product",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::Scatter],
     apply: Apply::Foreign(apply),
     examples: &[

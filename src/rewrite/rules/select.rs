@@ -2,12 +2,12 @@
 
 use crate::ir::OpKind;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "select",
     summary: "a choice becomes two masked terms",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::Select],
     apply: Apply::Foreign(apply),
     examples: &[

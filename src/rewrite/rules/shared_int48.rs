@@ -5,13 +5,13 @@
 use crate::ir::DType::I48;
 use crate::ir::OpKind;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
 use crate::rewrite::spatial::{is_convolution, scaled, with_rescale};
 
 pub(super) const RULE: Rule = Rule {
     name: "shared-int48",
     summary: "an int16 convolution is repeated for each RESCALE that reads it",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::Rescale],
     apply: Apply::Any(apply),
     examples: &[

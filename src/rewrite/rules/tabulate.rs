@@ -9,12 +9,12 @@ use crate::ir::OpKind::*;
 use crate::ir::ValueId;
 use crate::ranges::Range;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "tabulate",
     summary: "a function of one int8 tensor is looked up",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[
         ArithmeticRightShift,
         BitwiseAnd,

@@ -10,14 +10,14 @@
 use crate::ir::DType::{I8, I48};
 use crate::ir::{Attr, OpKind, ValueId};
 use crate::rewrite::emitter::{Emitter, around};
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
 use crate::rewrite::spatial::{Convolution, Slide, lower_convolution, window, with_rescale};
 use crate::target;
 
 pub(super) const RULE: Rule = Rule {
     name: "transpose-conv",
     summary: "a convolution for each phase of the output, interleaved",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::TransposeConv2d, OpKind::Rescale],
     apply: Apply::Any(apply),
     examples: &[

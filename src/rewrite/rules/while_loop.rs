@@ -2,12 +2,12 @@
 
 use crate::ir::{OpKind, ValueId};
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "while-loop",
     summary: "the loop is unrolled",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::WhileLoop],
     apply: Apply::Control(apply),
     examples: &[

@@ -6,12 +6,12 @@
 
 use crate::ir::OpKind;
 use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, Tier};
+use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "wide-mul",
     summary: "the upper half of a product is summed from 16-bit parts",
-    tier: Tier::Emulate,
+    when: When::Emulating,
     kinds: &[OpKind::Mul],
     apply: Apply::Foreign(apply),
     examples: &[
