@@ -129,7 +129,9 @@ fn repair<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>, 
                 true => check::check(model, &check::Options::new(options.check.target)),
                 false => report,
             };
-            report.errors_mut().for_each(|finding| finding.refusals = vec![Refusal::Invalid]);
+            for finding in report.errors_mut().filter(|finding| !finding.code.starts_with('U')) {
+                finding.refusals.push(Refusal::Invalid);
+            }
             Err(report)
         }
     };

@@ -15,6 +15,7 @@ rules! {
     constant_cast,
     cast_chain,
     cast_splice,
+    unsigned_rescale,
     fold,
     bool_cast,
     tabulate,
