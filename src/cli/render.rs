@@ -52,7 +52,12 @@ pub(super) fn rewritten(file: &str, rewritten: &Rewritten<'_>, target: Target) -
 }
 
 /// Why there is no result, and which flags would give one.
-pub(super) fn rejected(file: &str, rejected: &Rejected, target: Target, command: Command) -> String {
+pub(super) fn rejected(
+    file: &str,
+    rejected: &Rejected,
+    target: Target,
+    command: Command,
+) -> String {
     if let Some(verification) = &rejected.verification {
         return format!("{file}: {}\n", verification.message);
     }
@@ -62,7 +67,8 @@ pub(super) fn rejected(file: &str, rejected: &Rejected, target: Target, command:
             || finding.code == DYNAMIC_SHAPE
             || !finding.refusals.is_empty() && finding.refusals.iter().all(Refusal::suits_cpu)
     };
-    if command == (Command::Compile { auto: false }) && rejected.report.errors().all(auto_overcomes) {
+    if command == (Command::Compile { auto: false }) && rejected.report.errors().all(auto_overcomes)
+    {
         text += "`--auto` compiles this model, and runs on the CPU what does not suit the NPU.\n";
     }
     text
@@ -87,7 +93,10 @@ fn findings(command: Command, file: &str, report: &Report) -> String {
 pub(super) fn short(file: &str, report: &Report) -> String {
     let line = |finding: &Finding| {
         let way_out = finding.fix.map(fixable).map(String::from).unwrap_or_else(|| {
-            format!("help: {}", advice(finding, Command::Check).next().unwrap_or(finding.help.clone()))
+            format!(
+                "help: {}",
+                advice(finding, Command::Check).next().unwrap_or(finding.help.clone())
+            )
         });
         format!("{file}: {}; {way_out}\n", finding.headline())
     };
@@ -118,7 +127,8 @@ fn advice(finding: &Finding, command: Command) -> impl Iterator<Item = String> {
         _ => None,
     });
     let budget = budget.map(|flag| format!("a higher {flag} raises the budget"));
-    let pin = "pin the shapes with `--batch 1`, or with `--input-shape NAME=1x49x10x1` for each input";
+    let pin =
+        "pin the shapes with `--batch 1`, or with `--input-shape NAME=1x49x10x1` for each input";
     let pin = (finding.code == DYNAMIC_SHAPE).then(|| pin.to_owned());
     [fix, budget, pin].into_iter().flatten()
 }

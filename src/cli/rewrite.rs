@@ -133,8 +133,12 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
     let (file, target, output) = (&input.label, options.check.target, &args.destination.output);
     let print = if io::is_stream(output) { io::eprint } else { io::print };
     match (args.format, &result) {
-        (Format::Json, _) if io::is_stream(output) => print(&json(&args, &model, &options, &result)?)?,
-        (Format::Json, _) => io::write("-".as_ref(), json(&args, &model, &options, &result)?.as_bytes())?,
+        (Format::Json, _) if io::is_stream(output) => {
+            print(&json(&args, &model, &options, &result)?)?
+        }
+        (Format::Json, _) => {
+            io::write("-".as_ref(), json(&args, &model, &options, &result)?.as_bytes())?
+        }
         (Format::Text, Ok(rewritten)) => {
             let wrote = (!io::is_stream(output)).then(|| format!("wrote {}\n", io::label(output)));
             print(&(render::rewritten(file, rewritten, target) + &wrote.unwrap_or_default()))?;
@@ -195,7 +199,9 @@ impl<'a> Attempt<'a> {
     pub(super) fn text(&self, file: &str) -> String {
         match &self.1 {
             Ok(rewritten) => render::rewritten(file, rewritten, self.0.check.target),
-            Err(it) => render::rejected(file, it, self.0.check.target, Command::Compile { auto: false }),
+            Err(it) => {
+                render::rejected(file, it, self.0.check.target, Command::Compile { auto: false })
+            }
         }
     }
 }

@@ -126,7 +126,9 @@ impl Finding {
         let mut line = format!("{}[{}]: {}", self.severity, self.code, self.message);
         let Some((first, others)) = self.occurrences.split_first() else { return line };
         let origin = self.origin.as_ref().map(ToString::to_string).unwrap_or_default();
-        for (lead, text) in [(": ", &first.label), ("; at ", &first.to_string()), (" from ", &origin)] {
+        for (lead, text) in
+            [(": ", &first.label), ("; at ", &first.to_string()), (" from ", &origin)]
+        {
             if !text.is_empty() {
                 line.extend([lead, text]);
             }

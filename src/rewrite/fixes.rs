@@ -3,10 +3,11 @@
 use super::emitter::Purpose;
 use super::lower::{Lowering, explain};
 use super::{Options, int64};
+use crate::check::{self, Target};
 use crate::diag::{Fix, Place, Refusal, Report};
+use crate::integer_io;
 use crate::ir::{HashMap, HashSet, Model, Site, Value};
 use crate::spec::Shapes;
-use crate::{check, integer_io};
 
 /// Checks `model`, and marks each finding with the least [rewrite](fn@super::rewrite) that removes
 /// it. A dynamic batch is taken to be 1 for that.
@@ -88,13 +89,15 @@ struct Left {
 impl Left {
     /// `None` if the model is not valid. The sites of a model that `is_cut` are its origins.
     fn after(model: &Model<'_>, options: &Options, is_cut: bool) -> Option<Self> {
-        let narrowed = options.check.target.npu().and_then(|_| int64::narrow(model, options.emulate));
+        let narrowed =
+            options.check.target.npu().and_then(|_| int64::narrow(model, options.emulate));
         let model = narrowed.as_ref().map_or(model, |(narrowed, _)| narrowed);
-        if !check::check(model, &check::Options::new(check::Target::Tosa)).is_sound() {
+        if !check::check(model, &check::Options::new(Target::Tosa)).is_sound() {
             return None;
         }
         let lowering = Lowering::of(model, options, Purpose::Survey);
-        let source = |site: Site| if is_cut { model[site.block][site.op].origin } else { Some(site) };
+        let source =
+            |site: Site| if is_cut { model[site.block][site.op].origin } else { Some(site) };
         let places = lowering.remaining.places().into_iter();
         let refusals = lowering.refusals.into_iter();
         Some(Self {

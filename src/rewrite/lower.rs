@@ -8,10 +8,11 @@ use std::borrow::Cow;
 use itertools::Itertools;
 
 use super::emitter::{Emitter, Purpose, Repair};
+use super::faults;
 use super::{Change, Options, RetypedPort, Rewritten, rules};
+use crate::check;
 use crate::diag::{Finding, Refusal, Report, Severity};
 use crate::ir::{Block, BlockId, HashMap, HashSet, Model, OpKind, OpView, Region, Site};
-use crate::{check, faults};
 
 /// A model after the rules and the cures.
 pub(super) struct Lowering<'a> {
@@ -52,7 +53,12 @@ pub(super) fn repair<'a>(
         }
     }
     let model = Cow::Owned(model);
-    Ok(Rewritten { model, changes, retyped_ports, ..Rewritten::unchanged(source, options, remaining) })
+    Ok(Rewritten {
+        model,
+        changes,
+        retyped_ports,
+        ..Rewritten::unchanged(source, options, remaining)
+    })
 }
 
 impl<'a> Lowering<'a> {
@@ -81,7 +87,7 @@ impl<'a> Lowering<'a> {
         }
         let remaining = check::check(&model, &options.lenient_check());
         let mut lowering = Self { source, model, repairs, refusals: HashMap::default(), remaining };
-        if !lowering.remaining.passed() {
+        if !lowering.remaining.findings.is_empty() {
             lowering.cure(options);
         }
         lowering.trace(options, declined);
@@ -118,7 +124,8 @@ impl<'a> Lowering<'a> {
                     return false;
                 }
                 if finding.severity == Severity::Error {
-                    let reason = || declined.remove(&origin).unwrap_or_else(|| obstacle(op, options));
+                    let reason =
+                        || declined.remove(&origin).unwrap_or_else(|| obstacle(op, options));
                     self.refusals.entry(origin).or_insert_with(reason);
                 }
                 true
@@ -131,7 +138,9 @@ impl<'a> Lowering<'a> {
     fn blame(self, mut original: Report) -> Report {
         let left = self.remaining.places();
         original.findings.retain(|finding| match finding.severity {
-            Severity::Error if finding.sites().any(|site| self.refusals.contains_key(&site)) => true,
+            Severity::Error if finding.sites().any(|site| self.refusals.contains_key(&site)) => {
+                true
+            }
             _ => finding.places().any(|place| left.contains(&place)),
         });
         // Whatever the original does not explain arose in the rewrite, and is shown as it is there.
@@ -184,9 +193,9 @@ pub(super) fn explain(finding: &mut Finding, refusals: &HashMap<Site, Refusal>) 
     let reasons = finding.sites().filter_map(|site| refusals.get(&site));
     let reasons: Vec<Refusal> = reasons.unique().take(3).cloned().collect();
     // The finding itself says the others.
-    let news = reasons.iter().filter(|reason| {
-        matches!(reason, Refusal::OverBudget { .. } | Refusal::Inexact { .. })
-    });
+    let news = reasons
+        .iter()
+        .filter(|reason| matches!(reason, Refusal::OverBudget { .. } | Refusal::Inexact { .. }));
     finding.notes.extend(news.map(|reason| format!("not repaired: {reason}")));
     finding.refusals = reasons;
 }

@@ -20,6 +20,7 @@
 //! through a model to say what would become of each operator.
 
 mod emitter;
+mod faults;
 mod fixes;
 mod int64;
 mod lower;
@@ -40,9 +41,10 @@ pub use options::{Budget, Options};
 pub use outcome::{Change, Optimization, Rejected, RetypedPort, Rewritten, Verification};
 pub use plan::{Cost, Plan, Planned, Step, plan};
 
+use crate::check::{self, Options as Criteria};
 use crate::diag::Refusal;
 use crate::ir::Model;
-use crate::{check, integer_io, optimize, verify};
+use crate::{integer_io, optimize, verify};
 
 /// Rewrites `model`, and checks the result. A model that needs nothing is returned as it is.
 ///
@@ -126,7 +128,7 @@ fn repair<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>, 
         false => {
             // Allowing a rule hides its findings, but gives the model no meaning.
             let mut report = match report.passed() {
-                true => check::check(model, &check::Options::new(options.check.target)),
+                true => check::check(model, &Criteria::new(options.check.target)),
                 false => report,
             };
             for finding in report.errors_mut().filter(|finding| !finding.code.starts_with('U')) {

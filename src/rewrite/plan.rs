@@ -134,7 +134,8 @@ impl Plan {
             }
         }
         let head = |site| std::iter::successors(Some(site), |&it| self.partner(it)).last();
-        let mut pairs: Vec<_> = self.partners.keys().filter_map(|&it| Some((it, head(it)?))).collect();
+        let mut pairs: Vec<_> =
+            self.partners.keys().filter_map(|&it| Some((it, head(it)?))).collect();
         pairs.sort_unstable();
         let reversed = pairs.iter().map(|&(reader, head)| (head, reader));
         for (from, to) in pairs.iter().copied().chain(reversed) {

@@ -31,7 +31,8 @@ impl Size {
             (Resource::Operators, self.operators, limit.operators),
             (Resource::Bytes, self.bytes, limit.bytes),
         ];
-        let (resource, needed, limit) = amounts.into_iter().find(|(_, needed, limit)| needed > limit)?;
+        let (resource, needed, limit) =
+            amounts.into_iter().find(|(_, needed, limit)| needed > limit)?;
         Some(Refusal::OverBudget { resource, needed, limit, whole_model })
     }
 }

@@ -106,8 +106,8 @@ impl<'a> Emitter<'a> {
             matches!(source.kind, Identity | Variable | VariableRead | VariableWrite)
         };
         let is_call = source.attr.graphs().is_some();
-        let stays = has_state
-            && (only_copies() || target::is_native(source) || !self.tracks_ranges.get());
+        let stays =
+            has_state && (only_copies() || target::is_native(source) || !self.tracks_ranges.get());
         if !may_repair || stays || !is_call && (inputs.is_empty() || outputs.is_empty()) {
             self.keep(op);
             return source.outputs.iter().for_each(|&output| self.bound_flag(walk, output));

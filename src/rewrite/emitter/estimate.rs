@@ -53,7 +53,9 @@ impl Emitter<'_> {
             self.verdicts.borrow_mut().insert(self.likeness(&call), (verdict.clone(), size));
         }
         match verdict {
-            Ok(repair) => self.draft.borrow_mut().repairs.push(Repair { is_left_out: true, ..repair }),
+            Ok(repair) => {
+                self.draft.borrow_mut().repairs.push(Repair { is_left_out: true, ..repair })
+            }
             Err(refusal) => self.refuse(refusal),
         }
         let repaired = self.site.replace(site);

@@ -236,7 +236,9 @@ impl<'a> Emitter<'a> {
     }
 
     fn has_cure(&self, op: OpView<'_>) -> bool {
-        self.target.npu().is_some_and(|npu| crate::faults::lowering(op, &npu, &self.allowed).is_some())
+        self.target
+            .npu()
+            .is_some_and(|npu| super::faults::lowering(op, &npu, &self.allowed).is_some())
     }
 
     fn replace(&self, call: &Call) -> Option<Results> {

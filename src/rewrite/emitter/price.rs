@@ -93,7 +93,8 @@ fn excerpt<'b>(block: &'b Block<'_>, ops: &[OpId], results: &[ValueId]) -> Block
         for operand in &mut copy.inputs {
             *operand = *copies.entry(*operand).or_insert_with_key(|&old| {
                 let value = block[old].borrowed();
-                let kind = if value.dtype == DType::Shape { OpKind::ConstShape } else { OpKind::Const };
+                let kind =
+                    if value.dtype == DType::Shape { OpKind::ConstShape } else { OpKind::Const };
                 let new = excerpt.add_value(value);
                 match block[old].is_constant() {
                     true => _ = excerpt.add_op(Op::new(kind, Attr::Empty {}, &[], &[new])),

@@ -29,9 +29,10 @@ pub(super) fn find(block: &Block<'_>, wiring: &Wiring) -> Vec<bool> {
     for &id in wiring.order().iter().filter(|&&op| wiring.is_live(op)) {
         let op = block.view(id);
         let (&[first, ..], &[result]) = (&op.inputs[..], &op.outputs[..]) else { continue };
-        let shares = op.inputs.iter().map(|&operand| {
-            Some(room[operand.index()]? / wiring.consumers(operand).len() as u64)
-        });
+        let shares = op
+            .inputs
+            .iter()
+            .map(|&operand| Some(room[operand.index()]? / wiring.consumers(operand).len() as u64));
         room[result.index()] = shares.sum::<Option<u64>>().filter(|_| !op.output().is_variable());
         is_widened[result.index()] = widens(op) || op.kind == Reshape && is_widened[first.index()];
         on_constants.extend(room[result.index()].map(|room| (id, room)));

@@ -3,7 +3,7 @@
 
 use super::{model, repaired};
 use crate::fold::Element;
-use crate::rewrite::rule::{Rule, Tier};
+use crate::rewrite::rule::{Rule, When};
 use crate::rewrite::rules::ALL;
 
 const TRIALS: u64 = 200;
@@ -28,7 +28,7 @@ fn every_rule_has_an_example_that_it_takes() {
     let mut options = super::emulating();
     options.check.strict = true;
     // The splices make floats, which the U55 lacks, so `casts` tests them.
-    for rule in ALL.iter().filter(|rule| rule.tier > Tier::Tosa || !rule.examples.is_empty()) {
+    for rule in ALL.iter().filter(|rule| rule.when != When::Always || !rule.examples.is_empty()) {
         let takes = |example: &&str| {
             let before = model(example);
             let changes =
