@@ -45,9 +45,28 @@ impl Format {
         if negative { -magnitude } else { magnitude }
     }
 
+    /// The bit pattern of a value that this format has.
+    pub(crate) fn encode(self, value: f64) -> i64 {
+        let sign = 1 << (self.exponent_bits + self.fraction_bits);
+        if value.is_nan() {
+            return sign - 1;
+        }
+        let magnitude = if value.is_infinite() {
+            ones(self.exponent_bits) << self.fraction_bits
+        } else {
+            // The leading one of a normal value carries into the exponent.
+            let exponent = (exponent_of(value) + self.bias()).max(1) - 1;
+            (exponent << self.fraction_bits) + (value.abs() / self.ulp(value)) as i64
+        };
+        if value.is_sign_negative() { sign | magnitude } else { magnitude }
+    }
+
     /// The nearest value of this format, ties to even. Overflow gives infinity, or else NaN.
     pub(crate) fn round(self, value: f64) -> f64 {
-        let spacing = self.spacing((value.to_bits() >> 52 & 0x7ff) as i64 - 1023);
+        if self.fraction_bits == f32::MANTISSA_DIGITS - 1 {
+            return (value as f32).into();
+        }
+        let spacing = self.ulp(value);
         let rounded = (value / spacing).round_ties_even() * spacing;
         if rounded.abs() <= self.greatest() {
             rounded
@@ -64,6 +83,15 @@ impl Format {
         self.decode(all_ones - if self.has_infinity { 1 << self.fraction_bits } else { 1 })
     }
 
+    pub(crate) fn least_normal(self) -> f64 {
+        self.decode(1 << self.fraction_bits)
+    }
+
+    /// The gap between neighbouring values around `value`.
+    pub(crate) fn ulp(self, value: f64) -> f64 {
+        self.spacing(exponent_of(value))
+    }
+
     /// The gap between neighbouring values around `2^exponent`.
     fn spacing(self, exponent: i64) -> f64 {
         let power = exponent.max(1 - self.bias()) - i64::from(self.fraction_bits);
@@ -73,6 +101,10 @@ impl Format {
     fn bias(self) -> i64 {
         ones(self.exponent_bits - 1)
     }
+}
+
+fn exponent_of(value: f64) -> i64 {
+    (value.to_bits() >> 52 & 0x7ff) as i64 - 1023
 }
 
 fn ones(count: u32) -> i64 {
@@ -105,6 +137,18 @@ mod tests {
             let value = f32::from_bits(u32::from(bits) << 16 | rng.u32(..) & 0xf001);
             assert_eq!(store(half.round(value.into())), store(f16::from_f32(value).to_f64()));
             assert_eq!(store(brain.round(value.into())), store(bf16::from_f32(value).to_f64()));
+        }
+    }
+
+    #[test]
+    fn encoding_undoes_decoding() {
+        for dtype in [DType::F8E4M3, DType::F8E5M2, DType::F16, DType::Bf16, DType::F32] {
+            let format = Format::of(dtype).unwrap();
+            for bits in (0..1 << dtype.bits()).step_by(if dtype == DType::F32 { 65_521 } else { 1 }) {
+                let value = format.decode(bits);
+                assert!(format.encode(value) == bits || value.is_nan(), "{dtype} {bits:#x}");
+            }
+            assert!(format.decode(format.encode(f64::NAN)).is_nan());
         }
     }
 

@@ -5,24 +5,29 @@ use super::kernels::Call;
 use super::plan::{Action, Graph, Plan, Step};
 use super::tensor::extents;
 use super::{Error, Fault, Options, Tensor};
-use crate::ir::{Block, OpKind, ValueId};
+use crate::ir::{Site, ValueId};
+
+/// Sees each float tensor that an operator computes, in any graph, and may replace it.
+pub(crate) type Settle<'s> = dyn FnMut(Site, &Call<'_>, &mut Tensor) + 's;
 
 /// The state of one run.
-pub(super) struct Machine<'p, 'm> {
+pub(super) struct Machine<'p, 'm, 's> {
     plan: &'p Plan<'m>,
     options: &'p Options,
+    settle: &'p mut Settle<'s>,
     pub variables: Vec<Option<Tensor>>,
     pub work_done: u64,
     iterations: u64,
 }
 
-impl<'p, 'm> Machine<'p, 'm> {
+impl<'p, 'm, 's> Machine<'p, 'm, 's> {
     pub(super) fn new(
         plan: &'p Plan<'m>,
         options: &'p Options,
+        settle: &'p mut Settle<'s>,
         variables: Vec<Option<Tensor>>,
     ) -> Self {
-        Self { plan, options, variables, work_done: 0, iterations: 0 }
+        Self { plan, options, settle, variables, work_done: 0, iterations: 0 }
     }
 
     pub(super) fn execute(
@@ -43,18 +48,21 @@ impl<'p, 'm> Machine<'p, 'm> {
             let undefined = |element, reason| {
                 Error::Undefined(Box::new(Fault::new(op, step.op, element, reason)))
             };
-            for &id in &op.inputs {
-                let operand = self.read(graph, &mut slots, id);
-                operands.push(operand.ok_or_else(|| undefined(None, unwritten(block, id)))?);
-            }
+            operands.extend(op.inputs.iter().map(|&id| self.read(graph, &mut slots, id)));
             for id in &step.frees {
                 slots[id.index()] = None;
             }
             match &step.action {
                 Action::Compute(kernel) => {
-                    let shape = &extents(op.output());
-                    let call = Call { op, operands: &operands, shape, options: self.options };
-                    results.push(kernel(&call).map_err(|it| undefined(it.element, it.reason))?);
+                    for (result, value) in op.output_values().enumerate() {
+                        let (dtype, shape, options) = (value.dtype, &extents(value), self.options);
+                        let call = Call { op, operands: &operands, result, dtype, shape, options };
+                        let mut tensor = kernel(&call).map_err(|failure| undefined(failure.element, failure.reason))?;
+                        if dtype.is_float() {
+                            (self.settle)(graph.origin(step.op), &call, &mut tensor);
+                        }
+                        results.push(tensor);
+                    }
                 }
                 Action::Initialize => {
                     let current = self.home(graph, &mut slots, op.outputs[0]).take();
@@ -83,9 +91,7 @@ impl<'p, 'm> Machine<'p, 'm> {
                 }
             }
         }
-        let output =
-            |&id| self.read(graph, &mut slots, id).ok_or_else(|| unwritten_output(block, id));
-        block.outputs.iter().map(output).collect()
+        Ok(block.outputs.iter().map(|&id| self.read(graph, &mut slots, id)).collect())
     }
 
     /// The final state of a WHILE_LOOP, or `None` if it goes past the bound.
@@ -96,7 +102,7 @@ impl<'p, 'm> Machine<'p, 'm> {
         counter: Option<Counter>,
         mut state: Vec<Tensor>,
     ) -> Result<Option<Vec<Tensor>>, Error> {
-        let counter = counter.filter(|_| !self.plan.has_variables());
+        let counter = counter.filter(|_| !self.plan.has_variables() && self.options.skip_settled_loops);
         let continues = |machine: &mut Self, state: &[Tensor]| {
             Ok(machine.call(step, condition, state.to_vec())?[0].cell(0) != 0)
         };
@@ -127,18 +133,14 @@ impl<'p, 'm> Machine<'p, 'm> {
         results
     }
 
-    /// `None` only for a variable that has no value yet.
-    fn read(
-        &mut self,
-        graph: &Graph<'m>,
-        slots: &mut [Option<Tensor>],
-        id: ValueId,
-    ) -> Option<Tensor> {
+    fn read(&mut self, graph: &Graph<'m>, slots: &mut [Option<Tensor>], id: ValueId) -> Tensor {
         let (value, home) = (&graph.block[id], self.home(graph, slots, id));
-        if home.is_none() && value.is_constant() {
-            *home = Some(Tensor::stored_in(value));
+        match home {
+            Some(tensor) => tensor.clone(),
+            None if value.is_constant() => home.insert(Tensor::stored_in(value)).clone(),
+            // A variable that has no initial value.
+            None => Tensor::zeros(value.dtype, &extents(value)),
         }
-        home.clone()
     }
 
     fn home<'s>(
@@ -152,18 +154,4 @@ impl<'p, 'm> Machine<'p, 'm> {
             None => &mut slots[id.index()],
         }
     }
-}
-
-fn unwritten(block: &Block<'_>, id: ValueId) -> String {
-    format!("the variable {:?} is read before it is written", block[id].name)
-}
-
-fn unwritten_output(block: &Block<'_>, id: ValueId) -> Error {
-    Error::Undefined(Box::new(Fault {
-        operator: OpKind::VariableRead.spec_name(),
-        tensor: block[id].name.to_string(),
-        index: None,
-        reason: unwritten(block, id),
-        outermost: None,
-    }))
 }

@@ -1,7 +1,7 @@
-//! A bit-exact interpreter, written from the pseudocode of the TOSA 1.0 specification.
+//! An interpreter, written from the pseudocode of the TOSA 1.0 specification.
 //!
-//! It covers the integer profile with the int16, int4, double-round, control-flow and variable
-//! extensions, and the float operators of cast splices and of quantize and dequantize steps.
+//! It covers both profiles and their extensions. Integers are bit-exact, and floats are computed in
+//! `f64` and rounded once. A variable starts from its initial value, or else from zeros.
 //! Where TOSA leaves a result unpredictable, a run ends in [`Error::Undefined`] instead of wrapping.
 //!
 //! The rewriter is tested against this module, so the two must share no arithmetic.
@@ -28,7 +28,9 @@ mod tensor;
 mod tests;
 
 pub use error::{Error, Fault};
-pub(crate) use tensor::{Data, coordinates};
+pub(crate) use kernels::Call;
+pub(crate) use machine::Settle;
+pub(crate) use tensor::{Data, coordinates, stored_width};
 pub use tensor::{Scalar, Tensor};
 
 use crate::check;
@@ -51,6 +53,8 @@ pub struct Options {
     /// Also fail on the wrapping that TOSA defines but the U55 may not share: a left shift into or
     /// past the sign bit, and an int32 MUL whose product does not fit.
     pub(crate) forbid_wrapping: bool,
+    /// Skip the iterations of a loop that change only its counter. Firmware runs them all.
+    pub(crate) skip_settled_loops: bool,
 }
 
 impl Default for Options {
@@ -60,6 +64,7 @@ impl Default for Options {
             max_memory: 512 << 20,
             tolerate_bias_overflow: false,
             forbid_wrapping: false,
+            skip_settled_loops: true,
         }
     }
 }
@@ -74,8 +79,8 @@ pub struct Port {
     pub dtype: DType,
     /// Its dimensions, outermost first.
     pub shape: Vec<usize>,
-    /// Whether the RESCALE at this port treats its bits as unsigned. A [`Tensor`] holds the same
-    /// bits read as signed.
+    /// Whether the model's own format, or the RESCALE at this port, treats its bits as unsigned. A
+    /// [`Tensor`] holds the same bits read as signed.
     pub unsigned: bool,
 }
 
@@ -103,7 +108,7 @@ impl<'m> Interpreter<'m> {
         }
         let plan = Plan::of(model, options)?;
         let main = plan.main();
-        let ports = |ids: &[ValueId]| ids.iter().map(|&id| port(main, id)).collect();
+        let ports = |ids: &[ValueId]| ids.iter().map(|&id| port(model, main, id)).collect();
         let (inputs, outputs) = (ports(&main.block.inputs), ports(&main.block.outputs));
         let variables = plan.initial_variables();
         Ok(Self { plan, options: options.clone(), inputs, outputs, variables, work_done: 0 })
@@ -145,6 +150,17 @@ impl<'m> Interpreter<'m> {
         inputs: &[Tensor],
         watch: &mut dyn FnMut(&Step, ValueId, &Tensor),
     ) -> Result<Vec<Tensor>, Error> {
+        self.run_settled(inputs, watch, &mut |_, _, _| {})
+    }
+
+    /// Like [`run_watched`](Self::run_watched), letting `settle` choose among the float results
+    /// that TOSA allows.
+    pub(crate) fn run_settled(
+        &mut self,
+        inputs: &[Tensor],
+        watch: &mut dyn FnMut(&Step, ValueId, &Tensor),
+        settle: &mut Settle<'_>,
+    ) -> Result<Vec<Tensor>, Error> {
         if inputs.len() != self.inputs.len() {
             let (expected, found) = (self.inputs.len(), inputs.len());
             return Err(Error::Input(format!("the model takes {expected} inputs, not {found}")));
@@ -152,13 +168,17 @@ impl<'m> Interpreter<'m> {
         for (port, tensor) in self.inputs.iter().zip(inputs) {
             port.admit(tensor)?;
         }
-        let mut machine = Machine::new(&self.plan, &self.options, self.variables.clone());
+        let mut machine = Machine::new(&self.plan, &self.options, settle, self.variables.clone());
         let outputs = machine.execute(self.plan.main(), inputs.to_vec(), watch);
         self.work_done = self.work_done.saturating_add(machine.work_done);
         if outputs.is_ok() {
             self.variables = machine.variables;
         }
         outputs
+    }
+
+    pub(crate) fn set_max_iterations(&mut self, bound: u64) {
+        self.options.max_iterations = bound;
     }
 
     /// The work of every run so far, in the plan's unit.
@@ -188,7 +208,7 @@ impl std::fmt::Display for Port {
     }
 }
 
-fn port(graph: &Graph<'_>, id: ValueId) -> Port {
+fn port(model: &Model<'_>, graph: &Graph<'_>, id: ValueId) -> Port {
     let block = graph.block;
     let read_unsigned = graph.wiring.consumers(id).iter().any(|&op| {
         matches!(block[op].attr, Attr::Rescale { input_unsigned: true, .. })
@@ -197,10 +217,11 @@ fn port(graph: &Graph<'_>, id: ValueId) -> Port {
     let written_unsigned = (graph.wiring.producer(id))
         .is_some_and(|op| matches!(block[op].attr, Attr::Rescale { output_unsigned: true, .. }));
     let value = &block[id];
+    let imported = model.import.ports.iter().find(|port| port.name == value.name);
     Port {
         name: value.name.to_string(),
         dtype: value.dtype,
         shape: tensor::extents(value).to_vec(),
-        unsigned: read_unsigned || written_unsigned,
+        unsigned: read_unsigned || written_unsigned || imported.is_some_and(|port| port.unsigned),
     }
 }

@@ -11,7 +11,7 @@ use super::kernels::{self, Kernel};
 use super::tensor::is_wide;
 use super::{Error, Options, Tensor};
 use crate::ir::{
-    Block, BlockId, DType, HashMap, Model, OpId, OpKind, OpView, Value, ValueId, Wiring,
+    Block, BlockId, DType, HashMap, Model, OpId, OpKind, OpView, Site, Value, ValueId, Wiring,
 };
 
 /// Elementary operations in one pass over a model: some hours' worth.
@@ -29,6 +29,7 @@ pub(crate) struct Plan<'m> {
 }
 
 pub(crate) struct Graph<'m> {
+    pub id: BlockId,
     pub block: &'m Block<'m>,
     pub wiring: Wiring,
     /// Constants have no step: each is decoded when first read.
@@ -98,6 +99,13 @@ impl<'m> Plan<'m> {
         !self.variables.is_empty()
     }
 
+    pub(crate) fn has_floats(&self) -> bool {
+        self.graphs.iter().flat_map(|graph| graph.ops()).any(|op| {
+            op.output_values().any(|value| value.dtype.is_float())
+        })
+    }
+
+    /// `None` for one that starts as zeros, or as the operand of its VARIABLE.
     pub(super) fn initial_variables(&self) -> Vec<Option<Tensor>> {
         let initial =
             |value: &Value<'_>| (!value.data.is_empty()).then(|| Tensor::stored_in(value));
@@ -115,6 +123,11 @@ impl<'m> Graph<'m> {
     /// The operators that execute, in order.
     pub(crate) fn ops(&self) -> impl DoubleEndedIterator<Item = OpView<'m>> + ExactSizeIterator {
         self.steps.iter().map(|step| self.block.view(step.op))
+    }
+
+    /// The user's operator that `op` stands for.
+    pub(crate) fn origin(&self, op: OpId) -> Site {
+        self.block[op].origin.unwrap_or(Site { block: self.id, op })
     }
 
     /// Whether a run can only ever see the data that the file holds for `value`.
@@ -177,6 +190,7 @@ impl<'m> Planner<'m> {
             block.values.iter().map(|it| self.variable(it)).collect::<Result<_, _>>()?;
         let index = self.plan.graphs.len();
         self.plan.graphs.push(Graph {
+            id,
             block,
             wiring,
             steps,
@@ -286,15 +300,7 @@ fn admit(value: &Value<'_>) -> Result<(), Error> {
 
 fn refusal(op: OpView<'_>) -> Error {
     let (kind, name) = (op.kind.spec_name(), op.output_values().next().map_or("", |it| &it.name));
-    unsupported(match op.input_values().find(|it| it.dtype.is_float()) {
-        Some(float) => format!(
-            "{kind} on {} computes {name:?}, and the only float operators interpreted are CAST, \
-             comparisons, SELECT, ADD, SUB, MUL, MINIMUM, MAXIMUM, CLAMP, FLOOR, CEIL and data \
-             movement",
-            float.dtype
-        ),
-        None => format!("{kind} computes {name:?}, and TOSA 1.0 does not say how"),
-    })
+    unsupported(format!("{kind} computes {name:?}, and TOSA 1.0 does not say how"))
 }
 
 fn unsupported(message: impl Into<String>) -> Error {

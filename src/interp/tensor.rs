@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use byteorder::{ByteOrder, LittleEndian};
 use smallvec::SmallVec;
 
 use super::Error;
@@ -27,7 +28,7 @@ pub struct Tensor {
 pub(crate) enum Data {
     /// Bools, sign-extended integers of up to 32 bits, and floats as [`float::store`] keeps them.
     Narrow(Vec<i32>),
-    /// `i48` and shapes.
+    /// `i48`, `i64` and shapes.
     Wide(Vec<i64>),
 }
 
@@ -115,6 +116,47 @@ impl Tensor {
         Self::new(value.dtype, &shape, data)
     }
 
+    pub(crate) fn zeros(dtype: DType, shape: &[usize]) -> Self {
+        let count = shape.iter().product();
+        Self::new(dtype, shape, Data::collect(dtype, std::iter::repeat_n(0, count)))
+    }
+
+    /// A tensor from its bytes in firmware, where a bool or int4 takes a byte and an int48 eight.
+    /// A byte that is no bool stays as it is, so that it differs from both.
+    pub(crate) fn from_le_bytes(dtype: DType, shape: &[usize], bytes: &[u8]) -> Self {
+        let width = stored_width(dtype);
+        let cells = bytes.chunks_exact(width).map(|cell| LittleEndian::read_int(cell, width));
+        let data = match Format::of(dtype) {
+            Some(format) => Data::Narrow(cells.map(|bits| float::store(format.decode(bits))).collect()),
+            None if width == 1 => Data::Narrow(bytes.iter().map(|&byte| i32::from(byte as i8)).collect()),
+            None => Data::collect(dtype, cells),
+        };
+        Self::new(dtype, shape, data)
+    }
+
+    /// The bytes in a port of firmware whose type is `dtype`, which must hold every element.
+    pub(crate) fn to_le_bytes(&self, dtype: DType) -> Vec<u8> {
+        let (width, format) = (stored_width(dtype), Format::of(dtype));
+        let mut bytes = Vec::with_capacity(self.count() * width);
+        for cell in (0..self.count()).map(|flat| self.cell(flat)) {
+            let bits = format.map_or(cell, |format| format.encode(float::load(cell as i32)));
+            bytes.extend_from_slice(&bits.to_le_bytes()[..width]);
+        }
+        bytes
+    }
+
+    /// The same integers in another type, or the position of the first that does not fit it.
+    pub(crate) fn converted(&self, dtype: DType) -> Result<Self, usize> {
+        let Some((least, greatest)) = dtype.bounds().filter(|_| dtype != self.dtype) else {
+            return Ok(self.clone());
+        };
+        let cells = (0..self.count()).map(|flat| self.cell(flat));
+        match cells.clone().position(|cell| !(least..=greatest).contains(&cell)) {
+            Some(flat) => Err(flat),
+            None => Ok(Self::new(dtype, &self.shape, Data::collect(dtype, cells))),
+        }
+    }
+
     /// The same cells under another type and shape.
     pub(crate) fn recast(&self, dtype: DType, shape: &[usize]) -> Self {
         Self { dtype, shape: Extents::from_slice(shape), data: Arc::clone(&self.data) }
@@ -181,6 +223,11 @@ impl fmt::Display for Scalar {
             Self::Float(value) => write!(f, "{value:?}"),
         }
     }
+}
+
+/// The bytes that an element takes in firmware.
+pub(crate) fn stored_width(dtype: DType) -> usize {
+    dtype.bits().div_ceil(8).next_power_of_two() as usize
 }
 
 pub(super) fn is_wide(dtype: DType) -> bool {

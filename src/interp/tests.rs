@@ -145,7 +145,7 @@ fn only_strict_mode_fails_on_defined_wrapping() {
 #[test]
 fn refusals_come_before_any_work() {
     let options = &Options::default();
-    fails(options, "%y: f32[1] = exp %x: f32[1]", &[], "EXP on f32");
+    fails(options, "%y: i8[1] = custom %x: i8[1]", &[], "CUSTOM computes");
     fails(options, "%y: i32[3] = add %a: i32[2], %b: i32[2]", &[], "not fit to run");
     let small = &Options { max_memory: 1 << 20, ..Options::default() };
     fails(small, "%y: i8[4096,4096] = tile %x: i8[1,1], shape(4096,4096)", &[], "limit is 1 MiB");
@@ -220,4 +220,105 @@ fn variables_last_from_one_inference_to_the_next() {
     assert_eq!([next(&mut interpreter), next(&mut interpreter)], [[101], [100]]);
     interpreter.reset();
     assert_eq!(next(&mut interpreter), [101]);
+}
+
+#[test]
+fn a_variable_without_an_initial_value_starts_as_zeros() {
+    let text = "tensor %read: i32[2] {variable = true, variable_name = \"s\"}
+         tensor %written: i32[2] {variable = true, variable_name = \"s\"}
+         %written = add %read, %x: i32[2]
+         %y: i32[2] = abs %written
+         output %y";
+    let model = Model::from_text(text).unwrap();
+    let mut interpreter = Interpreter::new(&model, &Options::default()).unwrap();
+    let inputs = tensors(interpreter.inputs(), &[&[1, -2]]);
+    assert_eq!([(); 2].map(|()| ints(&interpreter.run(&inputs).unwrap()[0])), [[1, 2], [2, 4]]);
+}
+
+/// The outputs of a graph of constants, to six places.
+#[track_caller]
+fn floats(text: &str) -> Vec<f64> {
+    let text = if text.contains("output %") { text.into() } else { format!("{text}\noutput %y") };
+    let model = Model::from_text(&text).unwrap();
+    let outputs = Interpreter::new(&model, &Options::default()).unwrap().run(&[]).unwrap();
+    let cells = outputs.iter().flat_map(Tensor::narrow);
+    cells.map(|&cell| (float::load(cell) * 1e6).round() / 1e6).collect()
+}
+
+#[test]
+fn float_functions() {
+    assert_eq!(floats("%y: f32[2] = sigmoid f32[2](0.0, 1.0)"), [0.5, 0.731059]);
+    assert_eq!(floats("%y: f32[2] = rsqrt f32[2](4.0, 0.0)"), [0.5, f64::INFINITY]);
+    assert_eq!(floats("%y: f16[1] = erf f16[1](0.5)"), [0.520508]);
+    assert_eq!(floats("%y: f32[2] = pow f32[2](4.0, 0.0), f32[1](1.5)"), [8.0, 0.0]);
+    let negative = "%y: f32[1] = pow f32[1](-2.0), f32[1](2.0)";
+    fails(&Options::default(), negative, &[], "-2 has no power of 2");
+}
+
+#[test]
+fn float_windows_and_sums() {
+    let (image, zero) = ("f32[1,1,3,1](1.0, 2.0, 4.0)", "f32[1](0.0)");
+    let window = "pad = [0,0,1,1], stride = [1,1]";
+    for (kind, shape) in [("conv2d", "1,1,3,1"), ("depthwise_conv2d", "1,3,1,1")] {
+        let text = format!(
+            "%y: f32[1,1,3,1] = {kind} {image}, f32[{shape}](1.0, 10.0, 100.0), f32[1](0.5), \
+             {zero}, {zero} {{{window}, dilation = [1,1], acc_type = f32}}"
+        );
+        assert_eq!(floats(&text), [210.5, 421.5, 42.5]);
+    }
+    let mean = format!(
+        "%y: f32[1,1,3,1] = avg_pool2d {image}, {zero}, {zero} {{{window}, kernel = [1,3], acc_type = f32}}"
+    );
+    assert_eq!(floats(&mean), [1.5, 2.333333, 3.0]);
+    let most = format!("%y: f32[1,1,3,1] = max_pool2d {image} {{{window}, kernel = [1,3]}}");
+    assert_eq!(floats(&most), [2.0, 4.0, 4.0]);
+    let product = format!(
+        "%y: f32[1,1,2] = matmul f32[1,1,2](1.0, 2.0), f32[1,2,2](1.0, 10.0, 100.0, 0.5), {zero}, {zero}"
+    );
+    assert_eq!(floats(&product), [201.0, 11.0]);
+    let resized = "%y: f32[1,1,4,1] = resize f32[1,1,2,1](10.0, 20.0), shape(1,1,4,2), shape(0,-1), \
+                   shape(0,1) {mode = bilinear}";
+    assert_eq!(floats(resized), [10.0, 12.5, 17.5, 20.0]);
+}
+
+#[test]
+fn fourier_transforms() {
+    let real = "%r: f32[1,1,3], %i: f32[1,1,3] = rfft2d f32[1,1,4](1.0, 2.0, 3.0, 4.0)";
+    assert_eq!(floats(&format!("{real}\noutput %r\noutput %i")), [10.0, -2.0, -2.0, 0.0, 2.0, 0.0]);
+    let inverse = "%r: f32[1,4,1], %i: f32[1,4,1] = fft2d f32[1,4,1](10.0, -2.0, -2.0, -2.0), \
+                   f32[1,4,1](0.0, 2.0, 0.0, -2.0) {inverse = true}";
+    assert_eq!(floats(&format!("{inverse}\noutput %r")), [4.0, 8.0, 12.0, 16.0]);
+}
+
+#[test]
+fn nan_wins_argmax_unless_it_is_ignored() {
+    for (mode, expected) in [("propagate", 0), ("ignore", 2)] {
+        let text = format!(
+            "%y: i32[] = argmax f32[4](nan, 1.0, 3.0, 3.0) {{axis = 0, nan_mode = {mode}}}"
+        );
+        gives(&text, &[], &[expected]);
+    }
+}
+
+#[test]
+fn each_float_operator_has_its_own_tolerance() {
+    let tolerates = |text: &str, ulps: i32| {
+        let text = format!("%y: f32[1] = {text}\noutput %y");
+        let (model, mut verdict) = (Model::from_text(&text).unwrap(), None);
+        let mut interpreter = Interpreter::new(&model, &Options::default()).unwrap();
+        let settle: &mut Settle<'_> = &mut |_, call, result| {
+            let found = Tensor::new(DType::F32, &[1], Data::Narrow(vec![result.narrow()[0] + ulps]));
+            verdict = Some(call.tolerates(result, &found));
+        };
+        interpreter.run_settled(&[], &mut |_, _, _| {}, settle).unwrap();
+        verdict.unwrap()
+    };
+    for (text, most) in [
+        ("add f32[1](1.0), f32[1](0.5)", 0),
+        ("rsqrt f32[1](3.0)", 2),
+        ("exp f32[1](0.0)", 3),
+        ("reduce_sum f32[4](0.25, 0.25, 0.25, 0.25) {axis = 0}", 5),
+    ] {
+        assert!(tolerates(text, most) && !tolerates(text, most + 1), "{text}");
+    }
 }

@@ -10,7 +10,7 @@ pub(super) fn total(call: &Call<'_>, f: impl Fn(i32, i32) -> i32) -> Computed {
     call.narrow(a.iter().zip(b.iter()).map(|(&a, &b)| f(a, b)).collect())
 }
 
-fn partial(call: &Call<'_>, f: impl Fn(i32, i32) -> Result<i32, String>) -> Computed {
+pub(super) fn partial(call: &Call<'_>, f: impl Fn(i32, i32) -> Result<i32, String>) -> Computed {
     let [a, b] = [0, 1].map(|i| broadcast(&call[i], call.shape));
     call.try_collect(a.iter().zip(b.iter()).map(|(&a, &b)| f(a, b)))
 }
@@ -89,12 +89,12 @@ pub(super) fn negate(call: &Call<'_>) -> Computed {
 }
 
 pub(super) fn clamp(call: &Call<'_>) -> Computed {
-    let [low, high] = clamp_bounds(call).map(|it| it as i32);
+    let [low, high] = clamp_bounds(call).map(|bound| bound.clamp(i32::MIN.into(), i32::MAX.into()) as i32);
     call.map(|a| a.max(low).min(high))
 }
 
 /// CLAMP's two bounds: integers, or the bit patterns of floats.
 pub(super) fn clamp_bounds(call: &Call<'_>) -> [i64; 2] {
     let Attr::Clamp { min_val, max_val, .. } = &call.op.attr else { return [0; 2] };
-    [min_val, max_val].map(|bytes| data::element(call.dtype(), bytes, 0).unwrap_or(0))
+    [min_val, max_val].map(|bytes| data::element(call.op.output().dtype, bytes, 0).unwrap_or(0))
 }

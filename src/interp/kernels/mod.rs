@@ -3,17 +3,21 @@
 
 mod cast;
 mod convolution;
+mod float_sums;
 mod floating;
 mod indexed;
+mod int64;
 mod integer;
 mod layout;
 mod pool;
 mod reduce;
 mod rescale;
 mod resize;
+mod tolerance;
 mod walk;
 mod window;
 
+use super::float::Format;
 use super::tensor::is_wide;
 use super::{Data, Options, Tensor};
 use crate::ir::{DType, OpKind, OpView, Value};
@@ -25,7 +29,10 @@ type Computed = Result<Tensor, Failure>;
 pub(crate) struct Call<'c> {
     pub op: OpView<'c>,
     pub operands: &'c [Tensor],
-    /// The shape of the result.
+    /// Which result to compute. Only the Fourier transforms have two.
+    pub result: usize,
+    /// The type and shape of that result.
+    pub dtype: DType,
     pub shape: &'c [usize],
     pub options: &'c Options,
 }
@@ -40,14 +47,22 @@ pub(crate) struct Failure {
 /// The kernel for `op`, if it is covered.
 pub(super) fn choose(op: OpView<'_>) -> Option<Kernel> {
     use OpKind::*;
-    let (input, output) = (op.input_values().next()?.dtype, op.output_values().next()?.dtype);
-    let float = input.is_float();
+    let (input, _) = (op.input_values().next()?.dtype, op.output_values().next()?);
+    let has_int64 = op.input_values().chain(op.output_values()).any(|value| value.dtype == DType::I64);
     Some(match op.kind {
         Identity | Reshape | VariableRead | VariableWrite => layout::reshape,
         Cast => cast::cast,
         Rescale => rescale::rescale,
+        _ if has_int64 => for_narrow_types(op).map(|_| int64::as_int32)?,
         _ if is_wide(input) => return None,
+        _ => for_narrow_types(op)?,
+    })
+}
 
+fn for_narrow_types(op: OpView<'_>) -> Option<Kernel> {
+    use OpKind::*;
+    let float = op.input(0).dtype.is_float();
+    Some(match op.kind {
         Concat => layout::concat,
         Pad => layout::pad,
         Reverse => layout::reverse,
@@ -58,11 +73,22 @@ pub(super) fn choose(op: OpView<'_>) -> Option<Kernel> {
         Gather => indexed::gather,
         Scatter => indexed::scatter,
 
-        Add | Sub | Mul | Maximum | Minimum if float => floating::arithmetic,
+        Add | Sub | Mul if float => floating::arithmetic,
+        Maximum if float => |call| integer::total(call, floating::greater(call)),
+        Minimum if float => |call| integer::total(call, floating::lesser(call)),
+        Pow if float => floating::pow,
         Equal | Greater | GreaterEqual if float => floating::compare,
         Clamp if float => floating::clamp,
-        Floor | Ceil if float => floating::round,
-        _ if float || output.is_float() => return None,
+        Abs | Ceil | Floor | Negate | Reciprocal | Rsqrt if float => floating::unary,
+        Cos | Erf | Exp | Log | Sigmoid | Sin | Tanh if float => floating::unary,
+        ReduceMax if float => |call| reduce::fold(call, floating::greater(call)),
+        ReduceMin if float => |call| reduce::fold(call, floating::lesser(call)),
+        ReduceProduct if float => floating::product,
+        ArgMax if float => floating::argmax,
+        MaxPool2d if float => pool::float_maximum,
+        Resize if float => resize::floats,
+        kind if float && float_sums::covers(kind) => float_sums::compute,
+        _ if float || op.output().dtype.is_float() => return None,
 
         Add | Sub | IntDiv => integer::checked,
         Mul => integer::mul,
@@ -111,15 +137,24 @@ pub(super) fn work(op: OpView<'_>) -> u64 {
         OpKind::AvgPool2d | OpKind::MaxPool2d => {
             product(op.attr.kernel()).min(product(&op.input(0).dims[1..3]))
         }
+        OpKind::Fft2d | OpKind::Rfft2d => {
+            op.input(0).dims[1..].iter().map(|&extent| 4 * extent as u64).sum()
+        }
         _ => 1,
     };
-    let results = op.output_values().map(|it| count(it).saturating_mul(per_result.max(1)));
+    let on_floats = op.input_values().next().is_some_and(|value| value.dtype.is_float());
+    let per_result = per_result.max(1).saturating_mul(if on_floats { 4 } else { 1 });
+    let results = op.output_values().map(|value| count(value).saturating_mul(per_result));
     op.input_values().map(count).chain(results).max().unwrap_or(0)
 }
 
 impl Call<'_> {
     fn dtype(&self) -> DType {
-        self.op.output().dtype
+        self.dtype
+    }
+
+    fn format(&self) -> Format {
+        Format::of(self.dtype).expect("the plan admits only the float types of TOSA 1.0")
     }
 
     fn count(&self) -> usize {

@@ -3,7 +3,9 @@
 use super::integer::overflow;
 use super::rescale::Scale;
 use super::window::{Run, for_each_pixel};
-use super::{Call, Computed, Failure, limits, zero_point};
+use super::{Call, Computed, Failure, floating, limits, zero_point};
+use crate::interp::float::store;
+use crate::ir::NanMode;
 
 pub(super) fn average(call: &Call<'_>) -> Computed {
     let (input_zp, output_zp) = (zero_point(&call[1])?, zero_point(&call[2])?);
@@ -26,9 +28,19 @@ pub(super) fn average(call: &Call<'_>) -> Computed {
 }
 
 pub(super) fn maximum(call: &Call<'_>) -> Computed {
-    pool(call, limits(call.dtype()).0 as i32, |runs, maxima| {
+    fold(call, limits(call.dtype()).0 as i32, i32::max)
+}
+
+pub(super) fn float_maximum(call: &Call<'_>) -> Computed {
+    let ignores_nan = call.op.attr.nan_mode() == Some(NanMode::Ignore);
+    let initial = if ignores_nan { f64::NAN } else { f64::NEG_INFINITY };
+    fold(call, store(initial), floating::greater(call))
+}
+
+fn fold(call: &Call<'_>, initial: i32, greater: impl Fn(i32, i32) -> i32) -> Computed {
+    pool(call, initial, |runs, maxima| {
         for pixel in pixels(call, runs) {
-            maxima.iter_mut().zip(pixel).for_each(|(best, &cell)| *best = cell.max(*best));
+            maxima.iter_mut().zip(pixel).for_each(|(best, &cell)| *best = greater(*best, cell));
         }
         Ok(())
     })

@@ -1,6 +1,7 @@
 //! RESIZE.
 
 use super::{Call, Computed};
+use crate::interp::float::{load, store};
 use crate::interp::{Data, Tensor};
 use crate::ir::{Attr, ResizeMode};
 
@@ -20,6 +21,30 @@ pub(super) fn resize(call: &Call<'_>) -> Computed {
         })
     });
     Ok(Tensor::new(call.dtype(), call.shape, Data::collect(call.dtype(), cells)))
+}
+
+pub(super) fn floats(call: &Call<'_>) -> Computed {
+    let (input, &[batches, height, width, channels]) = (call[0].narrow(), call[0].shape()) else {
+        unreachable!("`check` demands rank 4")
+    };
+    let bilinear = matches!(call.op.attr, Attr::Resize { mode: ResizeMode::Bilinear });
+    let (format, columns) = (call.format(), sources(call, 1));
+    let mut cells = Vec::with_capacity(call.count());
+    for (n, row) in itertools::iproduct!(0..batches, sources(call, 0)) {
+        for (column, channel) in itertools::iproduct!(&columns, 0..channels) {
+            let (mut sum, mut total) = (-0.0, 0.0);
+            for (&(y, down), &(x, across)) in itertools::iproduct!(&row, column) {
+                // An infinity that NEAREST passes over must not become NaN.
+                if bilinear || down * across != 0 {
+                    let cell = input[((n * height + y) * width + x) * channels + channel];
+                    sum += load(cell) * (down * across) as f64;
+                    total += (down * across) as f64;
+                }
+            }
+            cells.push(store(format.round(sum / total)));
+        }
+    }
+    call.narrow(cells)
 }
 
 /// For each position along `axis` (0 for y, 1 for x): two input positions and their weights.
