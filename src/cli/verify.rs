@@ -1,38 +1,42 @@
-//! `verify`: two models on the same inputs.
+//! `verify`: a model against another, or against a command stream, on the same inputs.
 
 use std::path::{Path, PathBuf};
 
 use tosa_u55::Model;
 use tosa_u55::interp::{Interpreter, Tensor};
-use tosa_u55::verify::{Obstacle, Options, Outcome, verify_with_progress};
+use tosa_u55::sim::Archive;
+use tosa_u55::verify::{self, Obstacle, Options, Outcome, verify_with_progress};
 
 use super::io::{self, Input};
 use super::run::{Limits, advice, progress};
 use super::shapes::ShapeArgs;
 use super::{Failure, Status, npy};
 
+const INPUTS: &str = "Inputs";
+
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The original model
     before: PathBuf,
 
-    /// The model that should compute the same wherever BEFORE is defined
+    /// What should compute the same wherever BEFORE is defined: a model, or the .npz of
+    /// `vela --output-format raw`, which is played on our simulator of the NPU
     after: PathBuf,
 
     /// Use this .npy file for an input instead of generated values
-    #[arg(long, value_name = "NAME=FILE")]
+    #[arg(long, value_name = "NAME=FILE", help_heading = INPUTS)]
     input: Vec<String>,
 
-    /// How many generated inputs to compare on [default: 16 to 1000, by the models' size]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    /// How many generated inputs to compare on [default: by the models' size]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = INPUTS)]
     trials: Option<u64>,
 
     /// The seed of the generated inputs
-    #[arg(long, value_name = "S", default_value_t = 0)]
+    #[arg(long, value_name = "S", default_value_t = 0, help_heading = INPUTS)]
     seed: u64,
 
     /// On a mismatch, save its inputs in this folder as input0.npy, input1.npy and so on
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", help_heading = INPUTS)]
     save_inputs: Option<PathBuf>,
 
     /// Compare without BEFORE's quantize and dequantize steps, as `rewrite --integer-io` cuts them
@@ -48,22 +52,38 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> Result<Status, Failure> {
     let files = [Input::open(&args.before)?, Input::open(&args.after)?];
-    let (before, after) = (args.shapes.model(&files[0])?, args.shapes.model(&files[1])?);
+    let before = args.shapes.model(&files[0])?;
 
     let mut options = Options::default();
     (options.trials, options.seed, options.limits) =
         (args.trials, args.seed, args.limits.options());
     options.integer_io = args.integer_io;
-    // AFTER has the ports that `--integer-io` leaves. If it cannot run, the comparison says why.
-    if let Ok(interpreter) = Interpreter::new(&after, &options.limits) {
-        let ports = interpreter.inputs();
-        let given = ports.iter().zip(npy::read_inputs(&args.input, ports)?);
-        options.inputs = given.filter_map(|(port, it)| Some((port.name.clone(), it?))).collect();
-    }
-    let outcome = verify_with_progress(&before, &after, &options, progress("verifying"));
+    let outcome = if Archive::is_npz(files[1].source.bytes()) {
+        let archive = Archive::from_bytes(files[1].source.bytes())
+            .map_err(|error| format!("{}: {error}", files[1].label))?;
+        options.inputs = given(&args.input, &before, &options)?;
+        verify::stream(&before, &archive, &options, progress("verifying"))
+    } else {
+        let after = args.shapes.model(&files[1])?;
+        // AFTER has the ports that `--integer-io` leaves.
+        options.inputs = given(&args.input, &after, &options)?;
+        verify_with_progress(&before, &after, &options, progress("verifying"))
+    };
     let advice = match &outcome {
-        Outcome::NotVerified(Obstacle::Input(reason)) => return Err(reason.clone().into()),
-        Outcome::NotVerified(Obstacle::Before(error) | Obstacle::After(error)) => advice(error),
+        Outcome::NotVerified(obstacle) => match obstacle {
+            Obstacle::Input(reason) => return Err(reason.clone().into()),
+            Obstacle::Unplayable(fault) => {
+                return Err(format!("{}: {fault}", files[1].label).into());
+            }
+            Obstacle::Before(error) | Obstacle::After(error) | Obstacle::Model(error) => {
+                advice(error)
+            }
+            Obstacle::FloatPort { .. } => {
+                "; floats cannot be compared with integers, so if AFTER was made with \
+                 --integer-io, verify with --integer-io too"
+            }
+            _ => "",
+        },
         _ => "",
     };
     io::print(&format!("{outcome}{advice}\n"))?;
@@ -71,6 +91,18 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
         save(&mismatch.inputs, folder)?;
     }
     Ok(if outcome.is_equal() { Status::Success } else { Status::Illegal })
+}
+
+/// The inputs of `model` that `arguments` name. If it cannot run, the comparison says why.
+fn given(
+    arguments: &[String],
+    model: &Model<'_>,
+    options: &Options,
+) -> Result<Vec<(String, Tensor)>, Failure> {
+    let Ok(interpreter) = Interpreter::new(model, &options.limits) else { return Ok(Vec::new()) };
+    let ports = interpreter.inputs();
+    let given = ports.iter().zip(npy::read_inputs(arguments, ports)?);
+    Ok(given.filter_map(|(port, tensor)| Some((port.name.clone(), tensor?))).collect())
 }
 
 /// Compares `before` with the model that `bytes` hold, for `rewrite --verify`. Reading them back

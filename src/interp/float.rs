@@ -144,7 +144,8 @@ mod tests {
     fn encoding_undoes_decoding() {
         for dtype in [DType::F8E4M3, DType::F8E5M2, DType::F16, DType::Bf16, DType::F32] {
             let format = Format::of(dtype).unwrap();
-            for bits in (0..1 << dtype.bits()).step_by(if dtype == DType::F32 { 65_521 } else { 1 }) {
+            for bits in (0..1 << dtype.bits()).step_by(if dtype == DType::F32 { 65_521 } else { 1 })
+            {
                 let value = format.decode(bits);
                 assert!(format.encode(value) == bits || value.is_nan(), "{dtype} {bits:#x}");
             }

@@ -57,7 +57,8 @@ impl<'p, 'm, 's> Machine<'p, 'm, 's> {
                     for (result, value) in op.output_values().enumerate() {
                         let (dtype, shape, options) = (value.dtype, &extents(value), self.options);
                         let call = Call { op, operands: &operands, result, dtype, shape, options };
-                        let mut tensor = kernel(&call).map_err(|failure| undefined(failure.element, failure.reason))?;
+                        let mut tensor = kernel(&call)
+                            .map_err(|failure| undefined(failure.element, failure.reason))?;
                         if dtype.is_float() {
                             (self.settle)(graph.origin(step.op), &call, &mut tensor);
                         }
@@ -102,7 +103,8 @@ impl<'p, 'm, 's> Machine<'p, 'm, 's> {
         counter: Option<Counter>,
         mut state: Vec<Tensor>,
     ) -> Result<Option<Vec<Tensor>>, Error> {
-        let counter = counter.filter(|_| !self.plan.has_variables() && self.options.skip_settled_loops);
+        let counter =
+            counter.filter(|_| !self.plan.has_variables() && self.options.skip_settled_loops);
         let continues = |machine: &mut Self, state: &[Tensor]| {
             Ok(machine.call(step, condition, state.to_vec())?[0].cell(0) != 0)
         };
@@ -143,12 +145,12 @@ impl<'p, 'm, 's> Machine<'p, 'm, 's> {
         }
     }
 
-    fn home<'s>(
-        &'s mut self,
+    fn home<'h>(
+        &'h mut self,
         graph: &Graph<'m>,
-        slots: &'s mut [Option<Tensor>],
+        slots: &'h mut [Option<Tensor>],
         id: ValueId,
-    ) -> &'s mut Option<Tensor> {
+    ) -> &'h mut Option<Tensor> {
         match graph.variables[id.index()] {
             Some(variable) => &mut self.variables[variable],
             None => &mut slots[id.index()],

@@ -99,10 +99,20 @@ impl<'m> Plan<'m> {
         !self.variables.is_empty()
     }
 
-    pub(crate) fn has_floats(&self) -> bool {
-        self.graphs.iter().flat_map(|graph| graph.ops()).any(|op| {
-            op.output_values().any(|value| value.dtype.is_float())
+    /// Whether there are convolutions or matrix products, as in a network.
+    pub(crate) fn has_layers(&self) -> bool {
+        use OpKind::*;
+        let mut ops = self.graphs.iter().flat_map(|graph| graph.ops());
+        ops.any(|op| {
+            matches!(op.kind, Conv2d | Conv3d | DepthwiseConv2d | TransposeConv2d | MatMul)
         })
+    }
+
+    pub(crate) fn has_floats(&self) -> bool {
+        self.graphs
+            .iter()
+            .flat_map(|graph| graph.ops())
+            .any(|op| op.output_values().any(|value| value.dtype.is_float()))
     }
 
     /// `None` for one that starts as zeros, or as the operand of its VARIABLE.
@@ -128,6 +138,20 @@ impl<'m> Graph<'m> {
     /// The user's operator that `op` stands for.
     pub(crate) fn origin(&self, op: OpId) -> Site {
         self.block[op].origin.unwrap_or(Site { block: self.id, op })
+    }
+
+    /// For each value, whether it is one of `roots` or goes into one, through values that `pass`.
+    pub(crate) fn ancestors(&self, roots: &[ValueId], pass: impl Fn(ValueId) -> bool) -> Vec<bool> {
+        let mut marked = vec![false; self.block.values.len()];
+        roots.iter().for_each(|&id| marked[id.index()] = pass(id));
+        for op in self.ops().rev() {
+            if op.outputs.iter().any(|id| marked[id.index()]) {
+                op.inputs
+                    .iter()
+                    .for_each(|&id| marked[id.index()] = marked[id.index()] || pass(id));
+            }
+        }
+        marked
     }
 
     /// Whether a run can only ever see the data that the file holds for `value`.

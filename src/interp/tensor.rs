@@ -127,8 +127,12 @@ impl Tensor {
         let width = stored_width(dtype);
         let cells = bytes.chunks_exact(width).map(|cell| LittleEndian::read_int(cell, width));
         let data = match Format::of(dtype) {
-            Some(format) => Data::Narrow(cells.map(|bits| float::store(format.decode(bits))).collect()),
-            None if width == 1 => Data::Narrow(bytes.iter().map(|&byte| i32::from(byte as i8)).collect()),
+            Some(format) => {
+                Data::Narrow(cells.map(|bits| float::store(format.decode(bits))).collect())
+            }
+            None if width == 1 => {
+                Data::Narrow(bytes.iter().map(|&byte| i32::from(byte as i8)).collect())
+            }
             None => Data::collect(dtype, cells),
         };
         Self::new(dtype, shape, data)
@@ -155,6 +159,23 @@ impl Tensor {
             Some(flat) => Err(flat),
             None => Ok(Self::new(dtype, &self.shape, Data::collect(dtype, cells))),
         }
+    }
+
+    /// One tensor for each position along the first axis.
+    pub(crate) fn frames(&self) -> Vec<Self> {
+        let size = self.count() / self.shape[0];
+        let frame = |index: usize| {
+            let cells = (index * size..(index + 1) * size).map(|flat| self.cell(flat));
+            Self::new(self.dtype, &self.shape[1..], Data::collect(self.dtype, cells))
+        };
+        (0..self.shape[0]).map(frame).collect()
+    }
+
+    /// The inverse of [`frames`](Self::frames).
+    pub(crate) fn stacked(frames: &[&Self]) -> Self {
+        let (dtype, shape) = (frames[0].dtype, [&[frames.len()], frames[0].shape()].concat());
+        let cells = frames.iter().flat_map(|frame| (0..frame.count()).map(|flat| frame.cell(flat)));
+        Self::new(dtype, &shape, Data::collect(dtype, cells))
     }
 
     /// The same cells under another type and shape.

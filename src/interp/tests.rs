@@ -307,7 +307,8 @@ fn each_float_operator_has_its_own_tolerance() {
         let (model, mut verdict) = (Model::from_text(&text).unwrap(), None);
         let mut interpreter = Interpreter::new(&model, &Options::default()).unwrap();
         let settle: &mut Settle<'_> = &mut |_, call, result| {
-            let found = Tensor::new(DType::F32, &[1], Data::Narrow(vec![result.narrow()[0] + ulps]));
+            let found =
+                Tensor::new(DType::F32, &[1], Data::Narrow(vec![result.narrow()[0] + ulps]));
             verdict = Some(call.tolerates(result, &found));
         };
         interpreter.run_settled(&[], &mut |_, _, _| {}, settle).unwrap();

@@ -1,4 +1,5 @@
-//! Checks that two models compute the same values, by interpreting both on the same inputs.
+//! Checks that another model, or a command stream, computes what a model does, by running both on
+//! the same inputs.
 //!
 //! A small domain is covered completely. Otherwise the inputs are seeded, biased to the edges, and
 //! steered towards values on which the first model is defined.
@@ -18,42 +19,49 @@
 //! # Ok::<(), tosa_u55::Error>(())
 //! ```
 
+mod culprit;
+mod firmware;
 mod needs;
+mod novelty;
 mod outcome;
 mod pair;
 mod pointwise;
+mod ports;
+mod runner;
 mod sample;
+mod search;
+pub(crate) mod slots;
+mod stream;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod twins;
 
-pub use outcome::{Cause, Coverage, Difference, Mismatch, Obstacle, Outcome};
+pub use outcome::{Cause, Coverage, Culprit, Difference, Mismatch, Obstacle, Outcome, Subject};
+pub(crate) use runner::Runner;
+pub use runner::{KernelFault, PlayFault};
+pub use slots::SlotError;
 
 use std::borrow::Cow;
 
-use crate::integer_io;
 use crate::interp::{self, Tensor};
 use crate::ir::Model;
+use crate::program::{Program, Step};
+use crate::{integer_io, sim};
 use pair::Pair;
-use sample::Sampler;
-use sweep::Sweep;
-
-/// The default number of trials is what fits in this much work, within `DEFAULT_TRIALS`.
-const SAMPLING_WORK: u64 = 1 << 25;
-const DEFAULT_TRIALS: (u64, u64) = (16, 1000);
-/// Each input that reaches the loop bound takes as long as the bound allows.
-const ENDLESS_LOOPS: u32 = 8;
+use search::{Effort, search};
 
 /// How to look for a difference.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
-    /// How many sampled inputs to compare on, not counting those discarded. By default from 16 for
-    /// a large model to 1000 for a small one. A domain that is covered completely needs none.
+    /// How many sampled inputs to compare on, not counting those discarded. By default, as many as
+    /// fit in a fixed amount of work. A domain that is covered completely needs none.
     pub trials: Option<u64>,
     /// The same seed gives the same inputs.
     pub seed: u64,
     /// Values for inputs, by name. The others are generated; if there are none, one run decides.
+    /// A tensor with one more leading axis than its port is a sequence of frames.
     pub inputs: Vec<(String, Tensor)>,
     /// Cut the quantize and dequantize steps off both models' float ports first, as
     /// [`integer_io`](crate::integer_io) does, and compare what is left.
@@ -84,7 +92,7 @@ impl Default for Options {
 /// Whether `after` computes what `before` does, wherever `before` is defined.
 ///
 /// The ports must agree in name, order, shape and type, except that an int8 may stand against a
-/// bool, as 0 or 1, or against an int4.
+/// bool, as 0 or 1, or against an int4, and an int32 against an int64.
 pub fn verify(before: &Model<'_>, after: &Model<'_>, options: &Options) -> Outcome {
     verify_with_progress(before, after, options, |_| {})
 }
@@ -96,71 +104,78 @@ pub fn verify_with_progress(
     options: &Options,
     mut progress: impl FnMut(f64),
 ) -> Outcome {
-    let [before, after] = [before, after].map(|model| {
+    let [before, after] = [before, after].map(|model| options.prepare(model));
+    let pair = Pair::of_models(&before, &after, options);
+    decide(pair, Effort::MODELS, options, &mut progress)
+}
+
+/// Whether Vela's raw output computes what `model` does, wherever that is defined.
+///
+/// The stream is played on our simulator of the NPU that its payload names, over memory that
+/// starts as junk. `progress` is told the share of the work done, from 0 to 1.
+pub fn stream(
+    model: &Model<'_>,
+    archive: &sim::Archive,
+    options: &Options,
+    mut progress: impl FnMut(f64),
+) -> Outcome {
+    let model = options.prepare(model);
+    let program = match stream::program(&model, archive, &options.limits) {
+        Ok(program) => program,
+        Err(obstacle) => return obstacle.into(),
+    };
+    let pair = Pair::of_firmware(&model, &program, Subject::Stream, options);
+    decide(pair, Effort::STREAM, options, &mut progress)
+}
+
+/// Whether `program` computes what `original` does, wherever that is defined.
+///
+/// Its ports are in the original's order. A bool or int4 may be an int8, and an int64 an int32.
+pub(crate) fn program(
+    original: &Model<'_>,
+    program: &Program,
+    options: &Options,
+    progress: &mut dyn FnMut(f64),
+) -> Outcome {
+    let (mut uses_npu, mut uses_cpu) = (false, false);
+    Step::walk(&program.run, &mut |step| {
+        uses_npu |= matches!(step, Step::Npu(_));
+        uses_cpu |= matches!(step, Step::Cpu(_));
+    });
+    let subject = match (uses_npu, uses_cpu) {
+        (true, false) => Subject::Stream,
+        (true, true) => Subject::Mixed,
+        (false, _) => Subject::Cpu,
+    };
+    let original = options.prepare(original);
+    let pair = Pair::of_firmware(&original, program, subject, options);
+    decide(pair, Effort::BUILD, options, progress)
+}
+
+/// Seeded inputs on which `model` is defined just after a reset, if any can be found.
+pub(crate) fn sample_inputs(model: &Model<'_>, options: &Options) -> Option<Vec<Tensor>> {
+    let model = options.prepare(model);
+    search::first_defined(Pair::alone(&model, Subject::Stream, options).ok()?, options.seed)
+}
+
+impl Options {
+    fn prepare<'m, 'a>(&self, model: &'m Model<'a>) -> Cow<'m, Model<'a>> {
         let mut model = Cow::Borrowed(model);
-        if options.integer_io {
+        if self.integer_io {
+            // The cut renumbers the operators.
+            model.to_mut().mark_origins();
             integer_io::cut(model.to_mut());
         }
         model
-    });
-    let search = |pair| search(pair, options, &mut progress);
-    Pair::new(&before, &after, options).and_then(search).map_or_else(|end| end, Outcome::Equal)
+    }
 }
 
-/// An error here is any outcome but equality.
-fn search(
-    mut pair: Pair<'_>,
+fn decide(
+    pair: Result<Pair<'_>, Outcome>,
+    effort: Effort,
     options: &Options,
     progress: &mut dyn FnMut(f64),
-) -> Result<Coverage, Outcome> {
-    let given = pair.given(&options.inputs)?;
-    let (mut exhaustive, mut swept) = (false, 0.0);
-    if options.inputs.is_empty()
-        && let Some(sweep) = Sweep::plan(&pair, options.sweep_work)
-    {
-        swept = if sweep.can_be_exhaustive() { 1.0 } else { 0.5 };
-        exhaustive = sweep.run(&mut pair, &mut |done| progress(done * swept))?;
-    }
-    if !exhaustive {
-        match given.iter().cloned().collect::<Option<Vec<_>>>() {
-            Some(inputs) => _ = pair.compare(&inputs)?,
-            None => sample(&mut pair, given, options, &mut |done| {
-                progress(swept + done * (1.0 - swept));
-            })?,
-        }
-    }
-    pair.conclude(exhaustive)
-}
-
-fn sample(
-    pair: &mut Pair<'_>,
-    given: Vec<Option<Tensor>>,
-    options: &Options,
-    progress: &mut dyn FnMut(f64),
-) -> Result<(), Outcome> {
-    let (fewest, most) = options.trials.map_or(DEFAULT_TRIALS, |trials| (trials, trials));
-    let mut sampler = Sampler::new(pair, given, options.seed);
-    let (start, mut compared, mut discarded, mut endless) = (pair.work_done(), 0, 0, 0);
-    loop {
-        let affordable = (pair.work_done() - start) as f64 / SAMPLING_WORK as f64;
-        let share = |goal: u64| if goal == 0 { 1.0 } else { compared as f64 / goal as f64 };
-        let done = affordable.max(share(most)).min(share(fewest));
-        progress(done.min(1.0));
-        let hopeless = discarded >= 100 + 8 * compared && (affordable >= 1.0 || discarded >= 5000);
-        if done >= 1.0 || hopeless || endless == ENDLESS_LOOPS {
-            return Ok(());
-        }
-        let inputs = sampler.draw();
-        match pair.compare(&inputs)? {
-            None => {
-                compared += 1;
-                sampler.accepted(inputs);
-            }
-            Some(discard) => {
-                discarded += 1;
-                endless += u32::from(discard.endless);
-                sampler.rejected(&pair.inputs_reaching(discard.op), discard.endless);
-            }
-        }
-    }
+) -> Outcome {
+    let coverage = pair.and_then(|pair| search(pair, effort, options, progress));
+    coverage.map_or_else(|end| end, Outcome::Equal)
 }

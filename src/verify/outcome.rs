@@ -2,14 +2,18 @@
 
 use std::fmt;
 
-use crate::interp::{self, Fault, Scalar, Tensor};
+use super::runner::PlayFault;
+use super::slots::SlotError;
+use crate::diag::Origin;
+use crate::interp::{self, Fault, Port, Scalar, Tensor, coordinates};
+use crate::ir::{Model, Site};
 
-/// The answer. It displays as one or two lines for a person.
+/// The answer. It displays as one line for a person, or two for a mismatch of models.
 #[derive(Debug)]
 #[must_use]
 #[non_exhaustive]
 pub enum Outcome {
-    /// The models agreed on every input on which the first is defined, and there was at least one.
+    /// The two sides agreed on every input on which the first is defined, and there was at least one.
     Equal(Coverage),
     /// They disagree.
     Mismatch(Box<Mismatch>),
@@ -17,16 +21,36 @@ pub enum Outcome {
     NotVerified(Obstacle),
 }
 
-/// How much was tried.
+/// What a model is compared with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+pub enum Subject {
+    /// Another model.
+    Model,
+    /// A command stream, on the simulator of the NPU.
+    Stream,
+    /// Command streams on the simulator, with operators on the CPU between them.
+    Mixed,
+    /// Firmware that leaves nothing to the NPU.
+    Cpu,
+}
+
+/// How much was tried.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Coverage {
-    /// The runs in which both models gave the same outputs.
+    /// The runs in which both sides gave the same outputs.
     pub compared: u64,
     /// The runs that did not count, because the first model was undefined or reached the loop bound.
     pub discarded: u64,
     /// Whether the runs prove the models equal on every input on which the first is defined.
     pub exhaustive: bool,
+    /// What the first model was compared with.
+    pub subject: Subject,
+    /// An inner tensor that both models have, and that differed although no output did.
+    pub inner_difference: Option<String>,
+    pub(super) floats: bool,
+    pub(super) stateful: bool,
 }
 
 /// An input on which the models disagree.
@@ -34,11 +58,29 @@ pub struct Coverage {
 #[non_exhaustive]
 pub struct Mismatch {
     /// The inputs by name. Given back as [`Options::inputs`](super::Options), they show it again.
+    /// If it took several inferences, each has a leading axis with a frame for each.
     pub inputs: Vec<(String, Tensor)>,
-    /// Which inference on those inputs, from 1. Only a model with variables runs more than one.
+    /// Which inference since the reset, from 1. Only a model with variables runs more than one.
     pub inference: u32,
     /// How they disagree.
     pub cause: Cause,
+    /// The first operator of the first model that goes wrong, where it can be found.
+    pub culprit: Option<Culprit>,
+    /// The same operator, as the user's model has it.
+    pub(crate) site: Option<Site>,
+    pub(super) subject: Subject,
+}
+
+/// An operator of the user's model.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Culprit {
+    /// The operator, as the specification spells it.
+    pub operator: String,
+    /// The name of the tensor that it computes.
+    pub tensor: String,
+    /// Where it came from, if the exporter said.
+    pub origin: Option<Origin>,
 }
 
 /// How two models disagree.
@@ -55,6 +97,8 @@ pub enum Cause {
     },
     /// The first model is defined, and the second is not.
     Undefined(Fault),
+    /// The model is defined, and the firmware does something that a board would suffer from.
+    Fault(PlayFault),
 }
 
 /// The first element at which two tensors of one name differ.
@@ -81,6 +125,24 @@ pub enum Obstacle {
     /// The interpreter cannot run the second model.
     #[error("cannot run AFTER: {0}")]
     After(interp::Error),
+    /// The interpreter cannot run the model that firmware is to be compared with.
+    #[error("cannot interpret the model: {0}")]
+    Model(interp::Error),
+    /// The simulator cannot start the firmware.
+    #[error("{0}")]
+    Unplayable(PlayFault),
+    /// The ports of a command stream are not the model's.
+    #[error("the stream does not suit the model: {0}")]
+    Slots(#[from] SlotError),
+    /// A port is a float in the first model and an integer in the second.
+    #[error("BEFORE has the port {before} where AFTER has {after}")]
+    #[non_exhaustive]
+    FloatPort {
+        /// In the first model.
+        before: Box<Port>,
+        /// In the second.
+        after: Box<Port>,
+    },
     /// Their inputs or outputs do not correspond.
     #[error("{0}")]
     Ports(String),
@@ -88,13 +150,18 @@ pub enum Obstacle {
     #[error("{0}")]
     Input(String),
     /// Every input was discarded.
-    #[error("BEFORE has no result on any input tried ({discarded} in all); on the last, {last}")]
+    #[error(
+        "{} has no result on any input tried ({discarded} in all); on the last, {last}",
+        subject.names()[0]
+    )]
     #[non_exhaustive]
     NeverDefined {
         /// How many there were.
         discarded: u64,
         /// Why the last one was.
         last: Box<Fault>,
+        /// What it was to be compared with.
+        subject: Subject,
     },
     /// No trial was asked for.
     #[error("no input was tried")]
@@ -105,6 +172,67 @@ impl Outcome {
     /// Whether this is [`Outcome::Equal`].
     pub fn is_equal(&self) -> bool {
         matches!(self, Self::Equal(_))
+    }
+}
+
+impl Subject {
+    /// What messages call the two sides.
+    fn names(self) -> [&'static str; 2] {
+        match self {
+            Self::Model => ["BEFORE", "AFTER"],
+            Self::Stream => ["the model", "the command stream"],
+            Self::Mixed | Self::Cpu => ["the model", "the firmware"],
+        }
+    }
+}
+
+impl Coverage {
+    pub(super) fn none(subject: Subject) -> Self {
+        Self {
+            compared: 0,
+            discarded: 0,
+            exhaustive: false,
+            subject,
+            inner_difference: None,
+            floats: false,
+            stateful: false,
+        }
+    }
+}
+
+impl Culprit {
+    /// The operator of `model` that stands for the user's at `site`.
+    pub(super) fn at(model: &Model<'_>, site: Site) -> Option<Self> {
+        let mut ops = model.blocks().flat_map(|(id, block)| {
+            block.op_ids().map(move |op| (Site { block: id, op }, block.view(op)))
+        });
+        let (_, op) =
+            ops.find(|(own, op)| op.origin.unwrap_or(*own) == site && !op.inputs.is_empty())?;
+        Some(Self {
+            operator: op.kind.spec_name(),
+            tensor: op.output_values().next()?.name.to_string(),
+            origin: Origin::parse(&op.location),
+        })
+    }
+}
+
+impl Difference {
+    pub(super) fn between(name: &str, before: &Tensor, after: &Tensor) -> Option<Self> {
+        if before.data() == after.data() {
+            return None;
+        }
+        let flat = (0..before.count()).find(|&flat| before.cell(flat) != after.cell(flat))?;
+        Some(Self {
+            tensor: name.into(),
+            index: coordinates(before.shape(), flat),
+            before: before.scalar(flat),
+            after: after.scalar(flat),
+        })
+    }
+
+    fn describe(&self, subject: Subject) -> String {
+        let (Self { tensor, index, before, after }, [first, second]) = (self, subject.names());
+        format!("{tensor:?} at {index:?} is {before} in {first} and {after} in {second}")
     }
 }
 
@@ -126,14 +254,30 @@ impl fmt::Display for Outcome {
 
 impl fmt::Display for Coverage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.subject {
+            Subject::Model => "equal",
+            Subject::Stream => "the command stream, on our simulator of the NPU, equals the model",
+            Subject::Mixed => {
+                "the plan of CPU kernels and command streams, on our simulator of the NPU, equals \
+                 the model"
+            }
+            Subject::Cpu => "the plan of CPU kernels equals the model",
+        })?;
         let (count, plural) = (self.compared, if self.compared == 1 { "" } else { "s" });
-        match self.exhaustive {
-            true => write!(f, "equal on every possible input, in {count} run{plural}")?,
-            false => write!(f, "equal on {count} input{plural}")?,
+        match (self.exhaustive, self.stateful) {
+            (true, _) => write!(f, " on every possible input, in {count} run{plural}")?,
+            (_, true) => write!(f, " on {count} input{plural}, with the state carried on")?,
+            _ => write!(f, " on {count} input{plural}")?,
         }
-        match self.discarded {
-            0 => Ok(()),
-            count => write!(f, "; discarded {count} on which BEFORE has no result"),
+        if self.floats && self.subject != Subject::Model {
+            write!(f, ", floats within TOSA's tolerance")?;
+        }
+        if let count @ 1.. = self.discarded {
+            write!(f, "; discarded {count} on which {} has no result", self.subject.names()[0])?;
+        }
+        match self.inner_difference.as_ref().filter(|_| !self.exhaustive) {
+            Some(name) => write!(f, "; the inner tensor {name:?} differs, but no output did"),
+            None => Ok(()),
         }
     }
 }
@@ -141,21 +285,37 @@ impl fmt::Display for Coverage {
 impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.inference > 1 {
-            write!(f, "in inference {} on the same inputs, ", self.inference)?;
+            write!(f, "in inference {}, ", self.inference)?;
         }
         match &self.cause {
             Cause::Values { output, first } if output.tensor == first.tensor => {
-                write!(f, "the output {output}")
+                write!(f, "the output {}", output.describe(self.subject))?;
             }
-            Cause::Values { output, first } => write!(f, "{first}\nand so the output {output}"),
-            Cause::Undefined(fault) => write!(f, "BEFORE is defined but AFTER is not: {fault}"),
+            Cause::Values { output, first } => write!(f, "{first}\nand so the output {output}")?,
+            Cause::Undefined(fault) => write!(f, "BEFORE is defined but AFTER is not: {fault}")?,
+            Cause::Fault(fault) => write!(f, "{fault}")?,
+        }
+        match self.culprit.as_ref().filter(|_| self.subject != Subject::Model) {
+            Some(culprit) => write!(f, "; the first operator that goes wrong is {culprit}"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Culprit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} computing {:?}", self.operator, self.tensor)?;
+        match &self.origin {
+            Some(Origin { file: Some(file), line: Some(line), .. }) => {
+                write!(f, " ({}:{line})", file.escape_debug())
+            }
+            _ => Ok(()),
         }
     }
 }
 
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { tensor, index, before, after } = self;
-        write!(f, "{tensor:?} at {index:?} is {before} in BEFORE and {after} in AFTER")
+        f.write_str(&self.describe(Subject::Model))
     }
 }

@@ -1,25 +1,56 @@
-//! The two models side by side: their common ports, and the comparison of one input.
+//! A model side by side with another model or with firmware, and the comparison of one input.
+//!
+//! Where there are variables, consecutive inputs are the frames of one sequence. Each sequence
+//! starts from a reset and is longer than the last, so that both the start and a full delay line
+//! are seen.
 
-use std::hash::BuildHasher;
+use super::firmware::Firmware;
+use super::novelty::Novelty;
+use super::twins::{Reach, Twins};
+use super::{Cause, Coverage, Culprit, Difference, Mismatch, Obstacle, Options, Outcome, Subject};
+use super::{culprit, ports};
+use crate::interp::plan::Plan;
+use crate::interp::{self, Error, Fault, Interpreter, Port, Tensor};
+use crate::ir::{Model, OpId};
+use crate::program::Program;
 
-use super::{Cause, Coverage, Difference, Mismatch, Obstacle, Options, Outcome};
-use crate::interp::plan::{Graph, Plan};
-use crate::interp::{self, Error, Fault, Interpreter, Port, Tensor, coordinates};
-use crate::ir::{DType, HashMap, Model, OpId, ValueId};
-
-/// Enough for a variable to be written, read, and written from what was read.
-const STATEFUL_INFERENCES: u32 = 3;
+/// The frames in the first sequence, and how many times longer each further one is.
+const SEQUENCE_GROWTH: usize = 8;
 /// What making an input element costs, in the plan's unit of work.
 const DRAW_WORK: u64 = 8;
+/// Firmware is slow to play, so its loops get this bound for as long as some input stays within it.
+const FIRST_LOOP_BOUND: u64 = 256;
 
 pub(super) struct Pair<'m> {
+    model: &'m Model<'m>,
     before: Interpreter<'m>,
-    after: Interpreter<'m>,
-    /// The inputs to generate: bool or int4 where either model has that.
+    after: After<'m>,
+    /// The inputs to generate, each in the narrower of the two sides' types.
     pub ports: Vec<Port>,
-    compared: u64,
-    discarded: u64,
+    novelty: Novelty,
+    /// The inputs since the last reset.
+    frames: Vec<Vec<Tensor>>,
+    sequence_length: usize,
+    /// The bound on loops now, and the most that it may be raised to.
+    loop_bounds: (u64, u64),
+    coverage: Coverage,
     last_fault: Option<Box<Fault>>,
+}
+
+enum After<'m> {
+    Model(Box<Interpreter<'m>>, Twins),
+    Firmware(Box<Firmware<'m>>),
+    /// Inputs are only being found.
+    Nothing,
+}
+
+pub(super) enum Trial {
+    /// The outputs are equal.
+    Agreed {
+        novelty: f64,
+        lead: Option<Reach>,
+    },
+    Discarded(Discard),
 }
 
 /// The first model has no result on an input.
@@ -31,62 +62,112 @@ pub(super) struct Discard {
 }
 
 impl<'m> Pair<'m> {
-    pub(super) fn new(
+    pub(super) fn of_models(
         before: &'m Model<'m>,
         after: &'m Model<'m>,
         options: &Options,
     ) -> Result<Self, Outcome> {
         let Options { limits, forbid_wrapping, .. } = options;
         let strict = interp::Options { forbid_wrapping: *forbid_wrapping, ..limits.clone() };
-        let before = Interpreter::new(before, limits).map_err(Obstacle::Before)?;
+        let mut pair = Self::new(before, limits, Subject::Model).map_err(Obstacle::Before)?;
         let after = Interpreter::new(after, &strict).map_err(Obstacle::After)?;
-        let ports = common_ports("input", before.inputs(), after.inputs())?;
-        common_ports("output", before.outputs(), after.outputs())?;
-        Ok(Self { before, after, ports, compared: 0, discarded: 0, last_fault: None })
+        pair.ports = ports::of_models("input", pair.before.inputs(), after.inputs())?;
+        ports::of_models("output", pair.before.outputs(), after.outputs())?;
+        let twins = Twins::new(pair.plan().main(), after.plan().main(), limits.max_memory / 2);
+        pair.after = After::Model(Box::new(after), twins);
+        Ok(pair)
     }
 
-    /// The given tensor, if any, for each port.
-    pub(super) fn given(
-        &self,
-        named: &[(String, Tensor)],
-    ) -> Result<Vec<Option<Tensor>>, Obstacle> {
-        let mut given = vec![None; self.ports.len()];
-        for (name, tensor) in named {
-            let Some(position) = self.ports.iter().position(|port| port.name == *name) else {
-                let ports = list(&self.ports);
-                return Err(Obstacle::Input(format!("no input is named {name:?}, only {ports}")));
-            };
-            let port = &self.ports[position];
-            let holds = |&cell: &i32| {
-                port.dtype.bounds().is_some_and(|it| (it.0..=it.1).contains(&cell.into()))
-            };
-            let fits = common_type(port.dtype, tensor.dtype()) == Some(port.dtype)
-                && tensor.dtype() == DType::I8
-                && tensor.narrow().iter().all(holds);
-            let tensor =
-                tensor.recast(if fits { port.dtype } else { tensor.dtype() }, tensor.shape());
-            port.admit(&tensor).map_err(|it| Obstacle::Input(it.to_string()))?;
-            given[position] = Some(tensor);
+    pub(super) fn of_firmware(
+        model: &'m Model<'m>,
+        program: &'m Program,
+        subject: Subject,
+        options: &Options,
+    ) -> Result<Self, Outcome> {
+        let mut pair = Self::alone(model, subject, options)?;
+        pair.ports = ports::of_firmware("input", pair.before.inputs(), &program.inputs)?;
+        ports::of_firmware("output", pair.before.outputs(), &program.outputs)?;
+        let firmware = Firmware::new(program, pair.plan()).map_err(Obstacle::Unplayable)?;
+        pair.after = After::Firmware(Box::new(firmware));
+        Ok(pair)
+    }
+
+    /// A model as it is run against firmware, with nothing beside it yet.
+    pub(super) fn alone(
+        model: &'m Model<'m>,
+        subject: Subject,
+        options: &Options,
+    ) -> Result<Self, Obstacle> {
+        let limits = interp::Options { skip_settled_loops: false, ..options.limits.clone() };
+        let mut pair = Self::new(model, &limits, subject).map_err(Obstacle::Model)?;
+        if options.inputs.is_empty() {
+            pair.loop_bounds.0 = limits.max_iterations.min(FIRST_LOOP_BOUND);
         }
-        Ok(given)
+        Ok(pair)
     }
 
-    pub(super) fn plans(&self) -> [&Plan<'m>; 2] {
-        [self.before.plan(), self.after.plan()]
+    fn new(
+        model: &'m Model<'m>,
+        limits: &interp::Options,
+        subject: Subject,
+    ) -> Result<Self, Error> {
+        let before = Interpreter::new(model, limits)?;
+        Ok(Self {
+            model,
+            after: After::Nothing,
+            ports: before.inputs().to_vec(),
+            novelty: Novelty::new(before.plan().main()),
+            frames: Vec::new(),
+            sequence_length: SEQUENCE_GROWTH,
+            loop_bounds: (limits.max_iterations, limits.max_iterations),
+            coverage: Coverage::none(subject),
+            last_fault: None,
+            before,
+        })
+    }
+
+    /// The first model's.
+    pub(super) fn plan(&self) -> &Plan<'m> {
+        self.before.plan()
+    }
+
+    /// That, and the second model's if there is one.
+    pub(super) fn plans(&self) -> Vec<&Plan<'m>> {
+        match &self.after {
+            After::Model(after, _) => vec![self.plan(), after.plan()],
+            _ => vec![self.plan()],
+        }
     }
 
     pub(super) fn is_stateful(&self) -> bool {
         self.plans().iter().any(|plan| plan.has_variables())
     }
 
+    /// Whether something short of the outputs says that the two sides differ.
+    pub(super) fn has_lead(&self) -> bool {
+        self.coverage.inner_difference.is_some()
+            || matches!(&self.after, After::Model(_, twins) if twins.has_edit)
+    }
+
     /// The expected work of one comparison.
     pub(super) fn work_per_run(&self) -> u64 {
-        self.plans().iter().map(|plan| plan.main().work).sum::<u64>() + self.work_per_draw()
+        let after = match &self.after {
+            After::Model(after, _) => after.plan().main().work,
+            After::Firmware(firmware) => firmware.runner.work_per_run(),
+            After::Nothing => 0,
+        };
+        (self.plan().main().work + self.work_per_draw()).saturating_add(after)
     }
 
     pub(super) fn work_done(&self) -> u64 {
-        let drawing = (self.compared + self.discarded).saturating_mul(self.work_per_draw());
-        drawing.saturating_add(self.before.work_done()).saturating_add(self.after.work_done())
+        let after = match &self.after {
+            After::Model(after, _) => after.work_done(),
+            After::Firmware(firmware) => firmware.runner.work_done(),
+            After::Nothing => 0,
+        };
+        let draws = self.coverage.compared + self.coverage.discarded;
+        let drawing = draws.saturating_mul(self.work_per_draw());
+        drawing.saturating_add(self.before.work_done()).saturating_add(after)
     }
 
     fn work_per_draw(&self) -> u64 {
@@ -94,187 +175,172 @@ impl<'m> Pair<'m> {
         DRAW_WORK * (elements.sum::<usize>() as u64 + 1)
     }
 
-    /// `None` if the models agree on `inputs`; an error if they do not.
-    pub(super) fn compare(&mut self, inputs: &[Tensor]) -> Result<Option<Discard>, Outcome> {
-        self.before.reset();
-        self.after.reset();
-        for inference in 1..=if self.is_stateful() { STATEFUL_INFERENCES } else { 1 } {
-            let expected = match run(&mut self.before, inputs, &mut |_, _| {}) {
-                Ok(outputs) => outputs,
-                Err(Error::Undefined(_) | Error::LoopBound(_)) if inference > 1 => break,
-                Err(Error::Undefined(fault)) => return Ok(Some(self.discard(fault, false))),
-                Err(Error::LoopBound(fault)) => return Ok(Some(self.discard(fault, true))),
-                Err(error) => return Err(Obstacle::Before(error).into()),
-            };
-            let cause = match run(&mut self.after, inputs, &mut |_, _| {}) {
-                Ok(found) => {
-                    let mut outputs = self.before.outputs().iter().zip(expected.iter().zip(&found));
-                    let Some(output) = outputs.find_map(|(it, (a, b))| difference(&it.name, a, b))
-                    else {
-                        continue;
-                    };
-                    let first = self.first_difference(inputs, inference, &output.tensor);
-                    Cause::Values { first: first.unwrap_or_else(|| output.clone()), output }
-                }
-                Err(Error::Undefined(fault)) => Cause::Undefined(*fault),
-                Err(error) => return Err(Obstacle::After(error).into()),
-            };
-            let names = self.ports.iter().map(|port| port.name.clone());
-            let inputs = names.zip(inputs.iter().cloned()).collect();
-            return Err(Outcome::Mismatch(Box::new(Mismatch { inputs, inference, cause })));
+    /// Makes the inputs from now on one sequence, however many they are.
+    pub(super) fn keep_state(&mut self) {
+        self.sequence_length = usize::MAX;
+    }
+
+    /// An error if the two sides do not agree on `inputs`.
+    pub(super) fn compare(&mut self, inputs: &[Tensor]) -> Result<Trial, Outcome> {
+        if self.frames.len() == self.sequence_length {
+            self.sequence_length *= SEQUENCE_GROWTH;
+            self.frames.clear();
         }
-        self.compared += 1;
-        Ok(None)
+        if self.frames.is_empty() || !self.is_stateful() {
+            self.reset();
+        }
+        self.frames.push(inputs.to_vec());
+        self.before.set_max_iterations(self.loop_bounds.0);
+        let cause = match self.run_both(inputs) {
+            Ok(None) => return Ok(self.agree()),
+            Ok(Some(cause)) => cause,
+            Err(Stop::Before(Error::Undefined(fault))) => return Ok(self.discard(fault, false)),
+            Err(Stop::Before(Error::LoopBound(fault))) => return Ok(self.discard(fault, true)),
+            Err(Stop::Before(error)) => return Err(Obstacle::Before(error).into()),
+            Err(Stop::After(error)) => return Err(Obstacle::After(error).into()),
+        };
+        Err(Outcome::Mismatch(Box::new(self.explain(cause))))
     }
 
     pub(super) fn conclude(self, exhaustive: bool) -> Result<Coverage, Outcome> {
-        let Self { compared, discarded, .. } = self;
+        let Coverage { compared, discarded, subject, .. } = self.coverage;
+        let (floats, stateful) = (self.plan().has_floats(), self.is_stateful());
         match (compared, self.last_fault) {
-            (0, Some(last)) => Err(Obstacle::NeverDefined { discarded, last }.into()),
+            (0, Some(last)) => Err(Obstacle::NeverDefined { discarded, last, subject }.into()),
             (0, None) => Err(Obstacle::NoTrials.into()),
-            _ => Ok(Coverage { compared, discarded, exhaustive }),
+            _ => Ok(Coverage { exhaustive, floats, stateful, ..self.coverage }),
         }
     }
 
     /// For each input, whether the first model's `op` depends on it.
     pub(super) fn inputs_reaching(&self, op: Option<OpId>) -> Vec<bool> {
-        let graph = self.before.plan().main();
+        let graph = self.plan().main();
         match op.filter(|_| !self.is_stateful()) {
             Some(op) => {
-                let reaches = ancestors(graph, &graph.block[op].inputs);
+                let reaches = graph.ancestors(&graph.block[op].inputs, |_| true);
                 graph.block.inputs.iter().map(|id| reaches[id.index()]).collect()
             }
             None => vec![true; self.ports.len()],
         }
     }
 
-    fn discard(&mut self, fault: Box<Fault>, endless: bool) -> Discard {
-        let op = fault.outermost;
-        self.discarded += 1;
-        self.last_fault = Some(fault);
-        Discard { op, endless }
-    }
-
-    /// Replays both models, comparing digests so that no tensor has to outlive its last use.
-    fn first_difference(
-        &mut self,
-        inputs: &[Tensor],
-        inference: u32,
-        output: &str,
-    ) -> Option<Difference> {
-        let [before, after] = self.plans().map(|plan| plan.main().block);
-        let output = before.outputs.iter().find(|&&id| before[id].name == output)?;
-        let relevant = ancestors(self.before.plan().main(), &[*output]);
-        let hasher = foldhash::quality::FixedState::default();
-        let mut digests = HashMap::default();
-        replay(&mut self.after, inputs, inference, &mut |id, tensor| {
-            digests.insert(&*after[id].name, (id, hasher.hash_one(tensor.data())));
-        });
-        let mut first = None;
-        replay(&mut self.before, inputs, inference, &mut |id, tensor| {
-            if let Some(&(twin, digest)) = digests.get(&*before[id].name)
-                && first.is_none()
-                && relevant[id.index()]
-                && before[id].dims == after[twin].dims
-                && common_type(before[id].dtype, after[twin].dtype).is_some()
-                && digest != hasher.hash_one(tensor.data())
-            {
-                first = Some((twin, tensor.clone()));
-            }
-        });
-        let ((twin, expected), mut found) = (first?, None);
-        replay(&mut self.after, inputs, inference, &mut |id, tensor| {
-            if id == twin {
-                found = difference(&after[id].name, &expected, tensor);
-            }
-        });
-        found
-    }
-}
-
-fn run(
-    model: &mut Interpreter<'_>,
-    inputs: &[Tensor],
-    watch: &mut dyn FnMut(ValueId, &Tensor),
-) -> Result<Vec<Tensor>, Error> {
-    let typed =
-        model.inputs().iter().zip(inputs).map(|(port, it)| it.recast(port.dtype, it.shape()));
-    let typed: Vec<Tensor> = typed.collect();
-    model.run_watched(&typed, &mut |_, id, tensor| watch(id, tensor))
-}
-
-/// Runs again what has already succeeded, watching the last inference.
-fn replay(
-    model: &mut Interpreter<'_>,
-    inputs: &[Tensor],
-    inferences: u32,
-    watch: &mut dyn FnMut(ValueId, &Tensor),
-) {
-    model.reset();
-    for _ in 1..inferences {
-        let _ = run(model, inputs, &mut |_, _| {});
-    }
-    let _ = run(model, inputs, watch);
-}
-
-fn difference(name: &str, before: &Tensor, after: &Tensor) -> Option<Difference> {
-    if before.data() == after.data() {
-        return None;
-    }
-    let flat = (0..before.count()).find(|&it| before.cell(it) != after.cell(it))?;
-    Some(Difference {
-        tensor: name.into(),
-        index: coordinates(before.shape(), flat),
-        before: before.scalar(flat),
-        after: after.scalar(flat),
-    })
-}
-
-/// For each value, whether it is one of `roots` or goes into one.
-fn ancestors(graph: &Graph<'_>, roots: &[ValueId]) -> Vec<bool> {
-    let mut marked = vec![false; graph.block.values.len()];
-    roots.iter().for_each(|id| marked[id.index()] = true);
-    for op in graph.ops().rev() {
-        if op.outputs.iter().any(|id| marked[id.index()]) {
-            op.inputs.iter().for_each(|id| marked[id.index()] = true);
+    fn reset(&mut self) {
+        self.frames.clear();
+        self.before.reset();
+        match &mut self.after {
+            After::Model(after, _) => after.reset(),
+            After::Firmware(firmware) => firmware.runner.reset(),
+            After::Nothing => {}
         }
     }
-    marked
-}
 
-fn common_type(a: DType, b: DType) -> Option<DType> {
-    match (a, b) {
-        (narrow @ (DType::Bool | DType::I4), DType::I8)
-        | (DType::I8, narrow @ (DType::Bool | DType::I4)) => Some(narrow),
-        _ => (a == b).then_some(a),
-    }
-}
-
-fn common_ports(role: &str, before: &[Port], after: &[Port]) -> Result<Vec<Port>, Obstacle> {
-    if before.len() != after.len() {
-        let (before, after) = (list(before), list(after));
-        return Err(Obstacle::Ports(format!(
-            "the {role}s are {before} in BEFORE but {after} in AFTER"
-        )));
-    }
-    let common = |(a, b): (&Port, &Port)| match common_type(a.dtype, b.dtype) {
-        Some(dtype) if (&a.name, &a.shape) == (&b.name, &b.shape) => {
-            Ok(Port { dtype, ..a.clone() })
-        }
-        _ => {
-            let advice = match a.dtype.is_float() && b.dtype.is_integer() {
-                true => {
-                    "; floats cannot be compared with integers, so if AFTER was made with \
-                     --integer-io, verify with --integer-io too"
+    fn run_both(&mut self, inputs: &[Tensor]) -> Result<Option<Cause>, Stop> {
+        let Self { before, novelty, .. } = self;
+        let own = typed(before, inputs);
+        let (expected, found) = match &mut self.after {
+            After::Nothing => return before.run(&own).map(|_| None).map_err(Stop::Before),
+            After::Model(after, twins) => {
+                let expected = before.run_watched(&own, &mut |_, id, tensor| {
+                    novelty.observe(id, tensor);
+                    twins.expect(id, tensor);
+                });
+                let (expected, inputs) = (expected.map_err(Stop::Before)?, typed(after, inputs));
+                match after.run_watched(&inputs, &mut |_, id, tensor| twins.compare(id, tensor)) {
+                    Ok(found) => (expected, found),
+                    Err(Error::Undefined(fault)) => return Ok(Some(Cause::Undefined(*fault))),
+                    Err(error) => return Err(Stop::After(error)),
                 }
-                false => "",
-            };
-            Err(Obstacle::Ports(format!("BEFORE has the {role} {a} where AFTER has {b}{advice}")))
+            }
+            After::Firmware(firmware) => {
+                firmware.runner.max_iterations = self.loop_bounds.0;
+                let watch = &mut |id, tensor: &Tensor| novelty.observe(id, tensor);
+                match firmware.run_beside(before, &own, watch, &mut |_| {}).map_err(Stop::Before)? {
+                    (expected, Ok(found)) => (expected, found),
+                    (_, Err(fault)) => return Ok(Some(Cause::Fault(fault))),
+                }
+            }
+        };
+        let mut outputs = before.outputs().iter().zip(expected.iter().zip(&found));
+        let output = outputs.find_map(|(port, (a, b))| Difference::between(&port.name, a, b));
+        Ok(output.map(|output| Cause::Values { first: output.clone(), output }))
+    }
+
+    fn agree(&mut self) -> Trial {
+        self.coverage.compared += 1;
+        let mut lead = None;
+        if let After::Model(_, twins) = &self.after {
+            lead = twins.reach();
+            let known = &mut self.coverage.inner_difference;
+            *known = known.take().or_else(|| twins.first_differing().map(String::from));
         }
-    };
-    before.iter().zip(after).map(common).collect()
+        Trial::Agreed { novelty: self.novelty.take(), lead }
+    }
+
+    fn discard(&mut self, fault: Box<Fault>, endless: bool) -> Trial {
+        let (op, (bound, most)) = (fault.outermost, self.loop_bounds);
+        if endless && self.coverage.compared == 0 {
+            self.loop_bounds.0 = bound.saturating_mul(16).min(most);
+        }
+        self.novelty.take();
+        // Firmware with floats runs first, so its state has moved on while the model's has not.
+        if matches!(self.after, After::Firmware(_)) && self.plan().has_floats() {
+            self.frames.clear();
+        }
+        self.frames.pop();
+        self.coverage.discarded += 1;
+        self.last_fault = Some(fault);
+        Trial::Discarded(Discard { op, endless })
+    }
+
+    /// Finds where the last run went wrong.
+    fn explain(&mut self, mut cause: Cause) -> Mismatch {
+        let graph = self.before.plan().main();
+        let mut wrong = graph.block.outputs.clone();
+        if let Cause::Values { output, .. } = &cause {
+            wrong.retain(|&id| graph.block[id].name == output.tensor);
+        }
+        let site = match (&mut self.after, &mut cause) {
+            (After::Model(_, twins), Cause::Values { first, .. }) => {
+                let found = twins.first_difference(&graph.ancestors(&wrong, |_| true));
+                found.and_then(|(id, difference)| {
+                    *first = difference;
+                    Some(graph.origin(graph.wiring.producer(id)?))
+                })
+            }
+            (After::Firmware(firmware), _) => {
+                let frames: Vec<_> =
+                    self.frames.iter().map(|frame| typed(&self.before, frame)).collect();
+                culprit::find(&mut self.before, firmware, &frames, &wrong)
+            }
+            _ => None,
+        };
+        let input = |(position, port): (usize, &Port)| {
+            let frames: Vec<_> = self.frames.iter().map(|frame| &frame[position]).collect();
+            let tensor =
+                if let [only] = frames[..] { only.clone() } else { Tensor::stacked(&frames) };
+            (port.name.clone(), tensor)
+        };
+        Mismatch {
+            inputs: self.ports.iter().enumerate().map(input).collect(),
+            inference: self.frames.len() as u32,
+            cause,
+            culprit: site.and_then(|site| Culprit::at(self.model, site)),
+            site,
+            subject: self.coverage.subject,
+        }
+    }
 }
 
-fn list(ports: &[Port]) -> String {
-    format!("({})", ports.iter().map(Port::to_string).collect::<Vec<_>>().join(", "))
+/// Which model gave no outputs.
+enum Stop {
+    Before(Error),
+    After(Error),
+}
+
+/// `inputs` in the types of `model`, which are no narrower.
+fn typed(model: &Interpreter<'_>, inputs: &[Tensor]) -> Vec<Tensor> {
+    let widened = |(port, input): (&Port, &Tensor)| {
+        input.converted(port.dtype).expect("inputs are made in the narrower type")
+    };
+    model.inputs().iter().zip(inputs).map(widened).collect()
 }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::needs::{self, Certainty, Need};
-use super::pair::Pair;
+use super::pair::{Pair, Trial};
 use super::{Outcome, pointwise};
 use crate::interp::float::{self, Format};
 use crate::interp::{Data, Port, Tensor};
@@ -47,7 +47,7 @@ impl Sweep {
         if pair.is_stateful() {
             return None;
         }
-        let needs = needs::of_inputs(pair.plans()[0], Certainty::Certain);
+        let needs = needs::of_inputs(pair.plan(), Certainty::Certain);
         let sweep = |packing, lanes, proves| {
             let domains: Vec<_> = pair.ports.iter().zip(&needs).map(Domain::new).collect();
             let mut combinations = (1u64, 1u64);
@@ -63,7 +63,8 @@ impl Sweep {
             (sweep.runs().checked_mul(pair.work_per_run())? <= budget).then_some(sweep)
         };
         let mut candidates = vec![sweep(Packing::None, 1, true)];
-        let [before, after] = pair.plans().map(|plan| pointwise::analyse(plan.main()));
+        let before = pointwise::analyse(pair.plan().main());
+        let after = pair.plans().get(1).and_then(|plan| pointwise::analyse(plan.main()));
         if let (Some(before), Some(after)) = (before, after) {
             let lanes = before.lanes.max(after.lanes);
             let broadcasts = pair.ports.iter().any(|it| ![1, lanes].contains(&count(it)));
@@ -103,7 +104,9 @@ impl Sweep {
                 if pair.work_done() / 2 > self.budget {
                     return Ok(false);
                 }
-                let Some(discard) = pair.compare(&self.inputs(&range, other))? else { continue };
+                let Trial::Discarded(discard) = pair.compare(&self.inputs(&range, other))? else {
+                    continue;
+                };
                 let middle = range.start.midpoint(range.end);
                 match self.packing {
                     _ if discard.endless => return Ok(false),

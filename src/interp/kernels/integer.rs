@@ -89,7 +89,8 @@ pub(super) fn negate(call: &Call<'_>) -> Computed {
 }
 
 pub(super) fn clamp(call: &Call<'_>) -> Computed {
-    let [low, high] = clamp_bounds(call).map(|bound| bound.clamp(i32::MIN.into(), i32::MAX.into()) as i32);
+    let [low, high] =
+        clamp_bounds(call).map(|bound| bound.clamp(i32::MIN.into(), i32::MAX.into()) as i32);
     call.map(|a| a.max(low).min(high))
 }
 

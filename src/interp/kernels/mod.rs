@@ -48,7 +48,8 @@ pub(crate) struct Failure {
 pub(super) fn choose(op: OpView<'_>) -> Option<Kernel> {
     use OpKind::*;
     let (input, _) = (op.input_values().next()?.dtype, op.output_values().next()?);
-    let has_int64 = op.input_values().chain(op.output_values()).any(|value| value.dtype == DType::I64);
+    let has_int64 =
+        op.input_values().chain(op.output_values()).any(|value| value.dtype == DType::I64);
     Some(match op.kind {
         Identity | Reshape | VariableRead | VariableWrite => layout::reshape,
         Cast => cast::cast,

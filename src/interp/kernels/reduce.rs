@@ -21,7 +21,9 @@ pub(super) fn argmax(call: &Call<'_>) -> Computed {
 }
 
 /// The cells along the axis, for each cell of the result in turn.
-pub(super) fn lines<'c>(call: &'c Call<'_>) -> impl Iterator<Item = impl Iterator<Item = i32> + 'c> {
+pub(super) fn lines<'c>(
+    call: &'c Call<'_>,
+) -> impl Iterator<Item = impl Iterator<Item = i32> + 'c> {
     let from_axis = &call[0].shape()[axis(call)..];
     let stride: usize = from_axis[1..].iter().product();
     call[0].narrow().chunks(from_axis[0] * stride).flat_map(move |slab| {
