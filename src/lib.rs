@@ -71,7 +71,7 @@ pub mod reduce;
 pub mod summary;
 
 pub use error::Error;
-pub use format::file::{Source, write_atomically};
+pub use format::file::Source;
 pub use ir::{DType, Model};
 pub use rewrite::{check, rewrite};
 pub use spec::{ShapeError, Shapes};

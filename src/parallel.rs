@@ -44,6 +44,14 @@ pub(crate) fn map<T: Send, R: Send>(
     pool.install(|| items.into_par_iter().with_max_len(1).map(task).collect())
 }
 
+/// The result of `task` for each of `items` in order, where each is long, as a run of Vela is.
+pub(crate) fn tasks<T: Send, R: Send>(
+    items: impl ExactSizeIterator<Item = T>,
+    task: impl Fn(T) -> R + Send + Sync,
+) -> Vec<R> {
+    map(if items.len() > 1 { LARGE } else { 0 }, items, task)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
 
-use crate::format::file::{Source, write_atomically};
+use crate::files::{Outputs, write_atomically};
+use crate::format::file::Source;
 use crate::format::identify::{Content, identify, require_version_1};
 use crate::format::read::read;
 use crate::format::write::Encoded;
@@ -68,6 +69,12 @@ impl<'a> Model<'a> {
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let encoded = self.encode()?;
         write_atomically(path, |out: &mut dyn Write| encoded.write_to(out))
+    }
+
+    /// Adds a `.tosa` file to a set of outputs.
+    pub fn add_to(&self, outputs: &mut Outputs, path: impl AsRef<Path>) -> Result<(), Error> {
+        let encoded = self.encode()?;
+        outputs.add(path, |out: &mut dyn Write| encoded.write_to(out))
     }
 
     fn encode(&self) -> Result<Encoded<'_>, Error> {

@@ -4,6 +4,7 @@
 //! is hidden from the later tiers. So a rule can rely on the ones before it, one cause gives one
 //! finding, and a fault in one operator never hides a fault in another.
 
+mod checked;
 mod context;
 mod engine;
 mod findings;
@@ -13,6 +14,7 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use checked::Checked;
 pub(crate) use context::Context;
 pub(crate) use problem::{Problem, Verdict};
 pub(crate) use rule::Check;

@@ -329,10 +329,10 @@ impl<'a> Editor<'a> {
         self.journal.push(Edit::Output { index, old });
     }
 
-    /// Gives input number `index` another type, and returns its new value. The readers of the
+    /// Gives the input `old` another type, and returns its new value. The readers of the
     /// old value have to be replaced.
-    pub(crate) fn retype_input(&mut self, index: usize, dtype: DType) -> ValueId {
-        let old = self.block.inputs[index];
+    pub(crate) fn retype_input(&mut self, old: ValueId, dtype: DType) -> ValueId {
+        let index = self.block.inputs.iter().position(|&input| input == old).expect("an input");
         self.block.inputs[index] = self.add_value(Value { dtype, ..self.block[old].clone() });
         self.journal.push(Edit::Input { index, old });
         self.block.inputs[index]

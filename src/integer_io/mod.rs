@@ -9,9 +9,9 @@ mod tests;
 
 use serde::Serialize;
 
+use crate::edit::{Build, Editor};
 pub use crate::ir::Quantization;
 use crate::ir::{DType, Model, Wiring};
-use edit::Edit;
 
 /// Which side of the model a port is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -55,9 +55,24 @@ pub(crate) fn cut(model: &mut Model<'_>) -> Vec<QuantizedPort> {
     if inputs.is_empty() && outputs.is_empty() {
         return Vec::new();
     }
-    let mut edit = Edit::new(block, &wiring);
-    let mut ports: Vec<_> = inputs.iter().map(|input| edit.cut_input(input)).collect();
-    ports.extend(outputs.iter().map(|output| edit.cut_output(output)));
-    edit.finish();
+    let port = |name: &str, direction, dtype, quantization| QuantizedPort {
+        name: name.to_owned(),
+        direction,
+        dtype,
+        quantization,
+    };
+    let (mut ports, mut replaced) = (Vec::new(), edit::Replaced::default());
+    let mut graph = Editor::of_block(std::mem::take(block));
+    for input in &inputs {
+        let name = &graph.block()[input.input].name;
+        ports.push(port(name, Direction::Input, input.dtype, input.quantization));
+        edit::cut_input(&mut graph, input, &mut replaced);
+    }
+    for output in &outputs {
+        let (name, dtype) = (&graph.block()[output.output].name, graph.dtype(output.source));
+        ports.push(port(name, Direction::Output, dtype, output.quantization));
+        edit::cut_output(&mut graph, output, &replaced);
+    }
+    *block = graph.finish_block();
     ports
 }

@@ -10,6 +10,7 @@ use std::ops::Range;
 pub use port::Port;
 
 use crate::cpu::Kernel;
+pub(crate) use crate::cpu::Place;
 use crate::ir::Site;
 use crate::target::Accelerator;
 
@@ -35,14 +36,6 @@ pub(crate) struct Program {
     pub outputs: Vec<Port>,
     /// What a run leaves in the scratch for the next.
     pub variables: Vec<Port>,
-}
-
-/// Where a tensor's first byte is. Elements are packed in row-major order, little-endian and
-/// aligned to their size. A bool or int4 takes a byte, and an int48 eight.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
-    Scratch(u64),
-    Weights(u64),
 }
 
 #[derive(Clone)]
