@@ -7,6 +7,7 @@ use crate::ir::{
     Block, BlockId, HashMap, HashSet, Model, OpId, OpView, ValueId, ValueKind, Wiring,
 };
 use crate::ranges::{Range, Ranges};
+use crate::target::Graph;
 
 /// How far an operator has come through the tiers.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +28,8 @@ pub(crate) struct Context<'m> {
     pub target: Target,
     /// Whether this is the model's entry graph.
     pub is_main: bool,
+    /// Whether any graph of the model calls another.
+    pub has_control_flow: bool,
     pub(super) graphs: &'m HashMap<&'m str, BlockId>,
     pub(super) captured: &'m OnceLock<HashSet<String>>,
     pub(super) standings: Vec<Standing>,
@@ -40,10 +43,20 @@ impl<'m> Context<'m> {
         self.standings[op.index()] != Standing::Invalid
     }
 
+    /// Whether no rule has found an error in `op` so far.
+    pub(crate) fn is_clean(&self, op: OpId) -> bool {
+        self.standings[op.index()] == Standing::Clean
+    }
+
+    /// Answers a question about an operator's neighbours, as Vela sees them.
+    pub(crate) fn with_graph<T>(&self, ask: impl FnOnce(Graph<'_>) -> T) -> T {
+        let (is_valid, range) = (|op| self.passed(op), |value| self.range(value));
+        ask(Graph { block: self.block, wiring: self.wiring, is_valid: &is_valid, range: &range })
+    }
+
     /// The operators that reach an output and have no error so far, in file order.
     pub(crate) fn ops(&self) -> impl Iterator<Item = (OpId, OpView<'m>)> {
-        let clean = |&op: &OpId| self.standings[op.index()] == Standing::Clean;
-        let live = self.block.op_ids().filter(clean).filter(|&op| self.wiring.is_live(op));
+        let live = self.block.op_ids().filter(|&op| self.is_clean(op) && self.wiring.is_live(op));
         live.map(|op| (op, self.block.view(op)))
     }
 

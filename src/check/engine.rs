@@ -4,7 +4,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use super::context::Standing;
 use super::problem::{Details, Part};
-use super::rules::Stage;
+use super::rules::{Stage, faults};
 use super::{Check, Context, Problem, Rule, Target, Verdict};
 use crate::diag::Severity;
 use crate::ir::{Model, OpId, OpKind, OpView, ValueId, Wiring};
@@ -69,6 +69,8 @@ fn check_blocks(model: &Model<'_>, target: Target) -> Vec<Breach> {
     let graphs = model.graphs_by_name();
     let captured = OnceLock::new();
     let main = model.main_id();
+    let mut ops = model.blocks().flat_map(|(_, block)| &block.ops);
+    let has_control_flow = ops.any(|op| op.attr.graphs().is_some());
     for (block_id, block) in model.blocks() {
         let wiring = Wiring::of(block);
         let mut cx = Context {
@@ -78,6 +80,7 @@ fn check_blocks(model: &Model<'_>, target: Target) -> Vec<Breach> {
             wiring: &wiring,
             target,
             is_main: main == Some(block_id),
+            has_control_flow,
             graphs: &graphs,
             captured: &captured,
             standings: vec![Standing::Clean; block.ops.len()],
@@ -86,6 +89,11 @@ fn check_blocks(model: &Model<'_>, target: Target) -> Vec<Breach> {
         for tier in tiers(target) {
             for (rule, problem) in tier.problems(&cx).into_iter().flatten() {
                 breaches.push(tier.record(rule, problem, &mut cx));
+            }
+        }
+        if let (Some(npu), Some(last)) = (target.npu(), TIERS.last()) {
+            for (rule, problem) in faults::problems(&cx, &npu) {
+                breaches.push(last.record(rule, problem, &mut cx));
             }
         }
     }

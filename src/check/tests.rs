@@ -21,7 +21,8 @@ fn codes(report: &Report) -> Vec<&'static str> {
 #[test]
 fn each_example_breaks_its_rule() {
     let mut faults = Vec::new();
-    for rule in Rule::all().filter(|rule| !rule.example.is_empty()) {
+    // The registry tests its own examples.
+    for rule in Rule::all().filter(|rule| !rule.example.is_empty() && rule.cause().is_none()) {
         let is_tosa = rule.code.starts_with('T');
         let options = Options::new(if is_tosa { Target::Tosa } else { Target::U55 });
         match Model::from_text(rule.example).map(|model| check(&model, &options)) {
@@ -54,7 +55,8 @@ fn each_rule_is_one_listed_file() {
             .filter(|path| fs::read_to_string(path).unwrap().contains("const RULE: Rule"))
             .map(|path| path.file_stem().unwrap().to_str().unwrap().replace('_', "-"))
             .collect();
-        let listed = Rule::all().filter(|rule| rule.code.starts_with(letter));
+        let listed =
+            Rule::all().filter(|rule| rule.code.starts_with(letter) && rule.cause().is_none());
         assert_eq!(listed.map(|rule| rule.name.to_owned()).collect::<BTreeSet<_>>(), files);
     }
 }
@@ -72,7 +74,7 @@ fn codes_and_names_find_their_rule() {
 fn the_rules_page_is_current() {
     let mut page = String::from(
         "# Rules\n\n\
-        <!-- Generated from src/check/rules by `SNAPSHOTS=overwrite cargo test --lib check::`. -->\n\n\
+        <!-- Generated from src/check/rules and src/faults/known by `SNAPSHOTS=overwrite cargo test --lib check::`. -->\n\n\
         What [`check`](check.md) can find. `S` rules are about the file's structure, `T` rules about \
         TOSA 1.0 and `U` rules about Vela and the Ethos-U. `tosa-u55 explain CODE` prints the same \
         text. The examples are in the [text form](text-form.md).\n\n\
@@ -82,8 +84,11 @@ fn the_rules_page_is_current() {
         let (anchor, summary) = (code.to_lowercase(), summary.replace('|', "\\|"));
         writeln!(page, "| [{code}](#{anchor}-{name}) | {name} | {severity} | {summary} |").unwrap();
     }
-    for Rule { code, name, summary, explanation, example, remedy, .. } in Rule::all() {
+    for rule @ Rule { code, name, summary, explanation, example, remedy, .. } in Rule::all() {
         writeln!(page, "\n## {code} {name}\n\n{summary}\n\n{explanation}\n").unwrap();
+        if let Some(cause) = rule.cause() {
+            writeln!(page, "{cause}\n").unwrap();
+        }
         if !example.is_empty() {
             writeln!(page, "```text\n{}\n```\n", example.trim_end()).unwrap();
         }

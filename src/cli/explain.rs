@@ -38,6 +38,7 @@ fn page(rule: &Rule) -> String {
         wrapped(rule.summary),
         wrapped(rule.explanation),
     ];
+    paragraphs.extend(rule.cause().map(|cause| wrapped(&cause)));
     if !rule.example.is_empty() {
         let example = textwrap::indent(rule.example.trim_end(), "    ");
         paragraphs.push(format!("{bold}Example{bold:#}\n{example}"));

@@ -1,11 +1,14 @@
-//! An operator's neighbours as Vela sees them, with reshapes erased and dead operators gone.
+//! An operator's neighbours as Vela sees them, with dead operators gone and reshapes erased by
+//! `RemoveReshape` in `graphir_optimiser.cpp`.
 
 use super::transposition;
-use crate::ir::{Block, OpId, OpKind, OpView, ValueId, Wiring};
+use super::window::Sweep;
+use crate::ir::{Block, OpId, OpKind, OpView, Value, ValueId, Wiring};
 use crate::ranges::Range;
+use crate::spec::typed;
 
 /// No walk goes further than this, which keeps a pass over all operators linear.
-pub(super) const HORIZON: usize = 64;
+pub(crate) const HORIZON: usize = 64;
 
 /// A block, with what the rules that span several operators need to know of it.
 #[derive(Clone, Copy)]
@@ -34,12 +37,18 @@ pub(crate) fn is_erased(op: OpView<'_>) -> bool {
 }
 
 /// Whether two shapes are one to Vela, which pads every shape with leading axes of 1.
-pub(super) fn is_same_shape(first: &[i32], second: &[i32]) -> bool {
+pub(crate) fn is_same_shape(first: &[i32], second: &[i32]) -> bool {
     let [first, second] = [first, second].map(|dims| dims.iter().skip_while(|&&size| size == 1));
     first.eq(second)
 }
 
 impl<'g> Graph<'g> {
+    /// The valid operators that reach an output or a variable, in file order.
+    pub(crate) fn ops(self) -> impl Iterator<Item = (OpId, OpView<'g>)> {
+        let kept = move |&op: &OpId| self.wiring.is_live(op) && (self.is_valid)(op);
+        self.block.op_ids().filter(kept).map(move |op| (op, self.block.view(op)))
+    }
+
     pub(crate) fn producer(self, value: ValueId) -> Option<OpView<'g>> {
         self.wiring.producer(value).filter(|&op| (self.is_valid)(op)).map(|op| self.block.view(op))
     }
@@ -90,9 +99,9 @@ impl<'g> Graph<'g> {
     }
 
     /// The last name that `value` goes by, before it is read or shared.
-    pub(super) fn renamed(self, value: ValueId) -> ValueId {
+    pub(crate) fn renamed(self, value: ValueId) -> ValueId {
         let next =
-            |&value: &ValueId| Some(self.sole_use(value).filter(|&it| is_erased(it))?.outputs[0]);
+            |&value: &ValueId| Some(self.sole_use(value).filter(|&op| is_erased(op))?.outputs[0]);
         std::iter::successors(Some(value), next).take(HORIZON).last().unwrap_or(value)
     }
 
@@ -116,12 +125,71 @@ impl<'g> Graph<'g> {
 
     /// Vela computes a constant that is a graph output at run time.
     fn is_known_unfolded(self, value: ValueId) -> bool {
-        self.aliases(value).last().is_some_and(|it| self.block[it].is_constant())
+        self.aliases(value).last().is_some_and(|first| self.block[first].is_constant())
             && !self.is_output(value)
     }
 
     /// Whether `value`, or one that it renames, is a graph output.
-    pub(super) fn is_output(self, value: ValueId) -> bool {
+    pub(crate) fn is_output(self, value: ValueId) -> bool {
         self.aliases(value).any(|alias| self.wiring.is_output(alias))
+    }
+
+    /// The constant that `value` is or renames.
+    pub(crate) fn constant(self, value: ValueId) -> Option<&'g Value<'g>> {
+        self.aliases(value)
+            .last()
+            .map(|first| &self.block[first])
+            .filter(|first| first.is_constant())
+    }
+
+    /// The CONCAT, PAD or TILE that writes `value` in parts, for its one reader.
+    pub(crate) fn joiner(self, value: ValueId) -> Option<OpView<'g>> {
+        self.feeder(value).filter(|op| {
+            matches!(op.kind, OpKind::Concat | OpKind::Pad | OpKind::Tile)
+                && op.input(0).dims != op.output().dims
+        })
+    }
+
+    /// The SLICE whose result is `value`. `MoveSplitSliceToConsumer` lets its readers do it.
+    ///
+    /// Vela works backwards from the outputs. If it reaches a SLICE through another reader first,
+    /// one copy takes the SLICE over and then hands it on. A second copy stops it.
+    pub(crate) fn slice(self, value: ValueId) -> Option<OpView<'g>> {
+        let mut source = self.source(value)?;
+        if source.kind == OpKind::Tile
+            && source.input(0).dims == source.output().dims
+            && self.feeder(source.inputs[0]).is_none()
+        {
+            source = self.source(source.inputs[0])?;
+        }
+        (source.kind == OpKind::Slice).then_some(source)
+    }
+
+    /// The SLICE that the reader of `value` takes over, perhaps along with a RESCALE by 1.
+    pub(crate) fn slice_behind(self, value: ValueId) -> Option<OpView<'g>> {
+        let slice = match self.scaling_before(value).filter(|scaling| scaling.is_by_one()) {
+            Some(_) => self.slice(self.source(value)?.inputs[0])?,
+            None => self.slice(value)?,
+        };
+        is_same_shape(&slice.output().dims, &self.block[value].dims).then_some(slice)
+    }
+
+    /// The PAD that `ReplacePadByExplicitPadding` turns into the padding of convolution `op`.
+    pub(crate) fn folded_pad(self, op: OpView<'_>) -> Option<OpView<'g>> {
+        if !matches!(op.kind, OpKind::Conv2d | OpKind::DepthwiseConv2d) {
+            return None;
+        }
+        let pad = typed::Pad::of(self.source(op.inputs[0])?)?;
+        let widths = pad.padding.list();
+        let [outer @ .., top, _, left, _, 0, 0] = &widths[..] else { return None };
+        let image = pad.output.dims.iter().rev().skip(1).take(2);
+        let fits = |(sweep, &before): (Sweep, &i32)| {
+            !sweep.is_padded() && i64::from(before) < sweep.reach()
+        };
+        let folds = pad.fill.int(0) == Some(0)
+            && outer.iter().all(|&width| width == 0)
+            && image.eq(op.input(0).dims[1..3].iter().rev())
+            && Sweep::both(op).into_iter().zip([top, left]).all(fits);
+        folds.then_some(pad.op)
     }
 }

@@ -14,23 +14,19 @@ pub(crate) mod window;
 mod accelerator;
 mod fusion;
 mod graph;
-mod hazards;
-mod misfusion;
 mod npu;
 mod operators;
-mod parts;
-mod reshapes;
-mod saturation;
+mod scaling;
 mod workload;
 
 pub use accelerator::{Accelerator, Family, UnknownAccelerator};
-pub(crate) use graph::{Edge, Graph, is_erased};
-pub(crate) use hazards::Side;
-pub(crate) use misfusion::Misfusion;
+pub(crate) use fusion::{Fusion, OperandScaling, operand_lift};
+pub(crate) use graph::{Edge, Graph, HORIZON, is_erased, is_same_shape};
 pub use npu::{Npu, Target, VelaVersion};
 pub(crate) use operators::{
-    ArgMaxLimit, argmax_limit, input_types, misplaces_scalar, reverses_channels, runtime_parameter,
+    ArgMaxLimit, argmax_limit, batch, input_types, misplaces_scalar, reverses_channels, runtime_parameter,
 };
+pub(crate) use scaling::{Scaling, in_lowest_terms};
 pub(crate) use workload::npu_operations;
 
 use crate::ir::{Attr, DType, OpKind, OpView};
@@ -87,7 +83,6 @@ fn is_doubtful(op: OpView<'_>) -> bool {
         OpKind::ArithmeticRightShift => op.attr == Attr::Shift { round: false },
         OpKind::Mul => rounds_twice(op),
         OpKind::Reverse => op.input(0).dtype == DType::I32,
-        OpKind::Rescale => op.input(0).dtype == DType::I32 && op.output().dtype == DType::I32,
         OpKind::Resize => !resize::is_faithful(op),
         _ => false,
     }

@@ -69,11 +69,11 @@ pub(crate) fn runtime_parameter(conv: OpView<'_>) -> Option<usize> {
     [1, 2].into_iter().find(|&operand| !conv.input(operand).is_constant())
 }
 
-pub(super) fn acts_on_last_axis(op: OpView<'_>) -> bool {
+pub(crate) fn acts_on_last_axis(op: OpView<'_>) -> bool {
     op.attr.axis().is_some_and(|axis| axis as usize + 1 == op.input(0).rank())
 }
 
 /// The product of the axes before the last three. The NPU handles one such index at a time.
-pub(super) fn batch(dims: &[i32]) -> u64 {
+pub(crate) fn batch(dims: &[i32]) -> u64 {
     element_count(&dims[..dims.len().saturating_sub(3)]).unwrap_or(u64::MAX)
 }

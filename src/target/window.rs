@@ -44,7 +44,7 @@ impl Sweep {
     }
 
     /// Without a stride or dilation that has no effect, which Vela drops.
-    pub(super) fn simplified(self) -> Self {
+    pub(crate) fn simplified(self) -> Self {
         Self {
             stride: if self.output == 1 { 1 } else { self.stride },
             dilation: if self.kernel == 1 { 1 } else { self.dilation },
@@ -111,7 +111,7 @@ pub(crate) fn stride_limit(op: OpView<'_>, folded_pad: bool) -> Option<StrideLim
 }
 
 /// Whether padding as wide as the kernel becomes a PAD of its own, or a fill with the bias.
-pub(super) fn pads_separately(op: OpView<'_>) -> bool {
+pub(crate) fn pads_separately(op: OpView<'_>) -> bool {
     let sweeps = Sweep::both(op);
     is_planar(op)
         && sweeps.iter().any(|sweep| sweep.pad.iter().any(|&pad| pad >= sweep.reach()))
@@ -160,8 +160,13 @@ pub(crate) fn is_planar(op: OpView<'_>) -> bool {
 }
 
 /// False for other operators, and for one channel with a multiplier, which becomes a CONV2D.
-pub(super) fn stays_depthwise(op: OpView<'_>) -> bool {
+pub(crate) fn stays_depthwise(op: OpView<'_>) -> bool {
     op.kind == OpKind::DepthwiseConv2d && !matches!(op.input(1).dims[2..], [1, m] if m > 1)
+}
+
+/// Whether a depthwise convolution is computed as one plane for each channel multiplier.
+pub(crate) fn has_planes(op: OpView<'_>) -> bool {
+    stays_depthwise(op) && op.input(1).dims[3] > 1
 }
 
 pub(crate) fn gcd(mut a: i64, mut b: i64) -> i64 {

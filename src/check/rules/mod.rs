@@ -1,4 +1,4 @@
-//! The rules, one to a file, in three stages.
+//! The rules, one to a file, in three stages. The registry of Vela's faults follows the last.
 
 use super::Rule;
 
@@ -11,6 +11,7 @@ macro_rules! rules {
     };
 }
 
+pub(super) mod faults;
 mod structure;
 mod tosa;
 mod u55;

@@ -13,8 +13,7 @@ pub(super) const RULE: Rule = Rule {
     example: "\
 %y: i32[-1,4] = abs %x: i32[-1,4]
 output %y",
-    remedy: "pin the shapes with `--batch 1`, or with `--input-shape NAME=1x49x10x1` for each \
-        input",
+    remedy: "pin the shapes of the inputs",
     check: Check::Block(check),
 };
 
@@ -35,7 +34,7 @@ fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
 fn problem(cx: &Context<'_>, id: ValueId) -> Problem {
     let dims = &cx.block[id].dims;
     let problem = Problem::new("the model has dynamic shapes");
-    let by_shape = "pin the shapes with `--input-shape NAME=1x49x10x1` for each input";
+    let by_shape = "give the whole shape of each input";
     match dims.iter().rposition(|&dim| dim < 0) {
         None => problem.label("the rank is unknown").help(by_shape),
         Some(axis) if dims[axis] != -1 => problem

@@ -9,7 +9,7 @@ pub(super) const RULE: Rule = Rule {
     explanation: "That storage is newer than TOSA 1.0. Vela 5.2.0 does not know the fields, so \
         it sees a constant without data. With `--target tosa` this is a warning.",
     example: "",
-    remedy: "run `tosa-u55 rewrite`, which brings the data inline",
+    remedy: "store the data inline",
     check: Check::EveryValue(check),
 };
 

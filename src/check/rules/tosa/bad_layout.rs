@@ -49,7 +49,7 @@ fn slice(op: OpView<'_>) -> Verdict {
     list(op, 1, "start", input.rank(), 0)?;
     list(op, 2, "size", input.rank(), 1).map_err(|problem| {
         match op.input(2).ints().take(input.rank()).any(|size| size == -1) {
-            true => problem.help("`--batch 1` or `--input-shape` resolves a size of -1"),
+            true => problem.help("pinning the shapes of the inputs resolves a size of -1"),
             false => problem,
         }
     })?;

@@ -37,7 +37,9 @@ fn check(op: OpView<'_>, _: &Context<'_>) -> Verdict {
     } else if input_unsigned && output_unsigned {
         contradiction("output_unsigned", "the input is unsigned too")
     } else if (input_unsigned || output_unsigned) && is_wide {
-        contradiction(unsigned, "unsigned needs 8 or 16 bits on both sides")
+        let problem = contradiction(unsigned, "unsigned needs 8 or 16 bits on both sides");
+        // Converters write this for uint8 ports, and its meaning is clear.
+        if output_unsigned && output.dtype.bits() <= 16 { problem.repairable() } else { problem }
     } else {
         return Ok(());
     })

@@ -30,7 +30,7 @@ fn check(op: OpView<'_>, _: &Context<'_>) -> Verdict {
         .operand(0)
         .label(format!("{from} cannot be cast to {to}"));
     Err(match spec::cast_route(from, to) {
-        Some(route) => problem.repairable().help(format!("{route}; `tosa-u55 rewrite` does that")),
+        Some(route) => problem.repairable().help(route.to_string()),
         None if either_is(DType::Shape) => problem.help("a shape has to be a constant"),
         None => problem.repairable(),
     })

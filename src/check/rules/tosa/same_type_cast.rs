@@ -11,7 +11,7 @@ pub(super) const RULE: Rule = Rule {
     example: "\
 %y: i8[4] = cast %x: i8[4]
 output %y",
-    remedy: "run `tosa-u55 rewrite`, which removes it",
+    remedy: "remove the CAST",
     check: Check::Op(&[OpKind::Cast], check),
 };
 

@@ -13,7 +13,7 @@ pub(super) const RULE: Rule = Rule {
     example: "\
 %y: i32[1] = argmax %x: i8[1,128] {axis = 1}
 output %y",
-    remedy: "`tosa-u55 rewrite --emulate` finds the maximum, then its first index",
+    remedy: "find the maximum with REDUCE_MAX, and then its first index",
     check: Check::Op(&[OpKind::ArgMax], check),
 };
 

@@ -12,7 +12,7 @@ pub(super) const RULE: Rule = Rule {
 %mask: bool[4] = cast %x: i8[4]
 %y: i8[4] = cast %mask
 output %y",
-    remedy: "`tosa-u55 rewrite --emulate` carries bools as int8 values of 0 and 1",
+    remedy: "carry bools as int8 values of 0 and 1",
     check: Check::Op(&[OpKind::Cast], check),
 };
 

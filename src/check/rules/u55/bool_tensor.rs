@@ -13,7 +13,7 @@ pub(super) const RULE: Rule = Rule {
     example: "\
 %y: bool[4] = identity %x: bool[4]
 output %y",
-    remedy: "`tosa-u55 rewrite --emulate` carries bools as int8 values of 0 and 1",
+    remedy: "carry bools as int8 values of 0 and 1",
     check: Check::EveryOp(check),
 };
 

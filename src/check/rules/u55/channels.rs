@@ -14,7 +14,7 @@ pub(super) const RULE: Rule = Rule {
     example: "\
 %y: i8[1,1,1,65537] = max_pool2d %x: i8[1,2,1,65537] {kernel = [2, 1]}
 output %y",
-    remedy: "`tosa-u55 rewrite --emulate` takes the channels in groups",
+    remedy: "take the channels in groups",
     check: Check::Op(
         &[AvgPool2d, MaxPool2d, Conv2d, Conv3d, DepthwiseConv2d, TransposeConv2d, Resize],
         check,

@@ -12,8 +12,7 @@ pub(super) const RULE: Rule = Rule {
     example: "\
 %y: f32[4] = add %a: f32[4], %b: f32[4]
 output %y",
-    remedy: "quantize the model; if only its inputs and outputs are float, \
-        `tosa-u55 rewrite --integer-io` moves their conversion out of it",
+    remedy: "quantize the model, or compute this part on the CPU",
     check: Check::EveryOp(check),
 };
 

@@ -14,8 +14,7 @@ pub(super) const RULE: Rule = Rule {
     example: "\
 %y: i8[4] = cast %x: i32[4]
 output %y",
-    remedy: "`tosa-u55 rewrite --emulate` keeps the low bits exactly; if you mean to saturate, \
-        use a RESCALE",
+    remedy: "if you mean to saturate, use a RESCALE",
     check: Check::Op(&[OpKind::Cast], check),
 };
 

@@ -1,4 +1,3 @@
-use super::with_graph;
 use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
 use crate::ir::OpKind::*;
 use crate::ir::{DType, OpView};
@@ -24,11 +23,11 @@ fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
     if op.kind == Rescale {
         // Any operator that computes int48 has a finding of its own.
         let is_given =
-            || with_graph(cx, |it| it.source(op.inputs[0]).is_none_or(|it| it.kind == Const));
+            || cx.with_graph(|it| it.source(op.inputs[0]).is_none_or(|it| it.kind == Const));
         if op.input(0).dtype == DType::I48 && is_given() {
             return Err(problem().operand(0).label("this does not come from a convolution"));
         }
-    } else if op.output().dtype == DType::I48 && !with_graph(cx, |graph| graph.absorbs_int48(op)) {
+    } else if op.output().dtype == DType::I48 && !cx.with_graph(|graph| graph.absorbs_int48(op)) {
         return Err(problem().result(0).label("Vela cannot fuse this with a RESCALE"));
     }
     Ok(())

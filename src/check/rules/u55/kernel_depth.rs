@@ -12,7 +12,7 @@ pub(super) const RULE: Rule = Rule {
     example: "\
 %y: i32[1,1,2,2,1] = conv3d %x: i8[1,2,2,2,1], i8[1,2,1,1,1](1, 2), i32(0), i8(0), i8(0) {pad = [0, 0, 0, 0, 0, 0], stride = [1, 1, 1], dilation = [1, 1, 1], acc_type = i32}
 output %y",
-    remedy: "`tosa-u55 rewrite --emulate` computes it with CONV2D",
+    remedy: "compute it with one CONV2D for each plane of the kernel",
     check: Check::Op(&[OpKind::Conv3d], check),
 };
 

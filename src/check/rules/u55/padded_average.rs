@@ -13,7 +13,7 @@ pub(super) const RULE: Rule = Rule {
     example: "\
 %y: i8[1,3,3,1] = avg_pool2d %x: i8[1,9,9,1], i8(0), i8(0) {kernel = [9, 9], stride = [1, 1], pad = [1, 1, 1, 1], acc_type = i32}
 output %y",
-    remedy: "`tosa-u55 rewrite --emulate` sums and divides in separate steps",
+    remedy: "sum and divide in separate steps",
     check: Check::Op(&[OpKind::AvgPool2d], check),
 };
 

@@ -15,7 +15,7 @@ pub(super) const RULE: Rule = Rule {
     example: "\
 %y: i32[1,6,6,2] = resize %x: i8[1,3,3,2], shape(4, 2, 4, 2), shape(-1, -1), shape(1, 1) {mode = bilinear}
 output %y",
-    remedy: "`tosa-u55 rewrite --emulate` computes the same pixels with other operators",
+    remedy: "use a nearest RESIZE by 2, 4 or 8, or compute the pixels with other operators",
     check: Check::Op(&[OpKind::Resize], check),
 };
 

@@ -13,7 +13,7 @@ pub(super) const RULE: Rule = Rule {
     example: "\
 %y: i8[2,4] = reverse %x: i8[2,4] {axis = 1}
 output %y",
-    remedy: "add a last axis of 1 with RESHAPE; `tosa-u55 rewrite --emulate` does that",
+    remedy: "add a last axis of 1 with RESHAPE",
     check: Check::Op(&[OpKind::Reverse], check),
 };
 

@@ -1,4 +1,3 @@
-use super::with_graph;
 use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
 use crate::ir::OpKind::*;
 use crate::ir::{DType, OpView};
@@ -14,8 +13,7 @@ pub(super) const RULE: Rule = Rule {
     example: "\
 %y: i32[1,4,4,2] = conv2d %x: i8[1,4,4,2], %w: i8[2,1,1,2], i32(0), i8(0), i8(0) {pad = [0, 0, 0, 0], stride = [1, 1], dilation = [1, 1], acc_type = i32}
 output %y",
-    remedy: "make it a constant; `tosa-u55 rewrite --emulate` folds what it can and computes the \
-        rest without the NPU's convolution",
+    remedy: "make it a constant",
     check: Check::Op(&[Conv2d, Conv3d, DepthwiseConv2d, TransposeConv2d, Mul, Table], check),
 };
 
@@ -29,7 +27,7 @@ fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
     };
     for &(operand, name) in parameters {
         let value = op.inputs[operand];
-        if !with_graph(cx, |graph| graph.is_known(value)) {
+        if !cx.with_graph(|graph| graph.is_known(value)) {
             let label = match cx.block[value].is_constant() {
                 true => "this is also an output, so Vela computes it at run time",
                 false => "not known until run time",

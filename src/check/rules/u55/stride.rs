@@ -1,4 +1,3 @@
-use super::{KEEP_APART, with_graph};
 use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
 use crate::ir::OpKind::*;
 use crate::ir::OpView;
@@ -17,14 +16,14 @@ pub(super) const RULE: Rule = Rule {
     example: "\
 %y: i8[1,3,3,1] = max_pool2d %x: i8[1,9,9,1] {kernel = [3, 3], stride = [4, 4], pad = [1, 1, 1, 1]}
 output %y",
-    remedy: "`tosa-u55 rewrite --emulate` splits it into operators with smaller strides",
+    remedy: "split it into operators with smaller strides",
     check: Check::Op(
         &[AvgPool2d, MaxPool2d, Conv2d, Conv3d, DepthwiseConv2d, TransposeConv2d],
         check,
     ),
 };
 
-fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
+fn check(op: OpView<'_>, _: &Context<'_>) -> Verdict {
     let (name, stride) = (op.kind.spec_name(), op.attr.stride());
     let too_large = |circumstance: &str| {
         Problem::new(format!("{name}'s stride is too large for the NPU"))
@@ -40,9 +39,6 @@ fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
                 .attribute("stride")
                 .label(format!("found {stride:?}, expected [1, 1] or [2, 2]"))
         }
-        None if with_graph(cx, |graph| graph.pads_large_stride(op)) => too_large(" with padding")
-            .note("Vela turns the PAD in front of the convolution into its padding")
-            .help(KEEP_APART),
         None => return Ok(()),
     })
 }

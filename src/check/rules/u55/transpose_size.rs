@@ -1,4 +1,3 @@
-use super::with_graph;
 use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
 use crate::ir::OpKind::*;
 use crate::ir::OpView;
@@ -22,10 +21,13 @@ output %y",
 
 fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
     let swap = match op.kind {
-        Transpose => with_graph(cx, |graph| graph.oversized_transposition(op)),
+        // Merging with its neighbours may shrink it.
+        Transpose if transposition::oversized(op).is_some() => {
+            cx.with_graph(|graph| graph.oversized_transposition(op))
+        }
         _ => transposition::oversized(op),
     };
-    let Some((swap, (size, limit))) = swap.and_then(|it| Some((it, it.excess()?))) else {
+    let Some((swap, (size, limit))) = swap.and_then(|swap| Some((swap, swap.excess()?))) else {
         return Ok(());
     };
     Err(Problem::new(format!("{} is too large for the NPU to transpose", op.kind.spec_name()))

@@ -13,7 +13,7 @@ pub(super) const RULE: Rule = Rule {
     example: "\
 %y: i32[4] = intdiv %a: i32[4], %b: i32[4]
 output %y",
-    remedy: "`tosa-u55 rewrite --emulate` builds it from operators that the NPU has",
+    remedy: "build it from operators that the NPU has, or compute it on the CPU",
     check: Check::EveryOp(check),
 };
 

@@ -1,4 +1,3 @@
-use super::with_graph;
 use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
 use crate::ir::{DType, OpView};
 use crate::target;
@@ -14,7 +13,7 @@ pub(super) const RULE: Rule = Rule {
     example: "\
 %y: i32[1] = reduce_max %x: i32[4] {axis = 0}
 output %y",
-    remedy: "`tosa-u55 rewrite --emulate` computes it with types that the NPU has",
+    remedy: "compute it with a type that the NPU has",
     check: Check::EveryOp(check),
 };
 
@@ -24,7 +23,7 @@ fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
         return Ok(());
     };
     let has_own_rule = matches!(input.dtype, DType::Bool | DType::I64);
-    let is_avoided = || with_graph(cx, |graph| graph.narrows(op) || graph.folds(op));
+    let is_avoided = || cx.with_graph(|graph| graph.narrows(op) || graph.folds(op));
     if types.contains(&input.dtype) || has_own_rule || is_avoided() {
         return Ok(());
     }

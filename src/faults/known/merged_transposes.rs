@@ -1,0 +1,28 @@
+use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::ir::{OpKind, OpView};
+use crate::target::{Fusion, transposition};
+
+pub(super) const FAULT: Fault = Fault {
+    code: "U121",
+    name: "merged-transposes",
+    summary: "Two TRANSPOSEs fit the NPU one by one, but not once Vela has merged them.",
+    explanation: "The merged permutation can need a swap whose view has an axis beyond the limits \
+        of U015. Vela does not ask, and fails.",
+    cause: "`MergeTransposes` in `graphir_optimiser.cpp`",
+    scope: Scope::Always,
+    example: "\
+%first: i8[2,257,2,256] = transpose %x: i8[257,2,2,256] {perms = [1, 0, 2, 3]}
+%y: i8[2,257,256,2] = transpose %first {perms = [0, 1, 3, 2]}
+output %y",
+    remedy: "put a copy between the two operators, such as a TILE by all ones",
+    detector: Detector::Op(&[OpKind::Transpose], detect),
+};
+
+fn detect<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Symptom> {
+    let (size, limit) = vela.oversized_transposition(op)?.excess()?;
+    transposition::oversized(op).is_none().then(|| {
+        let label = format!("together they move an axis of {size}, and the limit is {limit}");
+        let message = "Vela merges TRANSPOSEs into one that is too large";
+        Symptom::new(message, Place::Operand(0), label, Cure::before(op, vela))
+    })
+}
