@@ -8,9 +8,8 @@ use std::borrow::Cow;
 use itertools::Itertools;
 
 use super::emitter::{Emitter, Purpose, Repair};
-use super::faults;
 use super::{Change, Options, RetypedPort, Rewritten, rules};
-use crate::check;
+use crate::{check, faults};
 use crate::diag::{Finding, Refusal, Report, Severity};
 use crate::ir::{Block, BlockId, HashMap, HashSet, Model, OpKind, OpView, Region, Site};
 
@@ -87,7 +86,7 @@ impl<'a> Lowering<'a> {
         }
         let remaining = check::check(&model, &options.lenient_check());
         let mut lowering = Self { source, model, repairs, refusals: HashMap::default(), remaining };
-        if !lowering.remaining.findings.is_empty() {
+        if !lowering.remaining.passed() {
             lowering.cure(options);
         }
         lowering.trace(options, declined);

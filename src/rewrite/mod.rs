@@ -20,7 +20,6 @@
 //! through a model to say what would become of each operator.
 
 mod emitter;
-mod faults;
 mod fixes;
 mod int64;
 mod lower;

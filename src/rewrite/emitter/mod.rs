@@ -37,6 +37,7 @@ use super::Options;
 use super::rule::{Apply, Call, Decline, Rule, When};
 use crate::diag::Refusal;
 use crate::edit::{self, Build, Sink};
+use crate::faults;
 use crate::ir::{
     Attr, Block, BlockId, DType, Dims, HashMap, Model, Op, OpId, OpKind, OpView, Site, Value,
     ValueId, Wiring,
@@ -238,7 +239,7 @@ impl<'a> Emitter<'a> {
     fn has_cure(&self, op: OpView<'_>) -> bool {
         self.target
             .npu()
-            .is_some_and(|npu| super::faults::lowering(op, &npu, &self.allowed).is_some())
+            .is_some_and(|npu| faults::lowering(op, &npu, &self.allowed).is_some())
     }
 
     fn replace(&self, call: &Call) -> Option<Results> {
