@@ -1,0 +1,68 @@
+//! A kernel as the rest of the compiler sees it.
+
+use std::sync::Arc;
+
+use super::builder::Unsupported;
+use super::routine::{Failure, Routine};
+use super::storage::Place;
+use super::{cost, evaluate, operators};
+use crate::ir::OpView;
+
+/// The code for one operator, specialised to its shapes. Clones share it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Kernel {
+    pub(super) routine: Arc<Routine>,
+}
+
+impl Kernel {
+    /// `op` has to be valid TOSA.
+    pub(crate) fn of(op: OpView<'_>) -> Result<Self, Unsupported> {
+        Ok(Self { routine: operators::routine(op)?.into() })
+    }
+
+    /// Which of the operator's inputs are read from memory, in rising order.
+    pub(crate) fn operands(&self) -> &[usize] {
+        &self.routine.operands
+    }
+
+    /// The bytes of each operand, and then of each result.
+    pub(crate) fn sizes(&self) -> impl Iterator<Item = u64> {
+        self.routine.parameters().map(|buffer| self.routine.buffers[buffer].size())
+    }
+
+    /// The position in [`operands`](Self::operands) of one at whose first byte the first result
+    /// may start. That result is no larger.
+    pub(crate) fn in_place(&self) -> Option<usize> {
+        self.operands().iter().position(|&operand| Some(operand) == self.routine.in_place)
+    }
+
+    /// An estimate for a Cortex-M55.
+    pub(crate) fn cycles(&self, in_place: bool) -> u64 {
+        cost::cycles(&self.routine, in_place)
+    }
+
+    /// A bound for optimised code, with what the C library takes.
+    pub(crate) fn stack_bytes(&self) -> u64 {
+        cost::stack_bytes(&self.routine)
+    }
+
+    /// An estimate, without the functions of `math.h`.
+    pub(crate) fn code_bytes(&self) -> u64 {
+        cost::code_bytes(&self.routine)
+    }
+
+    pub(crate) fn can_fail(&self) -> bool {
+        self.routine.can_fail()
+    }
+
+    /// Does what the printed code does.
+    pub(crate) fn run(
+        &self,
+        scratch: &mut [u8],
+        weights: &[u8],
+        operands: &[Place],
+        results: &[u64],
+    ) -> Result<(), Failure> {
+        evaluate::run(&self.routine, scratch, weights, operands, results)
+    }
+}
