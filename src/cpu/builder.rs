@@ -233,7 +233,9 @@ impl<'m> Builder<'m> {
         match count {
             0 => {}
             1 => write(self, 0.into()),
-            _ => self.repeat_to(name, count.into(), self.runs().saturating_mul(count as u64), write),
+            _ => {
+                self.repeat_to(name, count.into(), self.runs().saturating_mul(count as u64), write)
+            }
         }
     }
 

@@ -39,10 +39,13 @@ fn total(routine: &Routine, statements: &[Statement], runs: u64, in_place: bool)
             Statement::Let(_, value) | Statement::Set(_, value) => instructions(value),
             Statement::Store(to, value) => 1 + addressing(&to.index) + instructions(value),
             Statement::For { count, .. } => LOOP_ENTRY + instructions(count),
-            Statement::If(condition, _) | Statement::FailIf(condition, _) => instructions(condition),
+            Statement::If(condition, _) | Statement::FailIf(condition, _) => {
+                instructions(condition)
+            }
             Statement::Copy { to, from, count } => {
                 let bytes = count * routine.buffers[to.buffer].cell.size();
-                let moves = if bytes <= INLINE_COPY { 2 * bytes.div_ceil(4) } else { copy_cycles(bytes) };
+                let moves =
+                    if bytes <= INLINE_COPY { 2 * bytes.div_ceil(4) } else { copy_cycles(bytes) };
                 moves + 2 + addressing(&to.index) + addressing(&from.index)
             }
             Statement::Adopt { .. } if in_place => BRANCH,
@@ -68,7 +71,9 @@ fn addressing(index: &Expr) -> u64 {
 fn instructions(expr: &Expr) -> u64 {
     let own = match expr {
         Expr::Constant(..) | Expr::Variable(..) => 0,
-        Expr::Load(cell, _, index) => return 1 + u64::from(*cell == Cell::F32) / 2 + addressing(index),
+        Expr::Load(cell, _, index) => {
+            return 1 + u64::from(*cell == Cell::F32) / 2 + addressing(index);
+        }
         Expr::Binary(..) if expr.affine().is_some() => return 1,
         Expr::Negate(_) => 1,
         Expr::Convert(Type::F32, operand) if operand.kind() == Type::I64 => 40,

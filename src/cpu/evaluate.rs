@@ -64,7 +64,8 @@ pub(super) fn run(
         if start % memory.cell.size() != 0 || start.saturating_add(memory.size()) > available {
             return Err(Failure::Misplaced);
         }
-        regions[buffer] = Region { in_weights, start: start as usize, size: memory.size() as usize };
+        regions[buffer] =
+            Region { in_weights, start: start as usize, size: memory.size() as usize };
     }
     if clobbers(routine, &regions) {
         return Err(Failure::Misplaced);
@@ -89,8 +90,9 @@ fn clobbers(routine: &Routine, regions: &[Region]) -> bool {
             Some(regions[other]) == replaced
                 && (Some(other) == routine.in_place || routine.kind != crate::ir::OpKind::Scatter)
         };
-        (routine.parameters())
-            .any(|other| other != result && regions[other].overlaps(regions[result]) && !is_safe(other))
+        (routine.parameters()).any(|other| {
+            other != result && regions[other].overlaps(regions[result]) && !is_safe(other)
+        })
     })
 }
 
@@ -122,7 +124,8 @@ impl Compiler<'_> {
                 assign(*variable, self.value(value))
             }
             Statement::Store(to, value) => {
-                let (region, index, value) = (self.regions[to.buffer], self.value(&to.index), self.value(value));
+                let (region, index, value) =
+                    (self.regions[to.buffer], self.value(&to.index), self.value(value));
                 match self.routine.buffers[to.buffer].cell.size() {
                     1 => store::<1>(region, index, value),
                     2 => store::<2>(region, index, value),
@@ -134,7 +137,8 @@ impl Compiler<'_> {
                 let count = self.value(count);
                 let outer = self.innermost.replace((counter, Vec::new()));
                 let body = self.statements(&body.statements);
-                let (_, hoisted) = std::mem::replace(&mut self.innermost, outer).unwrap_or_default();
+                let (_, hoisted) =
+                    std::mem::replace(&mut self.innermost, outer).unwrap_or_default();
                 Box::new(move |machine| {
                     perform(&hoisted, machine)?;
                     for turn in 0..count(machine) {
@@ -146,7 +150,11 @@ impl Compiler<'_> {
             }
             Statement::If(condition, body) => {
                 let (holds, body) = (self.value(condition), self.statements(&body.statements));
-                Box::new(move |machine| if holds(machine) != 0 { perform(&body, machine) } else { Ok(()) })
+                Box::new(
+                    move |machine| {
+                        if holds(machine) != 0 { perform(&body, machine) } else { Ok(()) }
+                    },
+                )
             }
             &Statement::FailIf(ref condition, failure) => {
                 let holds = self.value(condition);
@@ -210,7 +218,9 @@ impl Compiler<'_> {
                 let operand = self.value(operand);
                 Box::new(move |machine| kind.converted(operand(machine)))
             }
-            Expr::Binary(..) if expr.affine().is_some() => self.affine(expr.affine().unwrap_or_default()),
+            Expr::Binary(..) if expr.affine().is_some() => {
+                self.affine(expr.affine().unwrap_or_default())
+            }
             Expr::Binary(operator, operands) => {
                 let apply = operator.function(operands[0].kind());
                 if let [Expr::Variable(_, a), Expr::Variable(_, b)] = **operands {
@@ -220,12 +230,18 @@ impl Compiler<'_> {
                 Box::new(move |machine| apply(a(machine), b(machine)))
             }
             Expr::Select(operands) => {
-                let [holds, then, otherwise] = operands.each_ref().map(|operand| self.value(operand));
-                Box::new(move |machine| if holds(machine) != 0 { then(machine) } else { otherwise(machine) })
+                let [holds, then, otherwise] =
+                    operands.each_ref().map(|operand| self.value(operand));
+                Box::new(
+                    move |machine| {
+                        if holds(machine) != 0 { then(machine) } else { otherwise(machine) }
+                    },
+                )
             }
             Expr::Call(helper, arguments) => {
                 let apply = helper.function();
-                let arguments: Vec<_> = arguments.iter().map(|operand| self.value(operand)).collect();
+                let arguments: Vec<_> =
+                    arguments.iter().map(|operand| self.value(operand)).collect();
                 Box::new(move |machine| {
                     let mut words = [0; 3];
                     for position in 0..arguments.len() {
@@ -258,7 +274,9 @@ impl Compiler<'_> {
 
 fn weighted(offset: i64, terms: Vec<(Variable, i64)>) -> Value {
     Box::new(move |machine| {
-        terms.iter().fold(offset, |sum, &(variable, factor)| sum + machine.locals[variable] * factor)
+        terms
+            .iter()
+            .fold(offset, |sum, &(variable, factor)| sum + machine.locals[variable] * factor)
     })
 }
 

@@ -129,13 +129,15 @@ impl Expr {
             Self::Constant(Type::I32, value) => Some((*value, Vec::new())),
             Self::Variable(Type::I32, variable) => Some((0, vec![(*variable, 1)])),
             Self::Binary(Operator::Mul, operands) => {
-                let (factor, (offset, mut terms)) = (operands[1].constant()?, operands[0].affine()?);
+                let (factor, (offset, mut terms)) =
+                    (operands[1].constant()?, operands[0].affine()?);
                 terms.iter_mut().for_each(|term| term.1 *= factor);
                 Some((offset * factor, terms))
             }
             Self::Binary(operator @ (Operator::Add | Operator::Sub), operands) => {
                 let sign = if *operator == Operator::Add { 1 } else { -1 };
-                let ((left, mut terms), (right, more)) = (operands[0].affine()?, operands[1].affine()?);
+                let ((left, mut terms), (right, more)) =
+                    (operands[0].affine()?, operands[1].affine()?);
                 terms.extend(more.into_iter().map(|(variable, factor)| (variable, sign * factor)));
                 Some((left + sign * right, terms))
             }

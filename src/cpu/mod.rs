@@ -27,6 +27,8 @@ mod print;
 mod routine;
 mod storage;
 mod tensor;
+#[cfg(test)]
+mod tests;
 mod word;
 
 pub(crate) use builder::Unsupported;

@@ -72,15 +72,29 @@ pub(super) enum Statement {
     /// Keeps the low bits of an integer.
     Store(Address, Expr),
     /// Counts from 0.
-    For { counter: Variable, count: Expr, body: Body },
+    For {
+        counter: Variable,
+        count: Expr,
+        body: Body,
+    },
     If(Expr, Body),
     FailIf(Expr, Failure),
     /// Of `count` elements that do not overlap.
-    Copy { to: Address, from: Address, count: u64 },
+    Copy {
+        to: Address,
+        from: Address,
+        count: u64,
+    },
     /// Copies a whole operand, unless the kernel runs in place.
-    Adopt { to: Buffer, from: Buffer },
+    Adopt {
+        to: Buffer,
+        from: Buffer,
+    },
     /// Sets every byte of a result.
-    Fill { to: Buffer, byte: u8 },
+    Fill {
+        to: Buffer,
+        byte: u8,
+    },
 }
 
 impl Statement {

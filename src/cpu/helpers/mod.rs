@@ -9,7 +9,8 @@ use super::word::{Type, Word, float, from_float};
 
 /// Definitions, each before its first use, with a blank line between them and none inside.
 pub(super) const C_SOURCE: &str = include_str!("shared.c");
-pub(super) const RUST_SOURCE: &str = concat!(include_str!("access.rs.in"), "\n", include_str!("shared.rs"));
+pub(super) const RUST_SOURCE: &str =
+    concat!(include_str!("access.rs.in"), "\n", include_str!("shared.rs"));
 
 /// A Rust type that stands for a [`Type`].
 trait Native {

@@ -59,7 +59,9 @@ pub(super) fn rescale(code: &mut Builder<'_>) -> Result<(), Unsupported> {
         let scaled = code.name("scaled", round_shift(product, shift));
         let (least, greatest) = output.bounds();
         match output_zp.zero_point() {
-            Expr::Constant(_, zero) => scaled.clamp((least - zero, greatest - zero)).to(Type::I32) + zero,
+            Expr::Constant(_, zero) => {
+                scaled.clamp((least - zero, greatest - zero)).to(Type::I32) + zero
+            }
             zero => Expr::call(Helper::AddI64, [scaled, zero]).clamp((least, greatest)),
         }
     });

@@ -39,7 +39,11 @@ pub(super) fn transform(code: &mut Builder<'_>) -> Result<(), Unsupported> {
     if !transform.real.dims[1..].iter().all(is_valid) {
         return Err(Unsupported::Size);
     }
-    if local_bound { transform.summed(code) } else { transform.fast(code) }
+    if local_bound {
+        transform.summed(code)
+    } else {
+        transform.fast(code)
+    }
     Ok(())
 }
 
@@ -91,7 +95,8 @@ impl Transform {
                 let across = &from[1] * &to[2] % width * (whole / width);
                 let part = code.name("part", (down + across) % whole);
                 let root = self.root(code, &part, &whole.into());
-                let value = named(code, "value", self.input(self.real.at([&to[0], &from[0], &from[1]])));
+                let value =
+                    named(code, "value", self.input(self.real.at([&to[0], &from[0], &from[1]])));
                 for (total, term) in sum.iter().zip(times(&value, &root)) {
                     code.set(total, total + term);
                 }
@@ -129,7 +134,12 @@ impl Transform {
         if paired {
             self.untangle(code, length, batch * height);
         }
-        self.butterflies(code, height, pitch, &merged([axis(batch, height * pitch), axis(pitch, 1)]));
+        self.butterflies(
+            code,
+            height,
+            pitch,
+            &merged([axis(batch, height * pitch), axis(pitch, 1)]),
+        );
     }
 
     /// Transforms each of `lines`, which has `length` elements that are `stride` apart.
@@ -143,7 +153,8 @@ impl Transform {
                 code.traverse(lines, &[0], |code, start| {
                     let groups = Expr::from(length / 2) >> stage;
                     code.repeat_to("group", groups, pairs as u64, |code, group| {
-                        let low = code.name("low", &start[0] + (group * 2 * &half + offset) * stride);
+                        let low =
+                            code.name("low", &start[0] + (group * 2 * &half + offset) * stride);
                         let high = code.name("high", &low + &half * stride);
                         let [a, b] = named(code, "even", self.read(&low));
                         let [c, d] = named(code, "odd", times(&self.read(&high), &root));

@@ -22,7 +22,8 @@ pub(super) fn average(code: &mut Builder<'_>) -> Result<(), Unsupported> {
         let columns = covered(code, "columns", &sweeps[1], &pixel[1]);
         let count = code.name("count", rows * columns);
         // The specification's `reciprocal_scale`.
-        let bits = code.name("bits", Expr::from(32) - Expr::call(Helper::LeadingZeros, [&count - 1]));
+        let bits =
+            code.name("bits", Expr::from(32) - Expr::call(Helper::LeadingZeros, [&count - 1]));
         let numerator = Expr::Constant(Type::I64, (1 << 30) + 1) << &bits;
         let multiplier = code.name("multiplier", (numerator / &count).to(Type::I32));
 
@@ -52,7 +53,8 @@ fn covered(code: &mut Builder<'_>, name: &str, sweep: &Sweep, position: &Expr) -
     if window.pad == [0, 0] {
         return window.kernel.into();
     }
-    let end = Expr::call(Helper::MinI32, [sweep.start(position) + window.kernel, window.input.into()]);
+    let end =
+        Expr::call(Helper::MinI32, [sweep.start(position) + window.kernel, window.input.into()]);
     code.name(name, end - Expr::call(Helper::MaxI32, [sweep.start(position), 0.into()]))
 }
 

@@ -43,7 +43,8 @@ pub(super) fn fold(code: &mut Builder<'_>) -> Result<(), Unsupported> {
     code.nest(&[("i", output.dims[0]), ("j", output.dims[1])], |code, position| {
         let result = code.variable("result", initial);
         code.repeat("k", input.dims[1], |code, k| {
-            let (so_far, value) = (result.clone(), input.read(input.at([&position[0], &k, &position[1]])));
+            let (so_far, value) =
+                (result.clone(), input.read(input.at([&position[0], &k, &position[1]])));
             let combined = match op.kind {
                 OpKind::ReduceAll => so_far & value,
                 OpKind::ReduceAny => so_far | value,

@@ -48,7 +48,10 @@ impl Sampling {
         let part = code.name(&format!("d{name}"), part);
         let before = code.name(before, (&next - 1).clamp((0, self.last)));
         let after = code.name(after, next.clamp((0, self.last)));
-        [Neighbour { index: before, weight: whole - &part }, Neighbour { index: after, weight: part }]
+        [
+            Neighbour { index: before, weight: whole - &part },
+            Neighbour { index: after, weight: part },
+        ]
     }
 }
 

@@ -56,11 +56,16 @@ pub(super) fn for_each_tap(
 ) {
     let Some((sweep, inner)) = sweeps.split_first() else { return write(code, &tap) };
     let along = if sweep.transposed { Sweep::transposed_taps } else { Sweep::taps };
-    along(sweep, code, &pixel[0], Box::new(|code, kernel, input| {
-        tap.kernel.push(kernel);
-        tap.input.push(input);
-        for_each_tap(code, inner, &pixel[1..], tap, write);
-    }));
+    along(
+        sweep,
+        code,
+        &pixel[0],
+        Box::new(|code, kernel, input| {
+            tap.kernel.push(kernel);
+            tap.input.push(input);
+            for_each_tap(code, inner, &pixel[1..], tap, write);
+        }),
+    );
 }
 
 /// Takes the coordinates in the kernel and in the input.
@@ -106,11 +111,14 @@ impl Sweep {
         let Window { input, kernel, stride, dilation, pad } = self.window;
         let taps = (0..kernel).step_by(kernel as usize / 64 + 1).map(|tap| {
             let results_before = |edge: i64| {
-                (edge + pad[0] - tap * dilation + stride - 1).div_euclid(stride).clamp(0, self.output)
+                (edge + pad[0] - tap * dilation + stride - 1)
+                    .div_euclid(stride)
+                    .clamp(0, self.output)
             };
             results_before(input) - results_before(0)
         });
-        let (samples, inside) = taps.fold((0, 0), |(samples, sum), count| (samples + 1, sum + count));
+        let (samples, inside) =
+            taps.fold((0, 0), |(samples, sum), count| (samples + 1, sum + count));
         inside as f64 / (samples * self.output) as f64
     }
 }

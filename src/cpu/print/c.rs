@@ -18,7 +18,8 @@ pub(super) fn library<'r>(kernels: impl Iterator<Item = (&'r str, &'r Routine)>)
         Printer { routine }.function(&mut lines, name);
     }
     let helpers = definitions_for(&lines.text, C_SOURCE);
-    let code: String = helpers.iter().flat_map(|&helper| ["\n", helper, "\n"]).chain([&*lines.text]).collect();
+    let code: String =
+        helpers.iter().flat_map(|&helper| ["\n", helper, "\n"]).chain([&*lines.text]).collect();
     let has_floats = words(&code).any(|word| word == "float");
     let math = if has_floats { "#include <math.h>\n" } else { "" };
     format!("{math}#include <stdbool.h>\n#include <stdint.h>\n#include <string.h>\n{code}")
@@ -58,7 +59,7 @@ fn cell_names(cell: Cell) -> (&'static str, &'static str) {
 fn literal(kind: Type, word: Word) -> String {
     match kind {
         Type::Bool => (word != 0).to_string(),
-        Type::I32 if word == i32::MIN.into() => "INT32_MIN".into(),
+        Type::I32 if word == i64::from(i32::MIN) => "INT32_MIN".into(),
         Type::I32 => word.to_string(),
         Type::I64 if word == i64::MIN => "INT64_MIN".into(),
         Type::I64 => format!("{}INT64_C({})", if word < 0 { "-" } else { "" }, word.abs()),
@@ -114,7 +115,12 @@ impl Printer<'_> {
                     format!("{} = {};", locals[*variable].name, self.expr(value))
                 }
                 Statement::Store(to, value) => {
-                    format!("{}[{}] = {};", self.name(to.buffer), self.expr(&to.index), self.stored(to, value))
+                    format!(
+                        "{}[{}] = {};",
+                        self.name(to.buffer),
+                        self.expr(&to.index),
+                        self.stored(to, value)
+                    )
                 }
                 Statement::For { counter, count, .. } => {
                     let (counter, count) = (&locals[*counter].name, self.operand(count));
@@ -141,7 +147,11 @@ impl Printer<'_> {
                 Statement::FailIf(..) => lines.push("return false;"),
                 Statement::Adopt { to, from } => {
                     let size = buffers[*to].size();
-                    lines.push(format!("memcpy({}, {}, {size});", self.name(*to), self.name(*from)));
+                    lines.push(format!(
+                        "memcpy({}, {}, {size});",
+                        self.name(*to),
+                        self.name(*from)
+                    ));
                 }
                 _ => continue,
             }
@@ -184,13 +194,16 @@ impl Printer<'_> {
                 let sign = if operand.kind() == Type::Bool { '!' } else { '-' };
                 format!("{sign}{}", self.operand(operand))
             }
-            Expr::Convert(kind, operand) => format!("({}){}", type_name(*kind), self.operand(operand)),
+            Expr::Convert(kind, operand) => {
+                format!("({}){}", type_name(*kind), self.operand(operand))
+            }
             Expr::Binary(operator, operands) => {
                 let is_loose = |operand: &Expr| matches!(operand, Expr::Select(_));
                 infix(*operator, operands, |operand| self.expr(operand), is_loose)
             }
             Expr::Select(operands) => {
-                let [condition, then, otherwise] = operands.each_ref().map(|part| self.operand(part));
+                let [condition, then, otherwise] =
+                    operands.each_ref().map(|part| self.operand(part));
                 format!("{condition} ? {then} : {otherwise}")
             }
             Expr::Call(helper, arguments) => {

@@ -146,7 +146,11 @@ impl Printer<'_> {
                 Statement::FailIf(..) => lines.push("return false;"),
                 Statement::Adopt { to, from } => {
                     let count = buffers[*to].count;
-                    lines.push(format!("copy({}, 0, {}, 0, {count});", self.name(*to), self.name(*from)));
+                    lines.push(format!(
+                        "copy({}, 0, {}, 0, {count});",
+                        self.name(*to),
+                        self.name(*from)
+                    ));
                 }
                 _ => continue,
             }
@@ -193,9 +197,12 @@ impl Printer<'_> {
                 let sign = if operand.kind() == Type::Bool { '!' } else { '-' };
                 format!("{sign}{}", self.operand(operand))
             }
-            Expr::Convert(kind, operand) => format!("{} as {}", self.operand(operand), type_name(*kind)),
+            Expr::Convert(kind, operand) => {
+                format!("{} as {}", self.operand(operand), type_name(*kind))
+            }
             Expr::Binary(operator, operands) => {
-                let is_loose = |operand: &Expr| matches!(operand, Expr::Select(_) | Expr::Convert(..));
+                let is_loose =
+                    |operand: &Expr| matches!(operand, Expr::Select(_) | Expr::Convert(..));
                 infix(*operator, operands, |operand| self.expr(operand), is_loose)
             }
             Expr::Select(operands) => {

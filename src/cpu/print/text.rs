@@ -94,7 +94,8 @@ pub(super) fn definitions_for<'s>(code: &str, source: &'s str) -> Vec<&'s str> {
         let mut lines = definition.lines().filter(|line| !line.starts_with('/'));
         let head = lines.next().unwrap_or_default().trim_start_matches("pub(super) ");
         // A function's name comes before its parameters, and a type's at the end.
-        let head = if head.ends_with(';') { head } else { head.split(['(', '<']).next().unwrap_or(head) };
+        let head =
+            if head.ends_with(';') { head } else { head.split(['(', '<']).next().unwrap_or(head) };
         if words(head).last().is_some_and(|name| needed.contains(name)) {
             needed.extend(lines.flat_map(words));
             kept.push(definition);
@@ -105,5 +106,6 @@ pub(super) fn definitions_for<'s>(code: &str, source: &'s str) -> Vec<&'s str> {
 }
 
 pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').filter(|word| !word.is_empty())
+    text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
+        .filter(|word| !word.is_empty())
 }
