@@ -1,5 +1,7 @@
 //! `inspect`: a model on one screen, operator by operator, or as a picture.
 
+mod stream;
+
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -7,10 +9,12 @@ use tosa_u55::Model;
 use tosa_u55::check::Target;
 use tosa_u55::diag::{Finding, Report};
 use tosa_u55::picture::Picture;
+use tosa_u55::sim::Archive;
 use tosa_u55::summary::{Operator, Summary, operators};
 
 use super::check::Criteria;
 use super::io::{self, Input};
+use super::run::Compiled;
 use super::shapes::ShapeArgs;
 use super::{Failure, Status, render};
 
@@ -19,7 +23,7 @@ const FINDINGS_SHOWN: usize = 8;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A .tosa file or the text form
+    /// A model, or the .npz file of `vela --output-format raw`
     file: PathBuf,
 
     /// Also list every operator, numbered as in findings
@@ -69,6 +73,19 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
         return Err("--ops goes with --format text or json, not with a picture".into());
     }
     let input = Input::open(&args.file)?;
+    if Archive::is_npz(input.source.bytes()) {
+        let compiled = Compiled::read(&input)?;
+        match args.format {
+            Format::Text => io::print(&stream::text(&input.label, &compiled))?,
+            Format::Json => {
+                render::print_json(&stream::json(&args.file.to_string_lossy(), &compiled))?
+            }
+            Format::Dot | Format::Svg => {
+                return Err("only a model can be drawn, not an .npz".into());
+            }
+        }
+        return Ok(Status::Success);
+    }
     let model = args.shapes.model(&input)?;
     let options = args.criteria.options()?;
     let report = tosa_u55::check(&model, &options);
@@ -100,7 +117,7 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
 fn verdict(report: &Report, target: Target) -> String {
     let mut lines = vec![render::verdict(report, target)];
     lines.extend(report.findings.iter().take(FINDINGS_SHOWN).map(|finding| {
-        let fix = finding.fix.map(|fix| format!(" ({fix})")).unwrap_or_default();
+        let fix = finding.fix.map(|fix| format!(" ({})", render::fixable(fix))).unwrap_or_default();
         format!("{}[{}]: {}{fix}", finding.severity, finding.code, finding.message)
     }));
     if report.findings.len() > FINDINGS_SHOWN {

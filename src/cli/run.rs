@@ -1,30 +1,44 @@
-//! `run`: one inference in the interpreter.
+//! `run`: a model in the interpreter, or a command stream on the simulator.
 
-use std::fmt::Write;
+mod job;
+mod stream;
+
 use std::path::PathBuf;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tosa_u55::interp::{self, Interpreter, Port, Tensor};
+use tosa_u55::Model;
+use tosa_u55::interp::{self, Interpreter};
+use tosa_u55::sim::Archive;
 
 use super::io::{self, Input};
+use super::npy::Port;
 use super::shapes::ShapeArgs;
-use super::{Failure, Status, npy, print_error};
-
-/// How many elements of an output are printed.
-const SHOWN: usize = 32;
+use super::{Failure, Status, print_error};
+use job::Job;
+pub(super) use stream::Compiled;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A .tosa file or the text form
+    /// A model, or the .npz file of `vela --output-format raw`
     file: PathBuf,
 
-    /// The .npy file for an input; NAME= may be left out if there is only one
-    #[arg(long, value_name = "NAME=FILE")]
+    /// The .npy file for an input, by its name or number; PORT= may be left out if there is only
+    /// one. A file with one more leading axis is a sequence of frames
+    #[arg(long, value_name = "PORT=FILE", help_heading = "Ports")]
     input: Vec<String>,
 
     /// The .npy file to write an output to. With none, the outputs are printed
-    #[arg(long, value_name = "NAME=FILE")]
+    #[arg(long, value_name = "PORT=FILE", help_heading = "Ports")]
     output: Vec<String>,
+
+    /// Feed an output to an input in the next frame. The input starts from its file, or from zeros
+    #[arg(long, value_name = "OUTPUT=INPUT", help_heading = "Ports")]
+    state: Vec<String>,
+
+    /// Run this many frames, where no input is a sequence
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(help_heading = "Ports")]
+    frames: Option<u32>,
 
     /// Fail where adding a convolution's bias overflows, instead of warning and giving the value
     /// of Arm's reference model
@@ -43,10 +57,12 @@ pub(super) struct Args {
 pub(super) struct Limits {
     /// Stop once WHILE_LOOP bodies have run this often in one inference
     #[arg(long, value_name = "N", default_value_t = interp::Options::default().max_iterations)]
+    #[arg(help_heading = "Limits")]
     max_iterations: u64,
 
     /// Refuse a model whose live tensors take more than this many MiB
     #[arg(long, value_name = "MIB", default_value_t = interp::Options::default().max_memory >> 20)]
+    #[arg(help_heading = "Limits")]
     max_memory: u64,
 }
 
@@ -61,47 +77,54 @@ impl Limits {
 
 pub(super) fn run(args: Args) -> Result<Status, Failure> {
     let input = Input::open(&args.file)?;
-    let model = args.shapes.model(&input)?;
-    let refuse = |error: interp::Error| {
-        print_error(&format_args!("{}: {error}{}", input.label, advice(&error)));
-        Ok(Status::Illegal)
+    let refusal = match Archive::is_npz(input.source.bytes()) {
+        true => simulate(&args, &input)?,
+        false => interpret(&args, &args.shapes.model(&input)?, &input.label)?,
     };
-    let mut interpreter = match Interpreter::new(&model, &args.limits.options()) {
+    let Some(reason) = refusal else { return Ok(Status::Success) };
+    print_error(&format_args!("{}: {reason}", input.label));
+    Ok(Status::Illegal)
+}
+
+/// Returns why the stream has no result, if it has none.
+fn simulate(args: &Args, input: &Input) -> Result<Option<String>, Failure> {
+    let compiled = Compiled::read(input)?;
+    let job = Job::new(args, compiled.inputs(), compiled.outputs())?;
+    let mut board = compiled.power_on();
+    match job.play(&mut |inputs, progress| board.infer(inputs, progress)) {
+        Ok(frames) => job.deliver(&frames).map(|()| None),
+        Err((frame, fault)) => Ok(Some(format!("{frame}{fault}"))),
+    }
+}
+
+/// Returns why the model has no result, if it has none.
+fn interpret(args: &Args, model: &Model<'_>, label: &str) -> Result<Option<String>, Failure> {
+    let mut options = args.limits.options();
+    let mut interpreter = match Interpreter::new(model, &options) {
         Ok(interpreter) => interpreter,
-        Err(error) => return refuse(error),
+        Err(error) => return Ok(Some(format!("{error}{}", advice(&error)))),
     };
-    let destinations = args.output.iter().map(|it| npy::bind(it, "output", interpreter.outputs()));
-    let destinations = destinations.collect::<Result<Vec<_>, _>>()?;
-    let given = npy::read_inputs(&args.input, interpreter.inputs())?;
-    let inputs = given.into_iter().zip(interpreter.inputs()).map(|(tensor, port)| {
-        tensor.ok_or_else(|| format!("the input {port} is missing; give it as --input NAME=FILE"))
-    });
-    let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
-    let outputs = match interpreter.run_with_progress(&inputs, progress("running")) {
-        Ok(outputs) => outputs,
-        // Arm's own test data overflows a bias, and comes with the reference model's results.
-        Err(interp::Error::Undefined(fault)) if !args.strict && fault.operator.contains("CONV") => {
-            let mut options = args.limits.options();
-            options.tolerate_bias_overflow = true;
-            let outputs = Interpreter::new(&model, &options)
-                .and_then(|mut it| it.run_with_progress(&inputs, progress("running")));
-            let Ok(outputs) = outputs else { return refuse(interp::Error::Undefined(fault)) };
-            io::eprint(&format!(
-                "warning: {}: the result is undefined: {fault}; the outputs are those of Arm's \
-                 reference model, which does not check the addition of a bias\n",
-                input.label
-            ))?;
-            outputs
-        }
-        Err(error) => return refuse(error),
+    let job = Job::new(args, Port::list(interpreter.inputs()), Port::list(interpreter.outputs()))?;
+    let play = |interpreter: &mut Interpreter<'_>| {
+        job.play(&mut |inputs, progress| interpreter.run_with_progress(inputs, progress))
     };
-    for (position, path) in &destinations {
-        npy::write(path, &outputs[*position])?;
+    let (frame, error) = match play(&mut interpreter) {
+        Ok(frames) => return job.deliver(&frames).map(|()| None),
+        Err(failure) => failure,
+    };
+    // Arm's own test data overflows a bias, and comes with the reference model's results.
+    options.tolerate_bias_overflow = true;
+    if matches!(error, interp::Error::Undefined(_))
+        && !args.strict
+        && let Ok(frames) = play(&mut Interpreter::new(model, &options)?)
+    {
+        io::eprint(&format!(
+            "warning: {label}: {frame}{error}; the outputs are those of Arm's reference model, \
+             which does not check the addition of a bias\n"
+        ))?;
+        return job.deliver(&frames).map(|()| None);
     }
-    if destinations.is_empty() {
-        io::print(&interpreter.outputs().iter().zip(&outputs).map(show).collect::<String>())?;
-    }
-    Ok(Status::Success)
+    Ok(Some(format!("{frame}{error}{}", advice(&error))))
 }
 
 /// The flag that lifts the limit behind `error`, as the end of a message.
@@ -124,15 +147,4 @@ pub(super) fn progress(activity: &'static str) -> impl FnMut(f64) {
             bar.set_position((done * 1000.0) as u64);
         }
     }
-}
-
-fn show((port, tensor): (&Port, &Tensor)) -> String {
-    let mut line = format!("{port} =");
-    for element in tensor.elements().take(SHOWN) {
-        let _ = write!(line, " {element}");
-    }
-    if let more @ 1.. = tensor.elements().len().saturating_sub(SHOWN) {
-        let _ = write!(line, " and {more} more; --output saves them all");
-    }
-    line + "\n"
 }

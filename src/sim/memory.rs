@@ -74,6 +74,11 @@ impl Memory {
         &self.bytes
     }
 
+    /// Every byte, for code that says with [`overwrite`](Self::overwrite) which of them it wrote.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.bytes
+    }
+
     /// The bytes of `range`, unless one of them is junk.
     pub fn read(&self, range: Range<u64>) -> Option<&[u8]> {
         let range = indices(range);
