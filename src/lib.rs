@@ -74,4 +74,4 @@ pub use error::Error;
 pub use format::file::Source;
 pub use ir::{DType, Model};
 pub use rewrite::{check, rewrite};
-pub use spec::{ShapeError, Shapes};
+pub use spec::{Meaning, ShapeError, Shapes};

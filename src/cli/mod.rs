@@ -8,6 +8,7 @@ mod explain;
 mod inspect;
 mod io;
 mod npy;
+mod output;
 mod profile;
 mod reduce;
 mod render;

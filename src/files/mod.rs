@@ -25,7 +25,6 @@ mod temporary;
 #[cfg(all(test, unix))]
 mod tests;
 
-#[allow(unused_imports)]
 pub(crate) use depfile::depfile;
 pub use outputs::{Outputs, write_atomically};
 pub use temporary::{TemporaryFolder, remove_temporaries};

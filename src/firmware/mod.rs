@@ -11,26 +11,29 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod c;
+mod compiled;
+mod describe;
+mod emit;
 mod error;
-mod output;
 mod ports;
 mod raw;
-mod rust;
-mod source;
+mod self_test;
 mod vela;
 
 use std::ffi::OsString;
-use std::fmt;
 use std::path::PathBuf;
 
+pub use crate::program::Port;
 pub use crate::target::Accelerator;
+pub use compiled::{Compiled, CpuOperator, CpuReason, Memory, Placement};
+pub use describe::{Descriptions, PortDescription, StatePair};
+pub use emit::{Language, Output};
 pub use error::Error;
-pub use output::{Language, Output};
-pub use ports::Port;
 
 use crate::integer_io::Direction;
+use crate::program::{NpuCall, Program, Step};
 use crate::rewrite::Rewritten;
+use sha2::{Digest, Sha256};
 
 // Vela's numbering of the base addresses that the driver hands to the NPU.
 const WEIGHTS_REGION: u8 = 0;
@@ -39,7 +42,7 @@ const FAST_SCRATCH_REGION: u8 = 2;
 
 /// The NPU needs 16 bytes. The driver also cleans and invalidates each region in the
 /// Cortex-M55's cache, whose lines have 32.
-const ALIGNMENT: u32 = 32;
+const ALIGNMENT: u64 = 32;
 
 /// How to run Vela, and what the result may cost.
 #[derive(Clone, Debug, Default)]
@@ -56,6 +59,10 @@ pub struct Options {
     pub max_sram: Option<u64>,
     /// The limit on [`Compiled::flash`].
     pub max_flash: Option<u64>,
+    /// Names, scales and state for the ports.
+    pub descriptions: Descriptions,
+    /// Whether the firmware gets a function that compares the board with the simulator.
+    pub self_test: bool,
 }
 
 impl Options {
@@ -66,54 +73,7 @@ impl Options {
     }
 }
 
-/// A model as Vela compiled it.
-#[derive(Clone)]
-#[non_exhaustive]
-pub struct Compiled {
-    /// What the driver takes as its payload.
-    pub command_stream: Vec<u8>,
-    /// The contents of region 0. It is one unused byte if the model has no constants.
-    pub weights: Vec<u8>,
-    /// The bytes of region 1, the working memory, which holds the ports too.
-    pub scratch_size: u64,
-    /// The bytes of region 2. Only Vela's `Dedicated_Sram` memory modes use it.
-    pub fast_scratch_size: u64,
-    /// The inputs, in the model's order.
-    pub inputs: Vec<Port>,
-    /// The outputs, in the model's order.
-    pub outputs: Vec<Port>,
-    /// The state that a run leaves in the scratch memory for the next.
-    pub variables: Vec<Port>,
-    /// Vela's estimate for one run.
-    pub cycles: u64,
-    /// The bytes of SRAM that Vela planned: region 2 if it is used, and otherwise region 1.
-    pub sram: u64,
-    /// The NPU that this is for.
-    pub accelerator: Accelerator,
-    /// The section of Vela's configuration that gave the speeds of the memories.
-    pub system_config: String,
-    /// The section of Vela's configuration that said which memory holds what.
-    pub memory_mode: String,
-    /// As `vela --version` printed it.
-    pub vela_version: String,
-    /// What the user should be told, one line each.
-    pub warnings: Vec<String>,
-    /// All that Vela printed.
-    pub log: String,
-    /// The files that decided the result: Vela and its configuration. The caller adds the model.
-    pub dependencies: Vec<PathBuf>,
-}
-
 impl Compiled {
-    /// The bytes of constant data. Unlike Vela's own figure, this counts the command stream.
-    pub fn flash(&self) -> u64 {
-        (self.command_stream.len() + self.weights.len()) as u64
-    }
-
-    fn ports(&self) -> [(&'static str, &[Port]); 3] {
-        [("input", &self.inputs), ("output", &self.outputs), ("variable", &self.variables)]
-    }
-
     fn fit(self, options: &Options) -> Result<Self, Error> {
         let memories =
             [("SRAM", self.sram, options.max_sram), ("flash", self.flash(), options.max_flash)];
@@ -136,21 +96,6 @@ impl Compiled {
     }
 }
 
-/// The cost, on one line.
-impl fmt::Display for Compiled {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self { accelerator, cycles, sram, .. }, flash) = (self, self.flash());
-        write!(f, "{accelerator}: {cycles} cycles, {sram} bytes of SRAM, {flash} bytes of flash")
-    }
-}
-
-/// Brief, because the weights can run to megabytes.
-impl fmt::Debug for Compiled {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Compiled({self})")
-    }
-}
-
 /// Runs Vela on a model that was rewritten for the U55 or U65, so that what Vela would get wrong
 /// has been repaired or refused.
 ///
@@ -164,8 +109,9 @@ pub fn compile(rewritten: &Rewritten<'_>, options: &Options) -> Result<Compiled,
         let (name, dtype) = (&port.name, port.dtype);
         return Err(Error::Unfit(format!("the port {name:?} is {dtype}, not i8, i16 or i32")));
     }
+    let bytes = model.to_bytes()?;
     let vela::Run { raw, version, mut warnings, log, dependencies } =
-        vela::run(&model.to_bytes()?, options)?;
+        vela::run(&bytes, options)?;
     let [mut inputs, mut outputs, variables] =
         match ports::place(block, [&raw.inputs, &raw.outputs, &raw.variables]) {
             Ok(ports) => ports,
@@ -186,23 +132,49 @@ pub fn compile(rewritten: &Rewritten<'_>, options: &Options) -> Result<Compiled,
             port.name
         )
     }));
-    let compiled = Compiled {
-        command_stream: raw.command_stream,
+    let call = NpuCall {
+        commands: 0..raw.command_stream.len() as u64,
+        weights: 0..raw.weights.len() as u64,
+        scratch: 0..raw.scratch_size,
+        fast_scratch_size: raw.fast_scratch_size,
+    };
+    let flash = vec![("commands", call.commands.end), ("weights", call.weights.end)];
+    let memory = |name, contents: Vec<(_, u64)>| Memory {
+        name,
+        bytes: contents.iter().map(|(_, bytes)| bytes).sum(),
+        contents,
+    };
+    let mut program = Program {
+        accelerator: options.accelerator,
+        run: vec![Step::Npu(call)],
+        reset: Vec::new(),
+        commands: raw.command_stream,
         weights: raw.weights,
         scratch_size: raw.scratch_size,
         fast_scratch_size: raw.fast_scratch_size,
+        alignment: ALIGNMENT,
         inputs,
         outputs,
         variables,
+    };
+    program.weights.resize(program.weights.len().max(1).next_multiple_of(ALIGNMENT as usize), 0);
+    describe::annotate(&mut program, model);
+    let plan = || self_test::SelfTest::plan(&program, model, &Default::default());
+    let compiled = Compiled {
+        self_test: options.self_test.then(plan).transpose()?,
+        program,
         cycles: raw.summary.cycles,
+        npu_cycles: raw.summary.cycles,
         sram: raw.summary.sram,
-        accelerator: options.accelerator,
+        memories: vec![memory("SRAM", vec![("scratch", raw.summary.sram)]), memory("flash", flash)],
+        model_hash: Sha256::digest(&bytes).into(),
         system_config: raw.summary.system_config,
         memory_mode: raw.summary.memory_mode,
         vela_version: version,
         warnings,
         log,
         dependencies,
+        ..Compiled::default()
     };
     compiled.fit(options)
 }

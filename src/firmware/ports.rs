@@ -1,26 +1,8 @@
 //! Matches the model's ports with the nameless places that Vela lists for them.
 
 use super::raw::Slot;
-use crate::integer_io::Quantization;
 use crate::ir::{Block, DType, HashMap, Value, ValueId, Wiring};
-
-/// An input, output or variable, and where it lies in the scratch memory.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Port {
-    /// The tensor's name.
-    pub name: String,
-    /// `I8`, `I16` or `I32`.
-    pub dtype: DType,
-    /// The dimensions, outermost first. The elements are packed in that order.
-    pub shape: Vec<u64>,
-    /// In bytes, from the start of the scratch memory.
-    pub offset: u64,
-    /// In bytes. It is 0 for an input that no output depends on.
-    pub size: u64,
-    /// Known for the ports from which a rewrite cut a float step.
-    pub quantization: Option<Quantization>,
-}
+use crate::program::Port;
 
 impl Port {
     fn new(value: &Value<'_>, slot: Option<&Slot>) -> Self {
@@ -30,7 +12,9 @@ impl Port {
             shape: value.dims.iter().map(|&dim| dim as u64).collect(),
             offset: slot.map_or(0, |slot| slot.offset),
             size: slot.map_or(0, |slot| slot.size),
+            unsigned: false,
             quantization: None,
+            zero_point: None,
         }
     }
 }

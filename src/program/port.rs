@@ -20,4 +20,6 @@ pub struct Port {
     pub size: u64,
     /// How the integers stand for real numbers, if that is known.
     pub quantization: Option<Quantization>,
+    /// The integer that stands for zero, which a graph can give without a scale.
+    pub zero_point: Option<i32>,
 }

@@ -47,6 +47,7 @@ fn port(value: &Value<'_>, slot: Option<&Slot>) -> Port {
         offset: slot.map_or(0, |slot| slot.offset),
         size: slot.map_or(0, |slot| slot.size),
         quantization: None,
+        zero_point: None,
     }
 }
 

@@ -151,7 +151,7 @@ fn bad_options_are_refused() {
         ("--name stdint", "clashes with a header"),
         ("--weights-section 'a\"))'", "must consist of letters"),
         ("--accelerator ethos-u85-256", "invalid value"),
-        ("--depfile ./out/model.c", "is also a source"),
+        ("--depfile ./out/model.c", "is another output too"),
         ("-- --output-format=tflite", "cannot be passed on to Vela"),
         ("-- --accel ethos-u55-32", "give --accelerator before"),
     ] {

@@ -1,0 +1,251 @@
+//! What `compile` writes and prints.
+
+use std::path::PathBuf;
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+use tosa_u55::firmware::{
+    Compiled, Descriptions, Language, Memory, Output, Port, PortDescription, StatePair,
+};
+
+use super::{Failure, io, render};
+
+/// More would bury the summary. The JSON has them all.
+const MAX_LISTED_OPERATORS: usize = 8;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(super) struct Flags {
+    /// The folder for the sources; it is created if it is missing
+    #[arg(short, long, value_name = "DIR", help_heading = "Output")]
+    output_dir: PathBuf,
+
+    /// The stem of the files and the prefix of the C symbols
+    #[arg(long, default_value = "model", help_heading = "Output")]
+    name: String,
+
+    /// What to write
+    #[arg(
+        long,
+        value_name = "FORM",
+        default_value = "c",
+        ignore_case = true,
+        help_heading = "Output"
+    )]
+    emit: Emit,
+
+    /// Add NAME_self_test, which compares the board's results with the simulator's
+    #[arg(long, help_heading = "Output")]
+    pub self_test: bool,
+
+    /// The linker section of the command stream [default: .rodata.NAME_command_stream]
+    #[arg(long, value_name = "SECTION", help_heading = "Output")]
+    command_section: Option<String>,
+
+    /// The linker section of the weights [default: .rodata.NAME_weights]
+    #[arg(long, value_name = "SECTION", help_heading = "Output")]
+    weights_section: Option<String>,
+
+    /// Write the dependencies to this file, for Make or Ninja
+    #[arg(long, value_name = "PATH", help_heading = "Output")]
+    depfile: Option<PathBuf>,
+
+    /// The form of the summary
+    #[arg(long, default_value = "text", ignore_case = true, help_heading = "Output")]
+    format: Format,
+
+    /// Carry this output over to this input from run to run; each is a name or a number
+    #[arg(long, value_name = "OUTPUT=INPUT", value_parser = state_pair, help_heading = "Ports")]
+    state: Vec<StatePair>,
+
+    /// Rename a port and its accessors; PORT is its name, or input_0, output_0 and so on
+    #[arg(long, value_name = "PORT=NAME", value_parser = port_name, help_heading = "Ports")]
+    port_name: Vec<PortDescription>,
+
+    /// Say what a port's integers stand for [default zero point: the graph's]
+    #[arg(long, value_name = "PORT=SCALE[,ZERO_POINT]", value_parser = port_scale, help_heading = "Ports")]
+    port_scale: Vec<PortDescription>,
+
+    /// Read names, scales and state from this TOML file
+    #[arg(long, value_name = "FILE", help_heading = "Ports")]
+    ports: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Emit {
+    /// NAME.c, NAME.h and NAME_invoke.c
+    C,
+    /// NAME.rs, for no_std crates
+    Rust,
+    /// NAME.bin for updates in the field, and its loader, NAME_image.c and NAME_image.h
+    Bin,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    /// A few lines
+    Text,
+    /// One object, alone on standard output
+    Json,
+}
+
+fn state_pair(text: &str) -> Result<StatePair, &'static str> {
+    let (output, input) =
+        text.split_once('=').ok_or("expected OUTPUT=INPUT, such as h_out=h_in")?;
+    Ok(StatePair { output: output.into(), input: input.into() })
+}
+
+fn port_name(text: &str) -> Result<PortDescription, &'static str> {
+    let (port, name) = text.rsplit_once('=').ok_or("expected PORT=NAME, such as input_0=audio")?;
+    let mut description = PortDescription::of(port);
+    description.name = Some(name.into());
+    Ok(description)
+}
+
+fn port_scale(text: &str) -> Result<PortDescription, &'static str> {
+    let expected = "expected PORT=SCALE or PORT=SCALE,ZERO_POINT, such as input_0=0.58,83";
+    let (port, numbers) = text.rsplit_once('=').ok_or(expected)?;
+    let mut numbers = numbers.splitn(2, ',').map(str::trim);
+    let mut description = PortDescription::of(port);
+    description.scale = numbers.next().map(str::parse).transpose().map_err(|_| expected)?;
+    description.zero_point = numbers.next().map(str::parse).transpose().map_err(|_| expected)?;
+    Ok(description)
+}
+
+impl Flags {
+    /// The files that these flags have read, which the result depends on.
+    pub(super) fn inputs(&self) -> Vec<PathBuf> {
+        self.ports.iter().cloned().collect()
+    }
+
+    pub(super) fn output(&self) -> Output {
+        let mut output = Output::new(&self.output_dir);
+        output.name = self.name.clone();
+        output.language = match self.emit {
+            Emit::C => Language::C,
+            Emit::Rust => Language::Rust,
+            Emit::Bin => Language::Image,
+        };
+        output.command_section = self.command_section.clone();
+        output.weights_section = self.weights_section.clone();
+        output.depfile = self.depfile.clone();
+        output
+    }
+
+    /// The file's, and then the flags'.
+    pub(super) fn descriptions(&self) -> Result<Descriptions, Failure> {
+        let mut descriptions =
+            self.ports.as_ref().map(Descriptions::open).transpose()?.unwrap_or_default();
+        descriptions.ports.extend(self.port_name.iter().chain(&self.port_scale).cloned());
+        descriptions.state.extend(self.state.iter().cloned());
+        Ok(descriptions)
+    }
+
+    /// Prints text for people, where it does not disturb the JSON.
+    pub(super) fn tell(&self, text: &str) -> Result<(), Failure> {
+        if self.format == Format::Json { io::eprint(text) } else { io::print(text) }
+    }
+
+    /// Writes the files, and prints the summary with the notes. The warnings are the caller's.
+    pub(super) fn finish(&self, compiled: &Compiled) -> Result<(), Failure> {
+        let files = compiled.write(&self.output())?;
+        match self.format {
+            Format::Text => io::print(&summary(compiled, &files)),
+            Format::Json => render::print_json(&report(compiled, &files)),
+        }
+    }
+}
+
+fn summary(model: &Compiled, files: &[PathBuf]) -> String {
+    let Compiled { cycles, npu_cycles, cpu_cycles, placement, .. } = model;
+    let mut lines: Vec<_> = model.notes.iter().map(|note| ("note", note.clone())).collect();
+    let target = [&model.accelerator().to_string(), &model.system_config, &model.memory_mode];
+    lines.push(("target", target.iter().filter(|part| !part.is_empty()).join(", ")));
+    lines.push(match cpu_cycles {
+        0 => ("cycles", format!("{cycles} (Vela's estimate)")),
+        _ => (
+            "cycles",
+            format!("{cycles} (an estimate): {npu_cycles} on the NPU, {cpu_cycles} on the CPU"),
+        ),
+    });
+    for Memory { name, bytes, contents, .. } in &model.memories {
+        let contents = contents.iter().filter(|(_, bytes)| *bytes > 0);
+        let split = contents.map(|(what, bytes)| format!("{bytes} of {what}")).join(", ");
+        lines.push((
+            name,
+            format!("{bytes} bytes{}{split}", if split.is_empty() { "" } else { ": " }),
+        ));
+    }
+    let on_cpu = &placement.cpu_operators;
+    if !on_cpu.is_empty() {
+        let (operators, parts) = (placement.npu_operators, placement.npu_parts);
+        let libm = if model.needs_libm() { ", and the maths library" } else { "" };
+        lines.push(("stack", format!("{} bytes at most, besides the driver{libm}", model.stack())));
+        lines.push((
+            "NPU",
+            format!("{} in {}", counted(operators, "operator"), counted(parts, "part")),
+        ));
+        let kinds = on_cpu.iter().counts_by(|placed| (placed.reason, &placed.operator));
+        for (reason, kinds) in &kinds.into_iter().sorted().chunk_by(|((reason, _), _)| *reason) {
+            let kinds: Vec<_> = kinds.map(|((_, kind), count)| format!("{count} {kind}")).collect();
+            let more = if kinds.len() > MAX_LISTED_OPERATORS { " and more" } else { "" };
+            let listed = kinds.iter().take(MAX_LISTED_OPERATORS).join(", ");
+            lines.push(("CPU", format!("{listed}{more}: {reason}")));
+        }
+    }
+    lines.extend(model.verified.iter().map(|verdict| ("checked", verdict.clone())));
+    lines.push(("wrote", files.iter().map(|path| io::label(path)).join(", ")));
+    lines.iter().map(|(head, text)| format!("{head:7} {text}\n")).collect()
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn report(model: &Compiled, files: &[PathBuf]) -> Value {
+    let memory = |Memory { name, bytes, contents, .. }: &Memory| {
+        let contents = contents
+            .iter()
+            .map(|(what, bytes)| (what.replace(' ', "_").to_lowercase(), json!(bytes)));
+        json!({"name": name, "bytes": bytes, "contents": Value::Object(contents.collect())})
+    };
+    let ports = |ports: &[Port]| ports.iter().map(port).collect::<Value>();
+    json!({
+        "version": render::JSON_VERSION,
+        "accelerator": model.accelerator().to_string(),
+        "system_config": model.system_config,
+        "memory_mode": model.memory_mode,
+        "vela_version": model.vela_version,
+        "model_hash": hex::encode(model.model_hash),
+        "cycles": model.cycles,
+        "npu_cycles": model.npu_cycles,
+        "cpu_cycles": model.cpu_cycles,
+        "sram_bytes": model.sram,
+        "flash_bytes": model.flash(),
+        "stack_bytes": model.stack(),
+        "memories": model.memories.iter().map(memory).collect::<Value>(),
+        "inputs": ports(model.inputs()),
+        "outputs": ports(model.outputs()),
+        "variables": ports(model.variables()),
+        "placement": model.placement,
+        "verified": model.verified,
+        "notes": model.notes,
+        "warnings": model.warnings,
+        "files": files.iter().map(|path| path.to_string_lossy()).collect::<Value>(),
+    })
+}
+
+fn port(port: &Port) -> Value {
+    let dtype = port.dtype.to_string();
+    // By way of its shortest digits, so that 0.1 does not become 0.10000000149.
+    let scale = port.quantization.and_then(|known| known.scale.to_string().parse::<f64>().ok());
+    json!({
+        "name": port.name,
+        "type": if port.unsigned { dtype.replace('i', "u") } else { dtype },
+        "shape": port.shape,
+        "offset": port.offset,
+        "size": port.size,
+        "scale": scale,
+        "zero_point": port.zero_point,
+    })
+}

@@ -1,0 +1,151 @@
+//! What a build gives.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::self_test::SelfTest;
+use crate::program::{Port, Program};
+use crate::target::Accelerator;
+
+/// A model as firmware: all that [`Compiled::write`] needs, and what the user should know of it.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Compiled {
+    pub(crate) program: Program,
+    pub(crate) self_test: Option<SelfTest>,
+    /// The estimate for one run: the sum of `npu_cycles` and `cpu_cycles`.
+    pub cycles: u64,
+    /// Vela's estimate.
+    pub npu_cycles: u64,
+    /// Our estimate for the CPU's operators, copies and every call of the NPU but one.
+    pub cpu_cycles: u64,
+    /// All that lies in SRAM under the memory mode, in bytes.
+    pub sram: u64,
+    /// Each memory in use. SRAM comes first and flash last, and both are always there.
+    pub memories: Vec<Memory>,
+    /// Which processor does what.
+    pub placement: Placement,
+    /// What the firmware was compared with the model on, in one line. `None` if that was skipped.
+    pub verified: Option<String>,
+    /// The section of Vela's configuration that gave the speeds of the memories.
+    pub system_config: String,
+    /// The section of Vela's configuration that said which memory holds what.
+    pub memory_mode: String,
+    /// As `vela --version` printed it.
+    pub vela_version: String,
+    /// The SHA-256 of the model as a `.tosa` file.
+    pub model_hash: [u8; 32],
+    /// What the build did beyond rewriting, one line each.
+    pub notes: Vec<String>,
+    /// What the user should be told, one line each.
+    pub warnings: Vec<String>,
+    /// All that Vela printed.
+    pub log: String,
+    /// The files that decided the result: Vela and its configuration. The caller adds the model.
+    pub dependencies: Vec<PathBuf>,
+}
+
+/// A memory of the board, and what the firmware keeps in it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Memory {
+    /// `SRAM`, `DRAM` or `flash`.
+    pub name: &'static str,
+    /// The sum of `contents`.
+    pub bytes: u64,
+    /// `scratch`, `fast scratch`, `commands`, `weights` or `CPU code`, each with its bytes.
+    pub contents: Vec<(&'static str, u64)>,
+}
+
+/// How the model's operators are shared out. Constants do not count.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Placement {
+    /// The operators on the NPU.
+    pub npu_operators: usize,
+    /// The command streams that they form.
+    pub npu_parts: usize,
+    /// The operators on the CPU, in the order in which they run.
+    pub cpu_operators: Vec<CpuOperator>,
+}
+
+/// An operator that the CPU computes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct CpuOperator {
+    /// As the specification spells it: `GATHER`.
+    pub operator: String,
+    /// The name of its first result.
+    pub result: String,
+    /// Why it is not on the NPU.
+    pub reason: CpuReason,
+    /// The estimate for running it once.
+    pub cycles: u64,
+}
+
+/// Why an operator is on the CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CpuReason {
+    /// The NPU cannot run it.
+    Unsupported,
+    /// It takes fewer cycles there.
+    Cheaper,
+    /// Vela gets it wrong in every spelling that was tried.
+    Miscompiled,
+}
+
+impl fmt::Display for CpuReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Unsupported => "the NPU cannot run it",
+            Self::Cheaper => "it is cheaper there",
+            Self::Miscompiled => "Vela gets it wrong",
+        })
+    }
+}
+
+impl Compiled {
+    /// The NPU that this is for.
+    pub fn accelerator(&self) -> Accelerator {
+        self.program.accelerator
+    }
+
+    /// The inputs, in the model's order.
+    pub fn inputs(&self) -> &[Port] {
+        &self.program.inputs
+    }
+
+    /// The outputs, in the model's order.
+    pub fn outputs(&self) -> &[Port] {
+        &self.program.outputs
+    }
+
+    /// The state that a run leaves in the scratch memory for the next.
+    pub fn variables(&self) -> &[Port] {
+        &self.program.variables
+    }
+
+    /// The bytes of constant data and CPU code. Unlike Vela's figure, this counts the commands.
+    pub fn flash(&self) -> u64 {
+        self.memories.last().map_or(0, |flash| flash.bytes)
+    }
+}
+
+/// The cost, on one line.
+impl fmt::Display for Compiled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self { cycles, sram, .. }, npu, flash) = (self, self.accelerator(), self.flash());
+        write!(f, "{npu}: {cycles} cycles, {sram} bytes of SRAM, {flash} bytes of flash")
+    }
+}
+
+/// Brief, because the weights can run to megabytes.
+impl fmt::Debug for Compiled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Compiled({self})")
+    }
+}

@@ -1,0 +1,52 @@
+//! `NAME.c`: all that needs no driver.
+
+use std::io::{self, Write};
+
+use super::code::Body;
+use super::text::{array, string};
+use crate::firmware::Compiled;
+use crate::firmware::emit::element::{Element, zero_point};
+use crate::firmware::emit::names::Names;
+use crate::firmware::emit::source::{list, origin, ports};
+use crate::firmware::emit::steps;
+
+pub fn data(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Result<()> {
+    let (name, program) = (&names.prefix, &model.program);
+    writeln!(out, "/* {} */\n#include \"{name}.h\"", origin(model))?;
+    if !program.reset.is_empty() {
+        writeln!(out, "\n#include <string.h>")?;
+    }
+    writeln!(out, "\nvoid {name}_reset({name}_scratch_t *scratch)\n{{")?;
+    if program.reset.is_empty() {
+        writeln!(out, "    (void)scratch;")?;
+    }
+    Body { out, name, library: &steps::library(program), calls: 0 }.steps(&program.reset, 1)?;
+    writeln!(out, "}}")?;
+
+    for (kind, ports) in ports(program).into_iter().filter(|(_, ports)| !ports.is_empty()) {
+        writeln!(out, "\nconst struct tosa_u55_port {name}_{kind}s[] = {{")?;
+        for port in ports {
+            writeln!(
+                out,
+                "    {{{}, TOSA_U55_{}, {}, {{{}}}, 1, {}, {}, {:e}f, {}}},",
+                string(&port.name),
+                Element::of(port).enumerator,
+                port.shape.len(),
+                // C has no empty initializer.
+                list(if port.shape.is_empty() { &[0] } else { &port.shape }),
+                port.offset,
+                port.size,
+                port.quantization.unwrap_or_default().scale,
+                zero_point(port).unwrap_or(0),
+            )?;
+        }
+        writeln!(out, "}};")?;
+    }
+    for (suffix, section, bytes) in [
+        ("command_stream", &names.command_section, steps::commands(program)),
+        ("weights", &names.weights_section, &program.weights),
+    ] {
+        array(out, &format!("const uint8_t {name}_{suffix}"), section, program.alignment, bytes)?;
+    }
+    Ok(())
+}

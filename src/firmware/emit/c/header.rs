@@ -1,0 +1,202 @@
+//! `NAME.h`.
+
+use std::io::{self, Write};
+
+use indoc::writedoc;
+
+use super::text::string;
+use crate::firmware::Compiled;
+use crate::firmware::emit::element::{Element, conversion, element_count, zero_point};
+use crate::firmware::emit::names::{Names, labels};
+use crate::firmware::emit::source::{list, origin, plain, ports};
+use crate::firmware::emit::steps;
+use crate::program::Port;
+
+/// All up to the declarations that are the model's own.
+pub fn header_start(out: &mut dyn Write, model: &Compiled, upper: &str) -> io::Result<()> {
+    writedoc!(
+        out,
+        r#"
+        /* {origin} */
+        #ifndef TOSA_U55_{upper}_H
+        #define TOSA_U55_{upper}_H
+
+        #include <stddef.h>
+        #include <stdint.h>
+
+        #ifdef __cplusplus
+        extern "C" {{
+        #endif
+
+        {common}
+        "#,
+        origin = origin(model),
+        common = include_str!("common.h.in"),
+    )
+}
+
+pub fn header_end(out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "\n#ifdef __cplusplus\n}}\n#endif\n\n#endif")
+}
+
+/// What the model was compiled for, and what it takes.
+pub fn summary_macros(out: &mut dyn Write, model: &Compiled, upper: &str) -> io::Result<()> {
+    writedoc!(
+        out,
+        r#"
+        #define {upper}_NPU "{npu}"
+        #define {upper}_SYSTEM_CONFIG "{system_config}"
+        #define {upper}_MEMORY_MODE "{memory_mode}"
+        #define {upper}_MODEL_HASH "{hash}" /* SHA-256 */
+        #define {upper}_CYCLES {cycles} /* an estimate for one run */
+        #define {upper}_STACK_SIZE {stack} /* at most, without the driver's and libm's */
+        #define {upper}_ALIGNMENT {alignment}
+        #define {upper}_SCRATCH_SIZE {scratch}
+        #define {upper}_FAST_SCRATCH_SIZE {fast_scratch}
+        "#,
+        npu = model.accelerator(),
+        system_config = plain(&model.system_config),
+        memory_mode = plain(&model.memory_mode),
+        hash = hex::encode(model.model_hash),
+        cycles = model.cycles,
+        stack = model.stack(),
+        alignment = model.program.alignment,
+        scratch = steps::scratch_size(&model.program),
+        fast_scratch = steps::whole_lines(model.program.fast_scratch_size),
+    )
+}
+
+pub fn header(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Result<()> {
+    let (Names { prefix: name, upper, .. }, program) = (names, &model.program);
+    header_start(out, model, upper)?;
+    summary_macros(out, model, upper)?;
+    writedoc!(
+        out,
+        r#"
+        #define {upper}_COMMAND_STREAM_SIZE {commands}
+        #define {upper}_WEIGHTS_SIZE {weights}
+        #define {upper}_WEIGHTS_REGION 0
+        #define {upper}_SCRATCH_REGION 1
+        #define {upper}_FAST_SCRATCH_REGION 2
+
+        /* If 1, you may hand these arrays to the driver yourself, in place of {name}_invoke. */
+        #define {upper}_IS_ONE_CALL {is_one_call}
+        extern const uint8_t {name}_command_stream[{upper}_COMMAND_STREAM_SIZE];
+        extern const uint8_t {name}_weights[{upper}_WEIGHTS_SIZE];
+
+        /* The working memory, in whole cache lines. The ports lie in it, and a run
+         * overwrites the inputs. */
+        typedef struct __attribute__((aligned({upper}_ALIGNMENT)))
+        {{
+            uint8_t bytes[{upper}_SCRATCH_SIZE];
+        }} {name}_scratch_t;
+
+        /* SRAM that caches the scratch memory. Needed only if its size is not 0. The driver
+         * puts the buffer that ethosu_init was given in its place, so use one for both. */
+        typedef struct __attribute__((aligned({upper}_ALIGNMENT)))
+        {{
+            uint8_t bytes[{upper}_FAST_SCRATCH_SIZE ? {upper}_FAST_SCRATCH_SIZE : 1];
+        }} {name}_fast_scratch_t;
+
+        /* Gives the variables their first values. Call it before the first run. */
+        void {name}_reset({name}_scratch_t *scratch);
+
+        /* Runs the model and waits for it. Returns 0, or a negative tosa_u55_status.
+         * fast_scratch may be NULL if its size is 0. Defined in {name}_invoke.c. */
+        int {name}_invoke(struct ethosu_driver *driver, {name}_scratch_t *scratch,
+            {name}_fast_scratch_t *fast_scratch);
+        "#,
+        commands = steps::commands(program).len(),
+        weights = program.weights.len(),
+        is_one_call = u8::from(steps::is_one_call(program)),
+    )?;
+    if model.self_test.is_some() {
+        writedoc!(
+            out,
+            "
+
+            /* Runs generated inputs, compares the outputs with a simulator's, and resets the model.
+             * Returns 0, TOSA_U55_WRONG_NPU, TOSA_U55_CALL_FAILED or TOSA_U55_WRONG_VALUES. */
+            int {name}_self_test(struct ethosu_driver *driver, {name}_scratch_t *scratch,
+                {name}_fast_scratch_t *fast_scratch);
+            "
+        )?;
+    }
+    for (kind, ports) in ports(program) {
+        let count = format!("{upper}_{}_COUNT", kind.to_ascii_uppercase());
+        writeln!(out, "\n#define {count} {}", ports.len())?;
+        if !ports.is_empty() {
+            writeln!(out, "extern const struct tosa_u55_port {name}_{kind}s[{count}];")?;
+        }
+        for (port, labels) in labels(ports) {
+            for label in labels {
+                declare(out, port, name, kind, &label)?;
+            }
+        }
+    }
+    header_end(out)
+}
+
+fn declare(
+    out: &mut dyn Write,
+    port: &Port,
+    name: &str,
+    kind: &str,
+    label: &str,
+) -> io::Result<()> {
+    let accessor = format!("{name}_{kind}_{label}");
+    let upper = accessor.to_ascii_uppercase();
+    let Element { c: element, enumerator, .. } = Element::of(port);
+    writeln!(out, "\n/* {}[{}] */", enumerator.to_ascii_lowercase(), list(&port.shape))?;
+    writeln!(out, "#define {upper}_NAME {}", string(&port.name))?;
+    writeln!(out, "#define {upper}_OFFSET {}", port.offset)?;
+    writeln!(out, "#define {upper}_SIZE {}", port.size)?;
+    writeln!(out, "#define {upper}_ELEMENTS {}", element_count(port))?;
+    if let Some(quantization) = port.quantization {
+        writeln!(out, "#define {upper}_SCALE ({:e}f)", quantization.scale)?;
+    }
+    if let Some(zero_point) = zero_point(port) {
+        writeln!(out, "#define {upper}_ZERO_POINT ({zero_point})")?;
+    }
+    if port.size == 0 {
+        return Ok(());
+    }
+    writedoc!(
+        out,
+        "
+        static inline {element} *{accessor}({name}_scratch_t *scratch)
+        {{
+            return ({element} *)(void *)(scratch->bytes + {upper}_OFFSET);
+        }}
+        "
+    )?;
+    if conversion(port).is_none() {
+        return Ok(());
+    }
+    let (stored, scale) =
+        (format!("{accessor}(scratch)[i]"), format!("{upper}_SCALE, {upper}_ZERO_POINT"));
+    let (verb, real, statement) = if kind == "input" {
+        let least = if port.unsigned { "0".into() } else { format!("{enumerator}_MIN") };
+        let call =
+            format!("tosa_u55_quantize(\n            real[i], {scale}, {least}, {enumerator}_MAX)");
+        ("quantize", "const float", format!("{stored} = ({element}){call}"))
+    } else {
+        (
+            "dequantize",
+            "float",
+            format!("real[i] = tosa_u55_dequantize(\n            {stored}, {scale})"),
+        )
+    };
+    writedoc!(
+        out,
+        "
+        static inline void {name}_{verb}_{kind}_{label}({name}_scratch_t *scratch, {real} *real)
+        {{
+            for (size_t i = 0; i < {upper}_ELEMENTS; i++)
+            {{
+                {statement};
+            }}
+        }}
+        "
+    )
+}

@@ -1,0 +1,11 @@
+//! Generates C99, which also compiles as C++.
+
+mod code;
+mod data;
+mod header;
+mod text;
+
+pub(super) use code::invoke;
+pub(super) use data::data;
+pub(super) use header::{header, header_end, header_start, summary_macros};
+pub(super) use text::{DIAGNOSE, NPU, SELF_TEST};

@@ -1,0 +1,52 @@
+//! Pieces of C.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+
+use indoc::writedoc;
+
+use crate::firmware::emit::source::hex_lines;
+
+/// Defines `tosa_u55_sync_cache` and `call_npu`.
+pub const NPU: &str = include_str!("npu.c.in");
+/// Defines `add_to_crc`, `generate_inputs` and `add_outputs`.
+pub const SELF_TEST: &str = include_str!("self_test.c.in");
+/// Defines `diagnose`, and needs [`NPU`].
+pub const DIAGNOSE: &str = include_str!("diagnose.c.in");
+
+/// A string literal. Octal escapes end after three digits, whereas hex ones run on,
+/// and a `?` could start a trigraph.
+pub fn string(text: &str) -> String {
+    let mut literal = String::from('"');
+    for byte in text.bytes() {
+        if (b' '..=b'~').contains(&byte) && !br#""\?"#.contains(&byte) {
+            literal.push(byte.into());
+        } else {
+            let _ = write!(literal, "\\{byte:03o}");
+        }
+    }
+    literal + "\""
+}
+
+/// Defines an array that the NPU reads.
+pub fn array(
+    out: &mut dyn Write,
+    declaration: &str,
+    section: &str,
+    alignment: u64,
+    bytes: &[u8],
+) -> io::Result<()> {
+    writedoc!(
+        out,
+        r#"
+
+        #ifndef __APPLE__ /* whose sections are named otherwise */
+        __attribute__((section("{section}")))
+        #endif
+        __attribute__((aligned({alignment})))
+        {declaration}[] = {{
+        "#
+    )?;
+    hex_lines(out, bytes, ["0x", ",", ""])?;
+    writeln!(out, "}};")
+}

@@ -1,0 +1,67 @@
+//! `NAME_image.h` and `NAME_image.c`.
+
+use std::io::{self, Write};
+
+use indoc::writedoc;
+
+use super::identity::{Identity, VERSION, kernel_code};
+use crate::firmware::Compiled;
+use crate::firmware::emit::c;
+use crate::firmware::emit::element::{Element, element_count};
+use crate::firmware::emit::names::{Names, labels};
+use crate::firmware::emit::source::{list, origin, ports};
+
+pub fn header(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Result<()> {
+    let upper = format!("{}_IMAGE", names.upper);
+    c::header_start(out, model, &upper)?;
+    writeln!(
+        out,
+        "/* Of the image that was written with this file. An update may need more memory. */"
+    )?;
+    c::summary_macros(out, model, &upper)?;
+    writeln!(out, "\n/* The ports, which every image that loads has. */")?;
+    for (kind, ports) in &ports(&model.program)[..2] {
+        let upper = format!("{upper}_{}", kind.to_ascii_uppercase());
+        writeln!(out, "#define {upper}_COUNT {}", ports.len())?;
+        for (port, labels) in labels(ports) {
+            let about = format!("{}[{}]", Element::of(port).c, list(&port.shape));
+            for label in labels.iter().map(|label| label.to_ascii_uppercase()) {
+                writeln!(out, "#define {upper}_{label}_INDEX {} /* {about} */", labels[0])?;
+                writeln!(out, "#define {upper}_{label}_ELEMENTS {}", element_count(port))?;
+            }
+        }
+    }
+    write!(out, "\n{}", names.fill(include_str!("loader.h.in")))?;
+    c::header_end(out)
+}
+
+pub fn loader(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Result<()> {
+    let Identity { npu, memory_mode, ports, code } = Identity::of(model)?;
+    writedoc!(
+        out,
+        r#"
+        /* {origin} */
+        #include "{name}_image.h"
+
+        #include <ethosu_driver.h>
+        #include <string.h>
+
+        /* What an image must have. */
+        static const uint32_t own_version = {VERSION}, own_npu = {npu:#x};
+        static const uint32_t own_memory_mode = {memory_mode:#x}u, own_ports = {ports:#x}u, own_code = {code:#x}u;
+
+        /* The lowest bit of a place says whether it is in the scratch memory or the weights. */
+        static uint8_t *locate(uint8_t *const memories[2], uint32_t place)
+        {{
+            return memories[place & 1] + (place >> 1);
+        }}
+        "#,
+        origin = origin(model),
+        name = names.prefix,
+    )?;
+    kernel_code(out, &model.program)?;
+    for text in [c::NPU, c::SELF_TEST, c::DIAGNOSE, &names.fill(include_str!("loader.c.in"))] {
+        write!(out, "\n{text}")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,151 @@
+//! Puts the generated files in place.
+
+use std::path::PathBuf;
+
+use super::names::Names;
+use super::source::{Generator, ports};
+use super::{c, image, rust, steps};
+use crate::files::{self, Outputs};
+use crate::firmware::{Compiled, Error};
+
+/// The driver takes a size as an `int`, and an image keeps a flag beside each offset.
+const MAX_REGION_BYTES: u64 = i32::MAX as u64;
+
+/// As in TOSA's level 8K.
+const MAX_RANK: usize = 6;
+
+/// The language of the generated files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Language {
+    /// `NAME.c` and `NAME.h`, and `NAME_invoke.c`, which alone needs the driver.
+    #[default]
+    C,
+    /// `NAME.rs`, for `no_std` crates.
+    Rust,
+    /// `NAME.bin`, for updates in the field, with its loader `NAME_image.c` and `NAME_image.h`.
+    Image,
+}
+
+/// Where and how [`Compiled::write`] writes.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Output {
+    /// The folder, which is created if it is missing.
+    pub dir: PathBuf,
+    /// The stem of the files and the prefix of the C symbols. `model` by default.
+    pub name: String,
+    /// C by default.
+    pub language: Language,
+    /// The linker section of the command stream. `.rodata.NAME_command_stream` by default.
+    pub command_section: Option<String>,
+    /// The linker section of the weights. `.rodata.NAME_weights` by default.
+    pub weights_section: Option<String>,
+    /// A file in which to tell Make or Ninja of [`Compiled::dependencies`].
+    pub depfile: Option<PathBuf>,
+}
+
+impl Output {
+    /// The defaults, written to `dir`.
+    pub fn new(dir: impl Into<PathBuf>) -> Self {
+        Self {
+            dir: dir.into(),
+            name: "model".into(),
+            language: Language::default(),
+            command_section: None,
+            weights_section: None,
+            depfile: None,
+        }
+    }
+
+    /// Checks the names and paths, as [`Compiled::write`] will, for a caller that wants to know
+    /// before a long compilation.
+    pub fn validate(&self) -> Result<(), Error> {
+        self.validate_against(&[])
+    }
+
+    /// The same, given those of [`Compiled::dependencies`] that are known already.
+    pub fn validate_against(&self, inputs: &[PathBuf]) -> Result<(), Error> {
+        self.names()?;
+        self.plan(inputs)?;
+        // A later dependency may yet make one with `=` possible.
+        self.depfile_text(&[inputs, &["vela".into()]].concat()).map(drop)
+    }
+
+    fn plan(&self, inputs: &[PathBuf]) -> Result<Outputs, Error> {
+        let mut outputs = Outputs::new();
+        for input in inputs {
+            outputs.protect(input);
+        }
+        outputs.create_folders().check(self.paths().iter().chain(&self.depfile))?;
+        Ok(outputs)
+    }
+
+    fn depfile_text(&self, inputs: &[PathBuf]) -> Result<Option<(&PathBuf, String)>, Error> {
+        let Some(path) = &self.depfile else { return Ok(None) };
+        Ok(Some((path, files::depfile(&self.paths(), inputs).map_err(Error::writing(path))?)))
+    }
+
+    fn generators(&self) -> &'static [(&'static str, Generator)] {
+        match self.language {
+            Language::C => &[(".c", c::data), (".h", c::header), ("_invoke.c", c::invoke)],
+            Language::Rust => &[(".rs", rust::module)],
+            Language::Image => {
+                &[(".bin", image::image), ("_image.c", image::loader), ("_image.h", image::header)]
+            }
+        }
+    }
+
+    fn paths(&self) -> Vec<PathBuf> {
+        let path = |suffix| self.dir.join(format!("{}{suffix}", self.name));
+        self.generators().iter().map(|&(suffix, _)| path(suffix)).collect()
+    }
+
+    fn names(&self) -> Result<Names, Error> {
+        Names::new(&self.name, self.command_section.as_deref(), self.weights_section.as_deref())
+    }
+}
+
+impl Compiled {
+    /// Writes the sources and returns their paths. They hold no path, date or host name.
+    ///
+    /// All the files are replaced, or none.
+    pub fn write(&self, output: &Output) -> Result<Vec<PathBuf>, Error> {
+        self.require_printable()?;
+        let (names, paths) = (output.names()?, output.paths());
+        let mut files = output.plan(&self.dependencies)?;
+        if let Some((path, text)) = output.depfile_text(&self.dependencies)? {
+            files.add(path, |out| out.write_all(text.as_bytes()))?;
+        }
+        for (path, (_, generate)) in paths.iter().zip(output.generators()) {
+            files.add(path, |out| generate(out, self, &names))?;
+        }
+        files.commit()?;
+        Ok(paths)
+    }
+
+    /// A bound on the stack that a run takes on a Cortex-M, without the driver's and libm's.
+    pub fn stack(&self) -> u64 {
+        steps::stack_bytes(&self.program)
+    }
+
+    /// Whether the generated C has to be linked with the maths library.
+    pub fn needs_libm(&self) -> bool {
+        steps::library(&self.program).needs_libm()
+    }
+
+    fn require_printable(&self) -> Result<(), Error> {
+        let program = &self.program;
+        let constants = (program.commands.len() + program.weights.len()) as u64;
+        if constants.max(program.scratch_size) > MAX_REGION_BYTES {
+            return Err(Error::Unfit("the model needs more than 2 GiB of one memory".into()));
+        }
+        let mut ports = ports(program).into_iter().flat_map(|(_, ports)| ports);
+        match ports.find(|port| port.shape.len() > MAX_RANK) {
+            Some(port) => {
+                Err(Error::Unfit(format!("the port {:?} has more than {MAX_RANK} axes", port.name)))
+            }
+            None => Ok(()),
+        }
+    }
+}

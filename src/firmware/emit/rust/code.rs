@@ -1,0 +1,138 @@
+//! The functions of the Rust module.
+
+use std::io::{self, Write};
+
+use indoc::writedoc;
+
+use crate::cpu::Library;
+use crate::firmware::Compiled;
+use crate::firmware::emit::source::list;
+use crate::firmware::emit::steps;
+use crate::program::{Place, Step};
+
+pub(super) fn functions(out: &mut dyn Write, model: &Compiled) -> io::Result<()> {
+    let (program, library) = (&model.program, &steps::library(&model.program));
+    library.write_rust(out)?;
+    if !steps::npu_calls(program).is_empty() {
+        write!(out, "\n{}", include_str!("npu.rs.in"))?;
+    }
+    writedoc!(
+        out,
+        "
+
+        /// Gives the variables their first values. Call it before the first run.
+        #[allow(dead_code, unused_variables)]
+        pub fn reset(scratch: &mut Scratch) {{
+        "
+    )?;
+    Body { out, library }.function(&program.reset)?;
+    writedoc!(
+        out,
+        "
+        }}
+
+        /// Runs the model and waits for it. `fast_scratch` may be `None` if its size is 0.
+        /// Only a program that calls this has to be linked with the Ethos-U core driver.
+        ///
+        /// # Errors
+        /// [`CALL_FAILED`] or [`BAD_INPUT`].
+        ///
+        /// # Safety
+        /// `driver` is what `ethosu_reserve_driver` returned, and the NPU can reach the command
+        /// stream, the weights and the scratch memory.
+        #[allow(dead_code, unused_variables, clippy::all)]
+        #[inline]
+        pub unsafe fn invoke(
+            driver: *mut core::ffi::c_void,
+            scratch: &mut Scratch,
+            fast_scratch: Option<&mut FastScratch>,
+        ) -> Result<(), core::ffi::c_int> {{
+            let fast = match fast_scratch {{
+                Some(fast_scratch) => fast_scratch.0.as_mut_ptr(),
+                None if FAST_SCRATCH_SIZE == 0 => core::ptr::null_mut(),
+                None => return Err(CALL_FAILED),
+            }};
+        "
+    )?;
+    Body { out, library }.function(&program.run)?;
+    writeln!(out, "    Ok(())\n}}")?;
+
+    let Some(test) = &model.self_test else { return Ok(()) };
+    let mut failure = "CALL_FAILED";
+    if test.probes.is_some() {
+        write!(out, "\n{}", include_str!("diagnose.rs.in"))?;
+        failure = "unsafe { diagnose(driver, scratch) }";
+    }
+    writeln!(out, "\nconst SELF_TEST_PLAN: [u32; {}] = [{}];", test.plan.len(), list(&test.plan))?;
+    write!(out, "\n{}", include_str!("self_test.rs.in").replace("@FAILURE@", failure))
+}
+
+/// The statements of a function that has `scratch`.
+struct Body<'b> {
+    out: &'b mut dyn Write,
+    library: &'b Library,
+}
+
+impl Body<'_> {
+    fn function(&mut self, steps: &[Step]) -> io::Result<()> {
+        if steps.is_empty() {
+            return Ok(());
+        }
+        self.line(1, "let (memory, weights) = (scratch.0.0.as_mut_ptr(), WEIGHTS.0.as_ptr());")?;
+        self.line(1, "// SAFETY: the plan keeps every tensor aligned and inside its memory.")?;
+        self.line(1, "unsafe {")?;
+        self.steps(steps, 2)?;
+        self.line(1, "}")
+    }
+
+    fn steps(&mut self, steps: &[Step], depth: usize) -> io::Result<()> {
+        steps.iter().try_for_each(|step| self.step(step, depth))
+    }
+
+    fn step(&mut self, step: &Step, depth: usize) -> io::Result<()> {
+        let pointer = |place| match place {
+            Place::Scratch(offset) => format!("memory.add({offset})"),
+            Place::Weights(offset) => format!("weights.add({offset})"),
+        };
+        let statement = match *step {
+            Step::Npu(ref call) => {
+                let call = list(&steps::call_words(call));
+                format!("call_npu(driver, &[{call}], &COMMAND_STREAM.0, memory, fast)?;")
+            }
+            Step::Cpu(ref call) => {
+                let pointers: Vec<_> = steps::places(call).map(pointer).collect();
+                let text = self.library.call_rust(&call.kernel, &pointers);
+                let check =
+                    if call.kernel.can_fail() { ".then_some(()).ok_or(BAD_INPUT)?" } else { "" };
+                format!("{text}{check};")
+            }
+            Step::Copy { from, to, size } => {
+                format!("memory.add({to}).copy_from_nonoverlapping({}, {size});", pointer(from))
+            }
+            Step::Fill { to, size, byte } => {
+                format!("memory.add({to}).write_bytes({byte}, {size});")
+            }
+            Step::If { condition, ref then, ref otherwise } => {
+                self.line(depth, &format!("if *{} != 0 {{", pointer(condition)))?;
+                self.steps(then, depth + 1)?;
+                self.line(depth, "} else {")?;
+                self.steps(otherwise, depth + 1)?;
+                "}".into()
+            }
+            Step::While { ref test, condition, ref body } => {
+                self.line(depth, "loop {")?;
+                self.steps(test, depth + 1)?;
+                self.line(depth + 1, &format!("if *{} == 0 {{", pointer(condition)))?;
+                self.line(depth + 2, "break;")?;
+                self.line(depth + 1, "}")?;
+                self.steps(body, depth + 1)?;
+                "}".into()
+            }
+        };
+        self.line(depth, &statement)
+    }
+
+    fn line(&mut self, depth: usize, text: &str) -> io::Result<()> {
+        writeln!(self.out, "{:1$}{text}", "", 4 * depth)
+    }
+}
