@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use super::io::{Destination, Form, Input};
+use super::io::{Destination, Form, Input, Writing};
 use super::{Failure, Status};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A .tosa file or the text form
+    /// A .tosa file, the text form, or a .tflite file
     file: PathBuf,
 
     #[command(flatten)]
@@ -16,7 +16,12 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> Result<Status, Failure> {
     let input = Input::open(&args.file)?;
-    let other_form = if input.source.is_text() { Form::Tosa } else { Form::Text };
-    args.destination.write(&input.model()?, other_form)?;
+    if input.source.is_tflite() {
+        // TOSA has no place for its scales, so the original must stay.
+        Writing::plan([&*args.file], [&*args.destination.output])?;
+    }
+    let to_tosa = input.source.is_text() || input.source.is_tflite();
+    let model = input.model()?;
+    args.destination.write(&model, if to_tosa { Form::Tosa } else { Form::Text })?;
     Ok(Status::Success)
 }

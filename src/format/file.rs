@@ -1,7 +1,7 @@
-//! Mapping a file in, and writing one out atomically.
+//! Mapping a file in.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Write};
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use memmap2::Mmap;
@@ -49,6 +49,11 @@ impl Source {
         Ok(Self(Storage::Read(bytes)))
     }
 
+    /// Whether the bytes are a TensorFlow Lite model, which is lowered to TOSA as it is loaded.
+    pub fn is_tflite(&self) -> bool {
+        super::identify::is_tflite(self.bytes())
+    }
+
     /// The bytes themselves.
     pub fn bytes(&self) -> &[u8] {
         match &self.0 {
@@ -73,36 +78,4 @@ impl std::fmt::Debug for Source {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Source({} bytes)", self.bytes().len())
     }
-}
-
-/// Has `fill` write a temporary file beside `path`, then renames it into place, so that `path`
-/// is never partial and may be the mapped input. A link is followed; a device or pipe is written.
-pub fn write_atomically(
-    path: impl AsRef<Path>,
-    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> Result<(), Error> {
-    let path = path.as_ref();
-    let fill = |file: &File| {
-        let mut out = BufWriter::with_capacity(1 << 16, file);
-        fill(&mut out)?;
-        out.flush()
-    };
-    let write = || {
-        let existing = fs::metadata(path).ok();
-        let destination = match &existing {
-            Some(it) if !it.is_file() => return fill(&File::options().write(true).open(path)?),
-            Some(_) => &fs::canonicalize(path)?,
-            None => path,
-        };
-        let folder = destination.parent().unwrap_or(Path::new("."));
-        let temporary = tempfile::Builder::new()
-            .prefix(".tosa-u55-")
-            .make_in(folder, |path| File::create_new(path))?;
-        fill(temporary.as_file())?;
-        if let Some(existing) = existing {
-            temporary.as_file().set_permissions(existing.permissions())?;
-        }
-        temporary.persist(destination).map(drop).map_err(|failure| failure.error)
-    };
-    write().map_err(|source| Error::Write { path: path.into(), source })
 }

@@ -19,6 +19,12 @@ pub(crate) fn not_tosa(what: impl Into<String>, remedy: &'static str) -> Error {
     Error::NotTosa { what: what.into(), remedy }
 }
 
+/// Whether the bytes carry the identifier of TensorFlow Lite, and are few enough to be read.
+pub(crate) fn is_tflite(bytes: &[u8]) -> bool {
+    matches!(bytes, [_, _, _, 0..b'\t', b'T', b'F', b'L', b'3', ..])
+        && bytes.len() as u64 <= MAX_FILE_BYTES
+}
+
 /// Goes by content alone, since files get any extension.
 pub(crate) fn identify(bytes: &[u8]) -> Result<Content<'_>, Error> {
     if bytes.len() as u64 > MAX_FILE_BYTES {
@@ -28,15 +34,16 @@ pub(crate) fn identify(bytes: &[u8]) -> Result<Content<'_>, Error> {
         // The root offset's top byte tells an identifier from a comment that mentions TOSA.
         [_, _, _, 0..b'\t', b'T', b'O', b'S', b'A', ..] => return Ok(Content::Flatbuffer),
         [] => ("the file is empty", "check the step that wrote it"),
-        [_, _, _, 0, b'T', b'F', b'L', b'3', ..] => (
-            "this is a TensorFlow Lite model",
-            "give it to Vela directly, or convert it with `tosa-converter-for-tflite` and \
-             `tosa-translate --serialize`",
-        ),
         [_, _, _, 0, b'E', b'T', b'0'..=b'9', b'0'..=b'9', ..] => (
             "this is an ExecuTorch program (.pte)",
             "have the export keep its .tosa files, with the compile spec's \
              `dump_intermediate_artifacts_to`",
+        ),
+        // A protocol buffer that starts with `ir_version`, and then one of a model's other fields.
+        [8, 3..=32, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a | 0x42, ..] => (
+            "this is an ONNX model",
+            "convert it to a quantized .tflite (with onnx2tf, say) and give that, or export the \
+             PyTorch model with ExecuTorch (docs/executorch.md)",
         ),
         [b'M', b'L', 0xef, b'R', ..] => ("this is MLIR bytecode", SERIALIZE_MLIR),
         [b'P', b'K', 3, 4, ..] | [0x1f, 0x8b, ..] => {
@@ -99,7 +106,7 @@ pub(super) fn early_draft() -> Error {
 }
 
 /// Explains why the verifier refused a file of `len` bytes.
-pub(super) fn damaged(error: &InvalidFlatbuffer, version: Option<Version>, len: usize) -> Error {
+pub(crate) fn damaged(error: &InvalidFlatbuffer, version: Option<Version>, len: usize) -> Error {
     use InvalidFlatbuffer::*;
     let draft = version.is_some_and(may_be_early_draft);
     let in_attribute = |detail: &_| matches!(detail, ErrorTraceDetail::UnionVariant { .. });

@@ -251,10 +251,11 @@ fn every_truncation_is_refused() {
 
 #[test]
 fn a_wrong_file_is_named() {
-    let files: [(&[u8], &str); 16] = [
+    let files: [(&[u8], &str); 17] = [
         (b"", "is empty"),
         (b"\x10\0\0\0TO", "truncated"),
-        (b"\x1c\0\0\0TFL3\0\0", "TensorFlow Lite"),
+        (b"\x08\x08\x12\x07pytorch\x1a\x052.5.0", "an ONNX model"),
+        (b"\x08\x0a\x3a\x8f\x01\x0a\0", "an ONNX model"),
         (b"\x1c\0\0\0ET12\0\0", "ExecuTorch"),
         (b"ML\xefR\x0d", "MLIR bytecode"),
         (b"#loc = loc(unknown)\nmodule {\n}", "MLIR text"),
