@@ -55,11 +55,10 @@ pub(super) fn run(
             (pairs.map(shr), "a right shift by less than 0 or more than 31")
         }
         Operator::Add | Operator::Sub => {
+            // The sum itself may need 33 bits: Vela's softmax halves such a sum.
             let sign = if function.operator == Operator::Add { 1 } else { -1 };
             let known = match function.scaling {
-                OperandScaling::Both([1, 1]) => {
-                    pairs.map(|a, b| Some(scale.apply(fits(a + sign * b)?)))
-                }
+                OperandScaling::Both([1, 1]) => pairs.map(|a, b| fits(scale.apply(a + sign * b))),
                 _ if is_wide => {
                     return Err(FaultKind::Unknown("a 32-bit ADD or SUB with scaled operands"));
                 }

@@ -15,6 +15,8 @@ pub(super) const TABLE_BYTES: usize = 2048;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Hardware {
     pub accelerator: Accelerator,
+    /// The payload does not name its NPU.
+    pub is_assumed: bool,
     pub cores: usize,
     /// For each core.
     pub shram_bytes: usize,
@@ -34,6 +36,7 @@ impl Hardware {
         };
         Self {
             accelerator,
+            is_assumed: false,
             cores: if macs == 512 { 2 } else { 1 },
             shram_bytes: shram_kib << 10,
             micro_depth: if macs == 32 { 4 } else { 8 },
@@ -47,6 +50,12 @@ impl Hardware {
         let family = *[Family::U55, Family::U65].get((word >> 28) as usize)?;
         let named = |npu: &Accelerator| npu.family() == family && npu.macs() == 1 << (word & 15);
         Accelerator::ALL.into_iter().find(named).map(Self::of)
+    }
+
+    /// Vela always names the NPU, but the driver does not insist, and some samples do not.
+    fn assumed() -> Self {
+        let largest_u55 = Accelerator::ALL[3];
+        Self { is_assumed: true, ..Self::of(largest_u55) }
     }
 
     pub fn tables_start(&self) -> usize {
@@ -95,7 +104,7 @@ pub(super) fn open(payload: &[u8]) -> Result<(Hardware, Words<'_>), DecodeError>
                 hardware = Some(known.ok_or(DecodeError::OtherNpu(configuration))?);
             }
             COMMAND_STREAM => {
-                let hardware = hardware.ok_or(words.damaged("no configuration comes first"))?;
+                let hardware = hardware.unwrap_or_else(Hardware::assumed);
                 let length = ((word >> 16) | (word & 0xff00) << 8) as usize;
                 let end = words.offset + 4 * length;
                 words.bytes = payload.get(..end).ok_or(DecodeError::Truncated)?;

@@ -58,6 +58,11 @@ impl Stream {
         self.hardware.accelerator
     }
 
+    /// Whether the payload names its NPU, as Vela's do. If not, `ethos-u55-256` is assumed.
+    pub fn names_accelerator(&self) -> bool {
+        !self.hardware.is_assumed
+    }
+
     /// The kernel operations, copies and waits, in order.
     pub fn operations(&self) -> &[Operation] {
         &self.operations

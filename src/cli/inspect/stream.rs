@@ -15,9 +15,10 @@ pub(super) fn text(file: &str, compiled: &Compiled) -> String {
     };
     let variable = |slot: &Slot| format!("{} bytes at scratch+{}", slot.size, slot.offset);
     let bytes = |count: u64| vec![format!("{count} bytes")];
+    let doubt = if stream.names_accelerator() { "" } else { " (assumed: the payload names none)" };
     let sections: [(&str, Vec<String>); 10] = [
         ("file", vec![file.into()]),
-        ("npu", vec![stream.accelerator().to_string()]),
+        ("npu", vec![format!("{}{doubt}", stream.accelerator())]),
         ("commands", bytes(archive.payload.len() as u64)),
         ("weights", bytes(archive.weights.len() as u64)),
         ("scratch", bytes(archive.scratch_size)),
@@ -53,7 +54,7 @@ pub(super) fn json(file: &str, compiled: &Compiled) -> Value {
     json!({
         "version": render::JSON_VERSION,
         "file": file,
-        "accelerator": stream.accelerator().to_string(),
+        "accelerator": stream.names_accelerator().then(|| stream.accelerator().to_string()),
         "command_bytes": archive.payload.len(),
         "weight_bytes": archive.weights.len(),
         "scratch_bytes": archive.scratch_size,
