@@ -1,63 +1,192 @@
-//! Each module imports only those listed above it in src/lib.rs.
+//! Dependencies point one way: each module imports only what is listed for it, and no files import
+//! each other in a circle.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-/// A module's source files, without its tests, which may use anything.
-fn sources(path: &Path) -> Vec<PathBuf> {
-    match fs::read_dir(path) {
-        _ if path.file_stem().is_some_and(|it| it == "tests") => vec![],
-        Ok(entries) => entries.flat_map(|entry| sources(&entry.unwrap().path())).collect(),
-        Err(_) if path.extension().is_some_and(|it| it == "rs") => vec![path.into()],
-        Err(_) => vec![],
+/// Any module may import these, as long as it comes after them.
+const BASE: &str = "error parallel ir diag files spec";
+
+/// Each module, lowest first, with what else it may import.
+const LAYERS: &[(&str, &str)] = &[
+    ("error", ""),
+    ("parallel", ""),
+    ("ir", ""),
+    ("diag", ""),
+    ("files", ""),
+    ("spec", ""),
+    ("edit", ""),
+    ("format", ""),
+    ("text", ""),
+    ("tflite", "edit format"),
+    ("storage", "format text tflite"),
+    ("fold", ""),
+    ("ranges", "fold"),
+    ("target", "fold ranges"),
+    ("faults", "edit fold ranges target"),
+    ("check", "text ranges target faults"),
+    // The three that judge each other share no arithmetic, with one another or with the rewriter.
+    ("interp", ""),
+    ("cpu", ""),
+    ("sim", "target"),
+    ("generate", "edit"),
+    ("program", "target cpu"),
+    ("integer_io", "edit ranges"),
+    ("verify", "ranges target interp cpu sim program integer_io"),
+    ("optimize", "edit fold ranges target faults"),
+    ("rewrite", "edit fold ranges target faults check integer_io verify optimize"),
+    ("shrink", "edit fold ranges target"),
+    (
+        "firmware",
+        "edit target faults check interp cpu sim program integer_io verify rewrite shrink",
+    ),
+    ("picture", "text"),
+    ("summary", "text"),
+    ("profile", "text target cpu program firmware"),
+    ("reduce", "edit target check interp verify rewrite firmware"),
+];
+
+type Name = Vec<String>;
+
+/// The code of each file by the path of its module, without comments and tests.
+fn read_modules(path: &Path, name: Name, modules: &mut BTreeMap<Name, String>) {
+    for entry in fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()) {
+        let stem = entry.file_stem().unwrap().to_str().unwrap().to_owned();
+        let is_own = ["mod", "lib"].contains(&&*stem);
+        let inner = if is_own { name.clone() } else { [&name[..], &[stem.clone()]].concat() };
+        if ["tests", "generated", "main"].contains(&&*stem) {
+            continue;
+        } else if entry.is_dir() {
+            read_modules(&entry, inner, modules);
+        } else if entry.extension().is_some_and(|extension| extension == "rs") {
+            let source = fs::read_to_string(&entry).unwrap().replace("\r\n", "\n");
+            let product = source.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
+            let code = product.filter(|line| !line.trim_start().starts_with("//"));
+            modules.insert(inner, code.collect::<Vec<_>>().join("\n"));
+        }
     }
 }
 
-fn first_word(text: &str) -> &str {
-    text.trim_start().split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap()
+/// The paths that a tree such as `a::{b, c::d}` at the start of `text` stands for, and the rest.
+fn expand(text: &str) -> (Vec<Name>, &str) {
+    let mut rest = text.trim_start();
+    if rest.starts_with('{') {
+        let mut paths = Vec::new();
+        while !rest.starts_with('}') {
+            let (more, after) = expand(&rest[1..]);
+            paths.extend(more.into_iter().filter(|path| path[..] != [""]));
+            rest = &after[after.find([',', '}']).unwrap()..];
+        }
+        return (paths, &rest[1..]);
+    }
+    let end = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
+    let (word, rest) = (vec![rest[..end].to_owned()], &rest[end..]);
+    match rest.strip_prefix("::").map(expand) {
+        Some((tails, rest)) => {
+            (tails.iter().map(|tail| [&word[..], tail].concat()).collect(), rest)
+        }
+        None => (vec![word], rest),
+    }
 }
 
-/// The names that follow `crate::`, alone or in braces, outside comments and test modules.
-fn imports(source: &str) -> Vec<String> {
-    let product = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
-    let code: String = product.lines().filter(|it| !it.trim_start().starts_with("//")).collect();
-    let mut names = Vec::new();
-    for path in code.split("crate::").skip(1) {
-        names.push(first_word(path));
-        let mut depth = 0;
-        for (at, character) in path.char_indices() {
-            depth += i32::from(character == '{') - i32::from(character == '}');
-            match (depth, character) {
-                (..=0, _) => break,
-                (1, '{' | ',') => names.push(first_word(&path[at + 1..])),
-                _ => {}
+/// The absolute paths that follow each of `starts` in `code`, the code of `module`.
+fn paths(module: &Name, code: &str, starts: &[(&str, usize)]) -> Vec<Name> {
+    let root =
+        || if module.first().is_some_and(|top| top == "cli") { vec!["?".into()] } else { vec![] };
+    let absolute = |path: Name| {
+        path.into_iter().fold(module.clone(), |mut whole, word| {
+            match &*word {
+                "crate" => whole = root(),
+                "super" => _ = whole.pop(),
+                "self" => {}
+                _ => whole.push(word),
+            }
+            whole
+        })
+    };
+    let found = starts
+        .iter()
+        .flat_map(|&(start, skip)| code.match_indices(start).map(move |(at, _)| (at, skip)));
+    let found =
+        found.filter(|&(at, _)| !code[..at].ends_with("::") && !code[..at].ends_with("(in "));
+    found.flat_map(|(at, skip)| expand(&code[at + skip..]).0).map(absolute).collect()
+}
+
+/// The file that defines `path`, through any re-exports.
+fn home(modules: &BTreeMap<Name, String>, path: &[String]) -> Name {
+    let depth = (0..=path.len()).rfind(|&depth| modules.contains_key(&path[..depth])).unwrap();
+    let module = path[..depth].to_vec();
+    let imported = paths(&module, &modules[&module], &[("use ", 4)]);
+    match imported.iter().find(|from| from.last() == path.get(depth) && from[..] != path[..=depth])
+    {
+        Some(from) => home(modules, from),
+        None => module,
+    }
+}
+
+/// For each file, the others that it imports.
+fn imports() -> BTreeMap<Name, BTreeSet<Name>> {
+    let mut modules = BTreeMap::new();
+    read_modules(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), Vec::new(), &mut modules);
+    let of_file = |(module, code): (&Name, &String)| {
+        let named = paths(module, code, &[("crate::", 0), ("super::", 0)]);
+        let homes = named.iter().map(|path| home(&modules, path));
+        (module.clone(), homes.filter(|home| home != module && !home.is_empty()).collect())
+    };
+    modules.iter().filter(|(module, _)| !module.is_empty()).map(of_file).collect()
+}
+
+#[test]
+fn trees_of_paths_are_expanded() {
+    let code = "use crate::{a::{x, y as z}, b,};\nfn f() { super::g(1, w) }";
+    let found = paths(&vec!["m".into(), "n".into()], code, &[("crate::", 0), ("super::", 0)]);
+    assert_eq!(
+        found.iter().map(|path| path.join("::")).collect::<Vec<_>>(),
+        ["a::x", "a::y", "b", "m::g"]
+    );
+}
+
+#[test]
+fn each_module_imports_only_what_is_listed_for_it() {
+    let rank = |module: &str| LAYERS.iter().position(|(name, _)| *name == module);
+    let mut breaches = Vec::new();
+    for (file, imported) in imports().into_iter().filter(|(file, _)| file[0] != "cli") {
+        let own = rank(&file[0]).unwrap_or_else(|| panic!("{} is not listed", file[0]));
+        for other in imported.iter().map(|other| &*other[0]).filter(|&other| other != file[0]) {
+            let mut allowed = BASE.split(' ').chain(LAYERS[own].1.split(' '));
+            if !allowed.any(|name| name == other) || rank(other) > Some(own) {
+                breaches.push(format!("{} imports {other}", file.join("/")));
             }
         }
     }
-    names.into_iter().filter(|it| !it.is_empty()).map(String::from).collect()
+    breaches.dedup();
+    assert!(breaches.is_empty(), "{breaches:#?}");
 }
 
+/// A module's own file may call its parts, which use its types: only siblings and strangers count.
 #[test]
-fn imports_are_found() {
-    let source = "use crate::{a::{x, y}, b};\n// crate::z\nfn f() { crate::c::g(1, w) }";
-    assert_eq!(imports(source), ["a", "b", "c"]);
-}
-
-#[test]
-fn modules_import_only_those_above_them() {
-    let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let root = fs::read_to_string(src.join("lib.rs")).unwrap();
-    let declared = root.lines().filter_map(|it| it.trim_start_matches("pub ").strip_prefix("mod "));
-    let modules: Vec<_> = declared.map(first_word).collect();
-    assert!(modules.contains(&"ir") && modules.contains(&"rewrite"));
-    let mut upward = Vec::new();
-    for (index, module) in modules.iter().enumerate() {
-        let paths = [src.join(module), src.join(format!("{module}.rs"))];
-        for file in paths.iter().filter(|it| it.exists()).flat_map(|it| sources(it)) {
-            let mut names = imports(&fs::read_to_string(&file).unwrap());
-            names.retain(|name| modules[index + 1..].contains(&&**name));
-            upward.extend(names.iter().map(|name| format!("{} uses {name}", file.display())));
+fn no_files_import_each_other_in_a_circle() {
+    let mut left = imports();
+    left.iter_mut().for_each(|(file, imported)| imported.retain(|other| !other.starts_with(file)));
+    // What is left when the files that no circle passes through are peeled off from both ends.
+    loop {
+        let needed: BTreeSet<Name> = left.values().flatten().cloned().collect();
+        let (files, before): (BTreeSet<Name>, _) = (left.keys().cloned().collect(), left.len());
+        left.retain(|file, imported| {
+            imported.retain(|other| files.contains(other));
+            !imported.is_empty() && needed.contains(file)
+        });
+        if left.len() == before {
+            break;
         }
     }
-    assert!(upward.is_empty(), "{upward:#?}");
+    let show = |(file, imported): (&Name, &BTreeSet<Name>)| {
+        format!(
+            "{} -> {:?}",
+            file.join("/"),
+            imported.iter().map(|other| other.join("/")).collect::<Vec<_>>()
+        )
+    };
+    assert!(left.is_empty(), "{:#?}", left.iter().map(show).collect::<Vec<_>>());
 }

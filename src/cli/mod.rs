@@ -1,5 +1,6 @@
 //! Argument parsing, rendering and exit codes. One file a subcommand.
 
+mod build;
 mod check;
 mod compile;
 mod completions;
@@ -15,6 +16,7 @@ mod render;
 mod rewrite;
 mod run;
 mod shapes;
+mod signals;
 mod target;
 mod verify;
 
@@ -86,6 +88,7 @@ type Failure = Box<dyn std::error::Error>;
 pub(crate) fn main() -> ExitCode {
     let cli = Cli::parse();
     start_logging(cli.verbose);
+    signals::clean_up_on_exit();
     let outcome = match cli.command {
         Command::Inspect(args) => inspect::run(args),
         Command::Check(args) => check::run(args),

@@ -181,27 +181,3 @@ fn json(
     };
     render::json(&document)
 }
-
-/// For `compile`, until it has moved to [`Flags::options`].
-pub(super) struct Attempt<'a>(Options, Result<Rewritten<'a>, Rejected>);
-
-impl Flags {
-    pub(super) fn attempt<'a>(&self, model: &'a Model<'a>) -> Result<Attempt<'a>, Failure> {
-        Ok(Attempt(self.options()?, tosa_u55::rewrite(model, &self.options()?)))
-    }
-}
-
-impl<'a> Attempt<'a> {
-    pub(super) fn success(&self) -> Option<&Rewritten<'a>> {
-        self.1.as_ref().ok()
-    }
-
-    pub(super) fn text(&self, file: &str) -> String {
-        match &self.1 {
-            Ok(rewritten) => render::rewritten(file, rewritten, self.0.check.target),
-            Err(it) => {
-                render::rejected(file, it, self.0.check.target, Command::Compile { auto: false })
-            }
-        }
-    }
-}

@@ -2,11 +2,17 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::part::Part;
 use super::self_test::SelfTest;
+use crate::diag::Report;
+use crate::integer_io::QuantizedPort;
+use crate::ir::Model;
 use crate::program::{Port, Program};
+use crate::rewrite::{Change, Optimization, RetypedPort};
 use crate::target::Accelerator;
 
 /// A model as firmware: all that [`Compiled::write`] needs, and what the user should know of it.
@@ -37,6 +43,18 @@ pub struct Compiled {
     pub vela_version: String,
     /// The SHA-256 of the model as a `.tosa` file.
     pub model_hash: [u8; 32],
+    /// The operators that were replaced.
+    pub changes: Vec<Change>,
+    /// What the optimizer did.
+    pub optimizations: Vec<Optimization>,
+    /// The ports that have another integer type than in the model, inputs first.
+    pub retyped_ports: Vec<RetypedPort>,
+    /// The ports from which a float step was cut, inputs first.
+    pub quantized_ports: Vec<QuantizedPort>,
+    /// The warnings of the check that remain.
+    pub report: Report,
+    /// How many streams were wrong in a way that no rule knows, and were spelt otherwise.
+    pub rescues: usize,
     /// What the build did beyond rewriting, one line each.
     pub notes: Vec<String>,
     /// What the user should be told, one line each.
@@ -45,6 +63,14 @@ pub struct Compiled {
     pub log: String,
     /// The files that decided the result: Vela and its configuration. The caller adds the model.
     pub dependencies: Vec<PathBuf>,
+    /// The model with its final ports. Its operators have origins in the user's.
+    pub(crate) source: Model<'static>,
+    /// In the order of [`Step::walk`](crate::program::Step::walk): the part of each NPU call.
+    pub(crate) parts: Vec<Arc<Part>>,
+    /// In the same order, for every step: the bytes of scratch that are alive in it, and how often
+    /// it counts in `cycles`.
+    pub(crate) live: Vec<u64>,
+    pub(crate) repeats: Vec<u64>,
 }
 
 /// A memory of the board, and what the firmware keeps in it.

@@ -15,7 +15,6 @@ use crate::program::Program;
 
 /// The model with its ports renamed, their scales in [`Model::import`], and each state pair made
 /// a variable; and warnings. The shapes have to be static.
-#[cfg_attr(not(test), expect(dead_code))]
 pub(super) fn apply<'a>(
     mut model: Model<'a>,
     descriptions: &Descriptions,

@@ -1,0 +1,252 @@
+//! One part of a model, from its operators to a command stream that can be trusted.
+
+use std::sync::Arc;
+
+use super::link::{self, Board, Task, Tasks};
+use super::part::{Legal, Part};
+use super::vela::{Format, Run, Vela};
+use super::{Activity, Error, Options, guard, rescue};
+use crate::ir::Model;
+use crate::rewrite;
+use crate::target::{self, Npu, Target};
+use crate::verify::{self, Outcome};
+use crate::{cpu, parallel};
+
+/// Vela is not asked about the plain graph if we estimate the optimized one at under this share.
+const CLEAR_WIN: f64 = 0.5;
+
+/// All that stays the same from one part to the next.
+#[derive(Clone, Copy)]
+pub(super) struct Compiler<'b> {
+    pub vela: &'b Vela<'b>,
+    pub options: &'b Options,
+    pub npu: Npu,
+}
+
+impl Compiler<'_> {
+    pub(super) fn board(&self) -> Board {
+        Board { accelerator: self.npu.accelerator, alignment: self.vela.flags.alignment }
+    }
+
+    pub(super) fn may_optimize(&self) -> bool {
+        self.options.auto || self.options.rewrite.optimize
+    }
+
+    pub(super) fn rewriting(&self, optimize: bool) -> rewrite::Options {
+        let mut options = self.options.rewrite.clone();
+        options.check.target = Target::Npu(self.npu);
+        options.emulate |= self.options.auto;
+        // The build does these for the whole model, and for the stream.
+        (options.integer_io, options.verify, options.optimize) = (false, false, optimize);
+        options
+    }
+
+    pub(super) fn legalize(&self, source: &Model<'_>, optimize: bool) -> Result<Legal, Error> {
+        let rewritten = rewrite::rewrite(source, &self.rewriting(optimize))?;
+        Ok(Legal {
+            model: Arc::new(rewritten.model.into_owned().detached()),
+            changes: rewritten.changes,
+            optimizations: rewritten.optimizations,
+            report: rewritten.report,
+        })
+    }
+
+    /// The fastest stream for `source`, not yet verified. The inputs at the positions `guarded`
+    /// had better overlap no output.
+    pub(super) fn compile(&self, source: Model<'_>, guarded: &[usize]) -> Result<Part, Error> {
+        let source = Arc::new(source.detached());
+        let spellings = self.spellings(&source)?;
+        let attempts =
+            parallel::tasks(spellings.iter(), |legal| self.run(&source, legal.clone(), &[]));
+        let (parts, failures): (Vec<_>, Vec<_>) = attempts.into_iter().partition(Result::is_ok);
+        let part = match parts.into_iter().flatten().min_by_key(|part| (part.cycles(), part.sram()))
+        {
+            Some(fastest) => fastest,
+            None => {
+                let error =
+                    failures.into_iter().find_map(Result::err).expect("there is a spelling");
+                self.rescue(&source, &spellings[0], &[], error)?
+            }
+        };
+        Ok(self.guard(part, guarded))
+    }
+
+    /// The legal graphs between which Vela's estimate has to decide, the likeliest first.
+    fn spellings(&self, source: &Model<'_>) -> Result<Vec<Legal>, Error> {
+        if !self.may_optimize() {
+            return Ok(vec![self.legalize(source, false)?]);
+        }
+        let optimized = match self.legalize(source, true) {
+            Ok(optimized) if optimized.optimizations.is_empty() => return Ok(vec![optimized]),
+            Ok(optimized) => optimized,
+            Err(_) => return Ok(vec![self.legalize(source, false)?]),
+        };
+        let estimate = |legal: &Legal| {
+            legal.model.main().map_or(0, |main| target::cost::of_block(self.npu, main)) as f64
+        };
+        let plain = self.legalize(source, false).ok();
+        let plain = plain.filter(|plain| estimate(&optimized) > CLEAR_WIN * estimate(plain));
+        Ok([optimized].into_iter().chain(plain).collect())
+    }
+
+    /// One run of Vela.
+    pub(super) fn run(
+        &self,
+        source: &Arc<Model<'static>>,
+        legal: Legal,
+        flags: &[String],
+    ) -> Result<Part, Error> {
+        self.options.progress.report(Activity::Compiling);
+        let run = self.vela.compile(&legal.model.to_bytes()?, Format::Tosa, flags)?;
+        Self::assemble(source, legal, flags, run)
+    }
+
+    pub(super) fn assemble(
+        source: &Arc<Model<'static>>,
+        legal: Legal,
+        flags: &[String],
+        run: Arc<Run>,
+    ) -> Result<Part, Error> {
+        let block =
+            legal.model.main().ok_or_else(|| Error::Unfit("the model has no graph".into()))?;
+        let slots = [&run.archive.inputs[..], &run.archive.outputs, &run.archive.variables];
+        let [inputs, outputs, _] = verify::slots::place(block, slots).map_err(|cause| {
+            let message = format!("Vela's output is unusable: {cause}");
+            Error::vela_failed(message, run.log.clone())
+        })?;
+        let (source, flags) = (Arc::clone(source), flags.to_vec());
+        Ok(Part {
+            source,
+            legal,
+            flags,
+            run,
+            inputs,
+            outputs,
+            notes: Vec::new(),
+            is_rescued: false,
+        })
+    }
+
+    /// Keeps the `guarded` inputs clear of the outputs, if Vela does that cheaper than a copy.
+    pub(super) fn guard(&self, part: Part, guarded: &[usize]) -> Part {
+        let exposed = |part: &Part| -> u64 {
+            let outputs = &part.outputs[..part.source.main().map_or(0, |main| main.outputs.len())];
+            let inputs = guarded.iter().map(|&at| &part.inputs[at]);
+            inputs.filter(|input| guard::overlaps(input, outputs)).map(|input| input.size).sum()
+        };
+        let cycles = |part: &Part| {
+            part.cycles()
+                + Some(exposed(part)).filter(|&bytes| bytes > 0).map_or(0, cpu::copy_cycles)
+        };
+        if cycles(&part) - part.cycles() <= guard::LEAST_CYCLES {
+            return part;
+        }
+        let kept = guard::keep_alive(&part.legal.model, guarded);
+        let cured = self
+            .legalize(&kept, false)
+            .map(|cured| Legal { model: cured.model, ..part.legal.clone() });
+        match cured.and_then(|legal| self.run(&part.source, legal, &part.flags)) {
+            Ok(kept)
+                if cycles(&kept) < cycles(&part)
+                    && kept.sram() + exposed(&kept)
+                        <= part.sram() + exposed(&part) + guard::SLACK_BYTES =>
+            {
+                Part { notes: part.notes, is_rescued: part.is_rescued, ..kept }
+            }
+            _ => part,
+        }
+    }
+
+    /// Plays the stream of `part` against `model`, which has its ports.
+    pub(super) fn verify(&self, part: &Part, model: &Model<'_>) -> Result<(), Error> {
+        let linked = link::link(model, &[], &whole(model, part.clone()), self.board())?;
+        let mut progress = |done| self.options.progress.report(Activity::Verifying(done));
+        match verify::program(model, &linked.program, &verify::Options::default(), &mut progress) {
+            Outcome::Mismatch(mismatch) => {
+                Err(Error::Miscompiled(Box::new(Outcome::Mismatch(mismatch))))
+            }
+            // A part can be undefined on its own inputs. The whole is verified in any case.
+            _ => Ok(()),
+        }
+    }
+
+    /// `part` if its stream is right, and otherwise one that is.
+    pub(super) fn secure(&self, part: &Part) -> Result<Part, Error> {
+        let Err(error) = self.verify(part, &part.source) else { return Ok(part.clone()) };
+        let checked = |other: Part| self.verify(&other, &part.source).map(|()| other);
+        self.rescue(&part.source, &part.legal, &part.flags, error).and_then(checked).or_else(
+            |error| {
+                if part.legal.optimizations.is_empty() {
+                    return Err(error);
+                }
+                let plain = self
+                    .legalize(&part.source, false)
+                    .and_then(|legal| self.run(&part.source, legal, &part.flags));
+                plain.and_then(checked).map_err(|_| error)
+            },
+        )
+    }
+
+    /// Runs Vela on exactly `legal`, and verifies the stream.
+    pub(super) fn attempt(
+        &self,
+        source: &Arc<Model<'static>>,
+        legal: Legal,
+        flags: &[String],
+    ) -> Result<Part, Error> {
+        let part = self.run(source, legal, flags)?;
+        self.verify(&part, &part.legal.model)?;
+        Ok(part)
+    }
+
+    /// Looks for a spelling of `legal` on which Vela does not fail as `error` says it did.
+    fn rescue(
+        &self,
+        source: &Arc<Model<'static>>,
+        legal: &Legal,
+        flags: &[String],
+        error: Error,
+    ) -> Result<Part, Error> {
+        let Some(failure) = error.as_failure() else { return Err(error) };
+        let mut attempt = |model: &Model<'_>| {
+            self.options.progress.report(Activity::Rescuing);
+            match self.attempt(source, legal.with(model), flags) {
+                Ok(part) => {
+                    let cycles = part.cycles();
+                    Ok((part, cycles))
+                }
+                Err(error) => Err(error.as_failure().unwrap_or(rescue::Failure::Crash)),
+            }
+        };
+        match rescue::search(&legal.model, &self.npu, failure, &mut attempt) {
+            Ok(rescued) => {
+                Ok(Part { notes: vec![rescued.line], is_rescued: true, ..rescued.built })
+            }
+            Err(culprit) => Err(error.blaming(source, culprit)),
+        }
+    }
+}
+
+/// Why `model` cannot be one stream, as far as that can be said without Vela.
+pub(super) fn rejection(model: &Model<'_>, options: &Options) -> Option<Error> {
+    let mut rewriting = options.rewrite.clone();
+    rewriting.check.target = Target::Npu(Npu::new(options.accelerator));
+    (rewriting.verify, rewriting.optimize) = (false, false);
+    rewrite::rewrite(model, &rewriting).err().map(Error::from)
+}
+
+/// The tasks of a `model` that is all one `part`.
+pub(super) fn whole(model: &Model<'_>, part: Part) -> Tasks {
+    let task = |main| {
+        let block = &model[main];
+        (
+            main,
+            vec![Task::Npu {
+                part: Arc::new(part),
+                inputs: block.inputs.clone(),
+                outputs: block.outputs.clone(),
+            }],
+        )
+    };
+    model.main_id().map(task).into_iter().collect()
+}

@@ -1,0 +1,375 @@
+//! Walks the tasks of a model, and notes the steps and the buffers that they need.
+//!
+//! A tensor's *home* is a buffer or a place among the weights. A reshaped tensor shares the home of
+//! its operand. A buffer counts the reads that are still *pending*, and once there are none an
+//! operator may compute in place in it. Control flow holds its operands until it has ended.
+
+use std::sync::Arc;
+
+use super::memory::{Buffer, BufferId, Time};
+use super::task::{Task, Tasks, is_alias};
+use crate::cpu::{self, Kernel};
+use crate::firmware::part::Part;
+use crate::firmware::partition::constants::trip_count;
+use crate::firmware::{CpuOperator, CpuReason, Error};
+use crate::ir::{Block, BlockId, HashMap, Model, OpKind, OpView, Site, Value, ValueId};
+
+/// Control flow copies a graph into each of its callers, which can multiply without bound.
+const MAX_STEPS: Time = 4_000_000;
+/// No Cortex-M addresses more.
+const MAX_BYTES: u64 = 1 << 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Home {
+    Buffer(BufferId),
+    Weights(u64),
+}
+
+/// A [`Step`](crate::program::Step) before its buffers have places.
+pub(super) struct Draft {
+    pub time: Time,
+    /// How often it counts in the estimate.
+    pub repeats: u64,
+    pub work: Work,
+}
+
+pub(super) enum Work {
+    Npu {
+        part: Arc<Part>,
+        arena: BufferId,
+    },
+    Cpu {
+        kernel: Kernel,
+        operands: Vec<Home>,
+        results: Vec<BufferId>,
+        origin: Option<Site>,
+        summary: CpuOperator,
+    },
+    Copy {
+        from: Home,
+        to: BufferId,
+    },
+    If {
+        condition: Home,
+        then: Vec<Draft>,
+        otherwise: Vec<Draft>,
+    },
+    While {
+        test: Vec<Draft>,
+        condition: Home,
+        body: Vec<Draft>,
+    },
+}
+
+pub(super) struct Drafter<'m> {
+    model: &'m Model<'m>,
+    tasks: &'m Tasks,
+    graphs: HashMap<&'m str, BlockId>,
+    /// Whether a result leaves its arena if it has to outlive another call of the NPU.
+    evicts: bool,
+    pub buffers: Vec<Buffer>,
+    pending: Vec<usize>,
+    /// The constants that the CPU reads.
+    pub weights: Vec<u8>,
+    constants: HashMap<(BlockId, ValueId), u64>,
+    /// Each buffer that was last read by a copy into a stream's input, with that input.
+    pub spent: Vec<(BufferId, BufferId)>,
+    pub steps: Vec<Draft>,
+    pub now: Time,
+    repeats: u64,
+    pub has_open_loop: bool,
+}
+
+/// One visit of a graph.
+struct Frame<'m> {
+    id: BlockId,
+    block: &'m Block<'m>,
+    homes: HashMap<ValueId, Home>,
+    /// For each value: how often it is read, and the number of the last task that does.
+    reads: HashMap<ValueId, (usize, usize)>,
+}
+
+impl<'m> Drafter<'m> {
+    pub(super) fn new(model: &'m Model<'m>, tasks: &'m Tasks, evicts: bool) -> Self {
+        Self {
+            graphs: model.graphs_by_name(),
+            model,
+            tasks,
+            evicts,
+            buffers: Vec::new(),
+            pending: Vec::new(),
+            weights: Vec::new(),
+            constants: HashMap::default(),
+            spent: Vec::new(),
+            steps: Vec::new(),
+            now: 0,
+            repeats: 1,
+            has_open_loop: false,
+        }
+    }
+
+    pub(super) fn buffer(&mut self, size: u64) -> BufferId {
+        self.buffers.push(Buffer { size, ..Buffer::default() });
+        self.pending.push(0);
+        self.buffers.len() - 1
+    }
+
+    pub(super) fn buffer_for(&mut self, value: &Value<'_>) -> Result<BufferId, Error> {
+        let size = cpu::stored_size(value).filter(|&size| size < MAX_BYTES);
+        let too_large = || Error::Unfit(format!("{:?} does not fit in 4 GiB", value.name));
+        Ok(self.buffer(size.ok_or_else(too_large)?))
+    }
+
+    /// Keeps `home` alive until `time`, from its first use on.
+    pub(super) fn touch(&mut self, home: Home, time: Time) {
+        let Home::Buffer(id) = home else { return };
+        match self.buffers[id].lives.last_mut() {
+            Some(life) => *life = time.min(*life.start())..=time.max(*life.end()),
+            None => self.buffers[id].lives.push(time..=time),
+        }
+    }
+
+    pub(super) fn hold(&mut self, home: Home, reads: usize) {
+        if let Home::Buffer(id) = home {
+            self.pending[id] += reads;
+        }
+    }
+
+    /// Returns the buffer if nothing is left to read it.
+    fn release(&mut self, home: Home) -> Option<BufferId> {
+        let Home::Buffer(id) = home else { return None };
+        self.pending[id] -= 1;
+        (self.pending[id] == 0).then_some(id)
+    }
+
+    pub(super) fn add_constant(&mut self, bytes: &[u8]) -> u64 {
+        self.weights.resize(self.weights.len().next_multiple_of(8), 0);
+        self.weights.extend_from_slice(bytes);
+        (self.weights.len() - bytes.len()) as u64
+    }
+
+    fn step(&mut self, work: Work, touched: impl IntoIterator<Item = Home>) {
+        self.now += 1;
+        touched.into_iter().for_each(|home| self.touch(home, self.now));
+        self.steps.push(Draft { time: self.now, repeats: self.repeats, work });
+    }
+
+    pub(super) fn copy(&mut self, from: Home, to: BufferId) {
+        if from != Home::Buffer(to) {
+            self.step(Work::Copy { from, to }, [from, Home::Buffer(to)]);
+        }
+    }
+
+    /// A copy of the first `size` bytes of `home` in a new buffer.
+    pub(super) fn duplicate(&mut self, home: Home, size: u64) -> Home {
+        let copy = self.buffer(size);
+        self.copy(home, copy);
+        Home::Buffer(copy)
+    }
+
+    /// Sets aside each source that another of the `moves` would overwrite.
+    pub(super) fn untangle(&mut self, moves: &mut [(Home, BufferId)]) {
+        let overwritten: Vec<Home> = moves.iter().map(|&(_, to)| Home::Buffer(to)).collect();
+        for (from, to) in moves.iter_mut().filter(|(from, to)| *from != Home::Buffer(*to)) {
+            if overwritten.contains(from) {
+                *from = self.duplicate(*from, self.buffers[*to].size);
+            }
+        }
+    }
+
+    /// Drafts the graph `id` on `arguments`. Its results stay held.
+    pub(super) fn graph(&mut self, id: BlockId, arguments: &[Home]) -> Result<Vec<Home>, Error> {
+        let (block, tasks) = (&self.model[id], &self.tasks[&id]);
+        let mut frame = Frame { id, block, homes: HashMap::default(), reads: HashMap::default() };
+        let operands = tasks.iter().map(|task| task.operands(block));
+        for (number, values) in operands.chain([block.outputs.clone()]).enumerate() {
+            for value in values {
+                let (count, last) = frame.reads.entry(value).or_default();
+                (*count, *last) = (*count + 1, number);
+            }
+        }
+        block.inputs.iter().zip(arguments).for_each(|(&id, &home)| self.bind(&mut frame, id, home));
+        for (number, task) in tasks.iter().enumerate() {
+            if self.now > MAX_STEPS {
+                return Err(Error::Unfit(format!(
+                    "the firmware would have over {MAX_STEPS} steps"
+                )));
+            }
+            match task {
+                Task::Npu { part, inputs, outputs } => {
+                    let is_call = |task: &Task| matches!(task, Task::Npu { .. });
+                    let next_call =
+                        tasks[number + 1..].iter().position(is_call).map(|at| number + 1 + at);
+                    self.call_npu(&mut frame, part, [inputs, outputs], next_call);
+                }
+                &Task::Cpu { op, reason } => self.compute(&mut frame, block.view(op), reason)?,
+            }
+        }
+        Ok(block.outputs.iter().map(|&id| self.home(&frame, id)).collect())
+    }
+
+    fn bind(&mut self, frame: &mut Frame<'m>, value: ValueId, home: Home) {
+        self.hold(home, frame.reads.get(&value).map_or(0, |&(count, _)| count));
+        frame.homes.insert(value, home);
+    }
+
+    fn home(&mut self, frame: &Frame<'m>, value: ValueId) -> Home {
+        if let Some(&home) = frame.homes.get(&value) {
+            return home;
+        }
+        let known = self.constants.get(&(frame.id, value)).copied();
+        let offset = known.unwrap_or_else(|| self.add_constant(&cpu::stored(&frame.block[value])));
+        self.constants.insert((frame.id, value), offset);
+        Home::Weights(offset)
+    }
+
+    fn call_npu(
+        &mut self,
+        frame: &mut Frame<'m>,
+        part: &Arc<Part>,
+        [inputs, outputs]: [&Vec<ValueId>; 2],
+        next_call: Option<usize>,
+    ) {
+        let arena = self.buffer(part.scratch_size());
+        self.buffers[arena].is_arena = true;
+        let mut slots = Vec::new();
+        for (&value, port) in inputs.iter().zip(&part.inputs).filter(|(_, port)| port.size > 0) {
+            let (home, slot) = (self.home(frame, value), self.buffer(port.size));
+            self.buffers[slot].anchor = Some((arena, port.offset));
+            self.copy(home, slot);
+            let spent = self.release(home).map(|buffer| (buffer, slot));
+            self.spent.extend(spent);
+            slots.push(Home::Buffer(slot));
+        }
+        // The arena covers its ports during the call. Before and after, they stand for themselves.
+        self.now += 1;
+        slots.into_iter().for_each(|slot| self.touch(slot, self.now));
+        self.step(Work::Npu { part: Arc::clone(part), arena }, [Home::Buffer(arena)]);
+        self.now += 1;
+        let after = self.now;
+        for (&value, port) in outputs.iter().zip(&part.outputs) {
+            let slot = self.buffer(port.size);
+            self.buffers[slot].anchor = Some((arena, port.offset));
+            let mut home = Home::Buffer(slot);
+            self.touch(home, after);
+            let last_read = frame.reads.get(&value).map(|&(_, last)| last);
+            if self.evicts && next_call.is_some() && last_read > next_call {
+                home = self.duplicate(home, port.size);
+            }
+            self.bind(frame, value, home);
+        }
+    }
+
+    fn compute(
+        &mut self,
+        frame: &mut Frame<'m>,
+        op: OpView<'m>,
+        reason: CpuReason,
+    ) -> Result<(), Error> {
+        if let Some(names) = op.attr.graphs() {
+            return self.control(frame, op, names.map(|name| self.graphs[name]));
+        }
+        if is_alias(op) {
+            let home = self.home(frame, op.inputs[0]);
+            self.bind(frame, op.outputs[0], home);
+            self.release(home);
+            return Ok(());
+        }
+        let kernel = Kernel::of(op).map_err(|cause| {
+            let result = op.output_values().next().map_or("", |result| &result.name);
+            Error::Unfit(format!("neither the NPU nor the CPU can compute {result:?}: {cause}"))
+        })?;
+        let operands: Vec<Home> =
+            kernel.operands().iter().map(|&at| self.home(frame, op.inputs[at])).collect();
+        let spent: Vec<_> = operands.iter().map(|&home| self.release(home)).collect();
+        let reused = kernel.in_place().and_then(|at| spent[at]).filter(|&id| {
+            let is_sole = operands.iter().filter(|&&home| home == Home::Buffer(id)).count() == 1;
+            let Buffer { size, anchor, .. } = self.buffers[id];
+            is_sole && anchor.is_none() && Some(size) == cpu::stored_size(op.output())
+        });
+        let mut results = Vec::from_iter(reused);
+        for result in op.output_values().skip(results.len()) {
+            results.push(self.buffer_for(result)?);
+        }
+        let homes: Vec<Home> = results.iter().map(|&id| Home::Buffer(id)).collect();
+        op.outputs.iter().zip(&homes).for_each(|(&value, &home)| self.bind(frame, value, home));
+        let summary = CpuOperator {
+            operator: op.kind.spec_name(),
+            result: op.output().name.to_string(),
+            reason,
+            cycles: kernel.cycles(reused.is_some()),
+        };
+        let touched = [&operands[..], &homes].concat();
+        self.step(Work::Cpu { kernel, operands, results, origin: op.origin, summary }, touched);
+        Ok(())
+    }
+
+    /// The steps that `draft` adds, apart from those before.
+    fn nested(
+        &mut self,
+        repeats: u64,
+        draft: impl FnOnce(&mut Self) -> Result<(), Error>,
+    ) -> Result<Vec<Draft>, Error> {
+        let (outer, before) = (std::mem::take(&mut self.steps), self.repeats);
+        self.repeats = before.saturating_mul(repeats);
+        draft(self)?;
+        self.repeats = before;
+        Ok(std::mem::replace(&mut self.steps, outer))
+    }
+
+    /// Drafts the graph `id`, and copies its results to `targets`.
+    fn call_into(
+        &mut self,
+        id: BlockId,
+        arguments: &[Home],
+        targets: &[BufferId],
+    ) -> Result<(), Error> {
+        let results = self.graph(id, arguments)?;
+        let mut moves: Vec<_> = results.iter().copied().zip(targets.iter().copied()).collect();
+        self.untangle(&mut moves);
+        moves.into_iter().for_each(|(from, to)| self.copy(from, to));
+        results.into_iter().for_each(|home| _ = self.release(home));
+        Ok(())
+    }
+
+    fn control(
+        &mut self,
+        frame: &mut Frame<'m>,
+        op: OpView<'m>,
+        graphs: [BlockId; 2],
+    ) -> Result<(), Error> {
+        let operands: Vec<Home> = op.inputs.iter().map(|&id| self.home(frame, id)).collect();
+        let results = op.output_values().map(|result| self.buffer_for(result));
+        let results: Vec<BufferId> = results.collect::<Result<_, _>>()?;
+        let homes: Vec<Home> = results.iter().map(|&id| Home::Buffer(id)).collect();
+        let (time, work);
+        if op.kind == OpKind::CondIf {
+            self.now += 1;
+            time = self.now;
+            self.touch(operands[0], time);
+            let [then, otherwise] = graphs
+                .map(|id| self.nested(1, |this| this.call_into(id, &operands[1..], &results)));
+            work = Work::If { condition: operands[0], then: then?, otherwise: otherwise? };
+        } else {
+            operands.iter().zip(&results).for_each(|(&from, &to)| self.copy(from, to));
+            let trips = trip_count(self.model, op, graphs);
+            self.has_open_loop |= trips.is_none();
+            let (trips, flag) = (trips.unwrap_or(1), self.buffer(1));
+            self.now += 1;
+            time = self.now;
+            homes.iter().for_each(|&home| self.hold(home, 1));
+            let test = self.nested(trips + 1, |this| this.call_into(graphs[0], &homes, &[flag]))?;
+            homes.iter().for_each(|&home| _ = self.release(home));
+            let body = self.nested(trips, |this| this.call_into(graphs[1], &homes, &results))?;
+            work = Work::While { test, condition: Home::Buffer(flag), body };
+        }
+        self.now += 1;
+        homes.iter().for_each(|&home| self.touch(home, self.now));
+        // What a loop carries or a branch is given is needed again, so it stays out of any arena.
+        self.spent.retain(|(buffer, _)| !results.contains(buffer));
+        self.steps.push(Draft { time, repeats: self.repeats, work });
+        operands.into_iter().for_each(|home| _ = self.release(home));
+        op.outputs.iter().zip(homes).for_each(|(&value, home)| self.bind(frame, value, home));
+        Ok(())
+    }
+}

@@ -1,0 +1,197 @@
+//! Gives each operator of a graph a processor.
+//!
+//! What the NPU cannot run goes to the CPU, and takes with it the neighbours that it shares a float
+//! or an int48 with. Convolutions and matrix products stay. The rest moves where that saves cycles:
+//! on its own if it pays for another call of the NPU, or at the edge of a stream for nothing, or
+//! with its whole stream if that is too small to be worth a call.
+
+use super::stages::{Sides, Stage, stages};
+use super::{can_cross, is_literal};
+use crate::cpu::{self, Kernel};
+use crate::firmware::CpuReason;
+use crate::ir::{Block, BlockId, OpId, OpKind, OpView, Site, ValueId, Wiring};
+use crate::rewrite::{Plan, Step};
+use crate::target::{self, Npu};
+
+/// An operator with no neighbour on the CPU leaves the NPU only for this many cycles, and half.
+const CLEAR_GAIN: u64 = 256;
+
+/// Two ways to place a graph, between which the real cycles decide.
+pub(in crate::firmware) struct Placements {
+    /// Only what has to be on the CPU is there.
+    pub necessary: Sides,
+    /// So is all that we estimate to be cheaper there.
+    pub cheapest: Sides,
+    /// The estimate of each, in cycles.
+    pub estimates: [u64; 2],
+}
+
+struct Placer<'g> {
+    block: &'g Block<'g>,
+    wiring: Wiring,
+    /// The live operators that compute something, in an order of execution.
+    order: Vec<OpId>,
+    /// By operator, in cycles. One that has to stay costs `u64::MAX` on the CPU.
+    on_npu: Vec<u64>,
+    on_cpu: Vec<u64>,
+    sides: Sides,
+}
+
+pub(in crate::firmware) fn place(
+    block: &Block<'_>,
+    id: BlockId,
+    plan: &Plan,
+    npu: Npu,
+) -> Placements {
+    let wiring = Wiring::of(block);
+    let computes = |&op: &OpId| wiring.is_live(op) && !is_literal(block.view(op));
+    let order: Vec<OpId> = wiring.order().iter().copied().filter(computes).collect();
+    let mut placer = Placer {
+        on_npu: target::cost::of_each_op(npu, block),
+        on_cpu: vec![u64::MAX; block.ops.len()],
+        sides: vec![None; block.ops.len()],
+        block,
+        wiring,
+        order: order.clone(),
+    };
+    let mut pairs = Vec::new();
+    for &op in &order {
+        let (view, site) = (block.view(op), Site { block: id, op });
+        match plan.at(site) {
+            Step::Repaired { cost, .. } => placer.on_npu[op.index()] = cost.cycles,
+            Step::Refused(_) => placer.sides[op.index()] = Some(CpuReason::Unsupported),
+            Step::Native => {}
+        }
+        if view.attr.graphs().is_some() {
+            placer.sides[op.index()] = Some(CpuReason::Unsupported);
+        } else if !has_to_stay(view) {
+            placer.on_cpu[op.index()] = Kernel::of(view).map_or(u64::MAX, |it| it.cycles(false));
+        }
+        pairs.extend(plan.partner(site).map(|partner| [op, partner.op]));
+    }
+    pairs.iter().flatten().for_each(|op| placer.on_cpu[op.index()] = u64::MAX);
+
+    placer.close_over_types();
+    let (necessary, before) = (placer.sides.clone(), placer.estimate());
+    placer.move_what_pays_for_a_call();
+    placer.move_edges();
+    placer.move_small_streams();
+    Placements { estimates: [before, placer.estimate()], necessary, cheapest: placer.sides }
+}
+
+fn has_to_stay(op: OpView<'_>) -> bool {
+    use OpKind::*;
+    let mut tensors = op.input_values().chain(op.output_values());
+    matches!(op.kind, Conv2d | Conv3d | DepthwiseConv2d | TransposeConv2d | MatMul)
+        || tensors.any(|value| !value.is_constant() && !can_cross(value.dtype))
+}
+
+impl Placer<'_> {
+    fn is_on_cpu(&self, op: OpId) -> bool {
+        self.sides[op.index()].is_some()
+    }
+
+    /// For each operand that is no constant, its producer, or `None` for an input.
+    fn sources(&self, op: OpId) -> impl Iterator<Item = (ValueId, Option<OpId>)> + '_ {
+        let operands = self.block[op].inputs.iter().filter(|&&id| !self.block[id].is_constant());
+        operands.map(|&id| (id, self.wiring.producer(id)))
+    }
+
+    /// For each use of a result, its reader, or `None` for an output.
+    fn sinks(&self, op: OpId) -> impl Iterator<Item = (ValueId, Option<OpId>)> + '_ {
+        self.block[op].outputs.iter().flat_map(move |&id| {
+            let readers = self.wiring.consumers(id).iter().filter(|&&op| self.wiring.is_live(op));
+            let port = self.wiring.is_output(id).then_some(None);
+            readers.map(|&reader| Some(reader)).chain(port).map(move |end| (id, end))
+        })
+    }
+
+    /// Moves every operator that would have to pass a tensor that no stream has as a port.
+    fn close_over_types(&mut self) {
+        let mut pending = self.order.clone();
+        while let Some(op) = pending.pop() {
+            let edges = self.sources(op).chain(self.sinks(op));
+            let tied: Vec<_> = edges.filter(|&(id, _)| !can_cross(self.block[id].dtype)).collect();
+            let is_stranded =
+                tied.iter().any(|&(_, end)| end.is_none_or(|end| self.is_on_cpu(end)));
+            if is_stranded && !self.is_on_cpu(op) {
+                self.sides[op.index()] = Some(CpuReason::Unsupported);
+                pending.extend(tied.into_iter().filter_map(|(_, end)| end));
+            }
+        }
+    }
+
+    /// What it costs to stop the NPU for `ops`: one more call, and the copying of their tensors.
+    fn cost_of_a_cut(&self, ops: &[OpId]) -> u64 {
+        let ends = [ops.first(), ops.last()];
+        let edges = ends[0].into_iter().flat_map(|&op| self.sources(op).map(|(id, _)| id));
+        let edges = edges.chain(ends[1].into_iter().flat_map(|&op| self.block[op].outputs.clone()));
+        let bytes = edges.filter_map(|id| self.block[id].byte_len()).fold(0, u64::saturating_add);
+        cpu::npu_call_cycles(bytes)
+    }
+
+    fn move_what_pays_for_a_call(&mut self) {
+        for op in self.order.clone() {
+            let with_call = self.on_cpu[op.index()].saturating_add(self.cost_of_a_cut(&[op]));
+            if with_call < self.on_npu[op.index()] {
+                self.sides[op.index()].get_or_insert(CpuReason::Cheaper);
+            }
+        }
+    }
+
+    fn move_edges(&mut self) {
+        let forwards = self.order.iter().map(|&op| (op, true));
+        let sweeps: Vec<_> =
+            forwards.chain(self.order.iter().rev().map(|&op| (op, false))).collect();
+        for (op, is_forwards) in sweeps {
+            let ends: Vec<Option<OpId>> = match is_forwards {
+                true => self.sources(op).map(|(_, end)| end).collect(),
+                false => self.sinks(op).map(|(_, end)| end).collect(),
+            };
+            let (cpu, npu) = (self.on_cpu[op.index()], self.on_npu[op.index()]);
+            let is_gain = match ends.iter().any(Option::is_some) {
+                true => cpu <= npu,
+                false => cpu.saturating_mul(2).saturating_add(CLEAR_GAIN) < npu,
+            };
+            if is_gain && ends.iter().flatten().all(|&end| self.is_on_cpu(end)) {
+                self.sides[op.index()].get_or_insert(CpuReason::Cheaper);
+            }
+        }
+    }
+
+    fn streams(&self) -> Vec<Vec<OpId>> {
+        let all = stages(self.block, &self.sides).into_iter();
+        all.filter_map(|stage| if let Stage::Npu(ops) = stage { Some(ops) } else { None }).collect()
+    }
+
+    fn move_small_streams(&mut self) {
+        let streams = self.streams();
+        let mut left = streams.len();
+        if self.order.iter().all(|&op| !self.is_on_cpu(op)) {
+            return;
+        }
+        for ops in streams {
+            // A model's first call is not counted.
+            let call = if left > 1 { self.cost_of_a_cut(&ops) } else { 0 };
+            if total(&self.on_cpu, &ops) < total(&self.on_npu, &ops).saturating_add(call) {
+                ops.iter().for_each(|op| self.sides[op.index()] = Some(CpuReason::Cheaper));
+                left -= 1;
+            }
+        }
+    }
+
+    /// The cycles of the operators that could be on either side, and of the calls.
+    fn estimate(&self) -> u64 {
+        let cost = |op: &OpId| match self.sides[op.index()] {
+            None => self.on_npu[op.index()],
+            Some(CpuReason::Cheaper) => self.on_cpu[op.index()],
+            Some(_) => 0,
+        };
+        let calls = self.streams().into_iter().skip(1).map(|ops| self.cost_of_a_cut(&ops));
+        self.order.iter().map(cost).chain(calls).fold(0, u64::saturating_add)
+    }
+}
+
+fn total(costs: &[u64], ops: &[OpId]) -> u64 {
+    ops.iter().map(|op| costs[op.index()]).fold(0, u64::saturating_add)
+}

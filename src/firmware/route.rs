@@ -1,0 +1,202 @@
+//! The ways in which a model can become a program, and the choice among them.
+//!
+//! A model can be one stream, or be shared with the CPU, or, if it came as a `.tflite` file, be
+//! compiled by Vela from that file. Each way that may win is built, and its real cost decides.
+
+use std::sync::Arc;
+
+use super::compiler::{Compiler, whole};
+use super::link::{self, Linked, Tasks};
+use super::mixed::{Placed, Splitter};
+use super::part::Legal;
+use super::partition::placement::place;
+use super::prepare::Pure;
+use super::vela::Format;
+use super::{Error, account};
+use crate::diag::Refusal;
+use crate::ir::{BlockId, Model, Site};
+use crate::parallel;
+use crate::rewrite::{self, Plan, Step};
+
+/// The placement that keeps most on the NPU is not built if we estimate it so many times slower.
+const HOPELESS: u64 = 4;
+/// A build of ours may take one part in so many more SRAM than Vela's own, if it is faster.
+const SRAM_TOLERANCE: u64 = 10;
+
+/// One way to build a model.
+#[derive(Clone)]
+pub(super) enum Route {
+    /// All on the NPU.
+    Whole,
+    /// Of the folded model.
+    Mixed(Placed),
+    /// Vela's stream for the `.tflite` file.
+    Tflite,
+}
+
+/// A route, built.
+pub(super) struct Candidate<'b> {
+    pub route: Route,
+    pub pure: &'b Pure<'b>,
+    pub tasks: Tasks,
+    pub linked: Linked,
+}
+
+pub(super) struct Router<'b> {
+    pub compiler: Compiler<'b>,
+    pub pure: &'b Pure<'b>,
+    /// `pure` with its constants folded, if the CPU may be used.
+    pub folded: Option<&'b Pure<'b>>,
+    pub tflite: Option<&'b [u8]>,
+}
+
+impl<'b> Router<'b> {
+    /// The routes that are worth building. The first is the one whose failure counts.
+    pub(super) fn routes(&self) -> Result<Vec<Route>, Error> {
+        let mut routes = match self.folded {
+            Some(folded) => self.placements(&folded.model)?,
+            None => vec![Route::Whole],
+        };
+        // Vela keeps the variables of a .tflite file to itself, and names none of its layers.
+        let is_opaque = !self.pure.variables.is_empty() || self.compiler.options.per_layer;
+        routes.extend(self.tflite.filter(|_| !is_opaque).map(|_| Route::Tflite));
+        Ok(routes)
+    }
+
+    fn placements(&self, model: &Model<'_>) -> Result<Vec<Route>, Error> {
+        let rewriting = self.compiler.rewriting(false);
+        let plan = rewrite::plan(model, &rewriting);
+        let graphs = called_graphs(model);
+        if graphs
+            .iter()
+            .flat_map(|&id| refusals(model, &plan, id))
+            .any(|refusal| !refusal.suits_cpu())
+        {
+            rewrite::rewrite(model, &rewriting)?;
+        }
+        let (mut necessary, mut cheapest, mut estimates) =
+            (Placed::new(), Placed::new(), [0u64; 2]);
+        for &id in &graphs {
+            let placements = place(&model[id], id, &plan, self.compiler.npu);
+            necessary.push((id, placements.necessary));
+            cheapest.push((id, placements.cheapest));
+            estimates = [0, 1].map(|at| estimates[at].saturating_add(placements.estimates[at]));
+        }
+        let is_all_on_npu =
+            |placed: &Placed| placed.iter().flat_map(|(_, sides)| sides).all(Option::is_none);
+        let has_work = graphs
+            .first()
+            .is_some_and(|&main| model[main].ops.iter().any(|op| !op.inputs.is_empty()));
+        if is_all_on_npu(&cheapest) && has_work {
+            return Ok(vec![Route::Mixed(cheapest)]);
+        }
+        let mut routes = vec![Route::Mixed(cheapest.clone())];
+        if estimates[0] / HOPELESS <= estimates[1] {
+            // Control flow can be inlined, which no placement of single operators shows.
+            let is_inlined = graphs.len() > 1
+                && graphs
+                    .first()
+                    .is_some_and(|&main| refusals(model, &plan, main).next().is_none());
+            routes.extend(is_inlined.then_some(Route::Whole));
+            routes.extend((necessary != cheapest).then_some(Route::Mixed(necessary)));
+        }
+        Ok(routes)
+    }
+
+    /// With `is_careful`, each stream is verified on its own, and replaced if it is wrong.
+    pub(super) fn build(&self, route: &Route, is_careful: bool) -> Result<Candidate<'b>, Error> {
+        let Self { compiler, .. } = *self;
+        let pure = match (route, self.folded) {
+            (Route::Mixed(_), Some(folded)) => folded,
+            _ => self.pure,
+        };
+        let guarded = pure
+            .model
+            .main()
+            .map(|main| link::guarded_inputs(main, &pure.variables))
+            .unwrap_or_default();
+        let tasks = match route {
+            Route::Mixed(placed) => {
+                Splitter::new(compiler, &pure.model, &guarded).compile(placed, is_careful)?
+            }
+            Route::Whole => {
+                let part = compiler.compile(pure.model.clone(), &guarded)?;
+                whole(&pure.model, if is_careful { compiler.secure(&part)? } else { part })
+            }
+            Route::Tflite => {
+                let run =
+                    compiler.vela.compile(self.tflite.unwrap_or_default(), Format::Tflite, &[])?;
+                let legal = Legal::of(&pure.model);
+                let mut part = Compiler::assemble(&Arc::clone(&legal.model), legal, &[], run)?;
+                part.notes.push("Vela compiled the .tflite file itself, which is cheaper".into());
+                whole(&pure.model, part)
+            }
+        };
+        let linked = link::link(&pure.model, &pure.variables, &tasks, compiler.board())?;
+        Ok(Candidate { route: route.clone(), pure, tasks, linked })
+    }
+
+    /// `candidate` with each stream that was shrunk verified again, and replaced if it is wrong.
+    pub(super) fn secure(&self, mut candidate: Candidate<'b>) -> Result<Candidate<'b>, Error> {
+        if self.compiler.options.max_sram.is_none() {
+            return Ok(candidate);
+        }
+        for task in candidate.tasks.values_mut().flatten() {
+            if let link::Task::Npu { part, .. } = task {
+                *part = Arc::new(self.compiler.secure(part)?);
+            }
+        }
+        let Pure { model, variables } = candidate.pure;
+        candidate.linked = link::link(model, variables, &candidate.tasks, self.compiler.board())?;
+        Ok(candidate)
+    }
+
+    /// The routes that can be built, the best first.
+    pub(super) fn candidates(&self) -> Result<Vec<Candidate<'b>>, Error> {
+        let mut built = parallel::tasks(self.routes()?.iter(), |route| self.build(route, false));
+        if built.iter().all(Result::is_err) {
+            built.swap_remove(0)?;
+        }
+        // Without the CPU, a model that we refuse stays refused, whatever Vela makes of its file.
+        if self.folded.is_none() && matches!(built[0], Err(Error::Rejected(_))) {
+            built.swap_remove(0)?;
+        }
+        let mut candidates: Vec<Candidate<'b>> = built.into_iter().flatten().collect();
+        let sram = |candidate: &Candidate<'_>| account::sram(&candidate.linked);
+        let is_velas = |candidate: &&Candidate<'_>| matches!(candidate.route, Route::Tflite);
+        let tolerable =
+            candidates.iter().find(is_velas).map(sram).map(|bytes| bytes + bytes / SRAM_TOLERANCE);
+        let most = self.compiler.options.max_sram.or(tolerable).unwrap_or(u64::MAX);
+        candidates.sort_by_key(|candidate| {
+            (sram(candidate) > most, candidate.linked.cycles(), sram(candidate))
+        });
+        Ok(candidates)
+    }
+}
+
+fn refusals<'p>(
+    model: &'p Model<'_>,
+    plan: &'p Plan,
+    block: BlockId,
+) -> impl Iterator<Item = &'p Refusal> {
+    model[block].op_ids().filter_map(move |op| match plan.at(Site { block, op }) {
+        Step::Refused(refusal) => Some(refusal),
+        _ => None,
+    })
+}
+
+/// The main graph, and then each that its control flow reaches.
+fn called_graphs(model: &Model<'_>) -> Vec<BlockId> {
+    let names = model.graphs_by_name();
+    let mut graphs = Vec::from_iter(model.main_id());
+    let mut seen: crate::ir::HashSet<BlockId> = graphs.iter().copied().collect();
+    let mut next = 0;
+    while let Some(&id) = graphs.get(next) {
+        let called = model[id].ops.iter().filter_map(|op| op.attr.graphs()).flatten();
+        graphs.extend(
+            called.filter_map(|name| names.get(name).copied()).filter(|&id| seen.insert(id)),
+        );
+        next += 1;
+    }
+    graphs
+}

@@ -1,0 +1,88 @@
+//! Makes sense of what Vela prints.
+
+use super::process::{Ended, VelaLimits};
+use crate::diag;
+
+/// Vela prints this when the memory mode puts the weights in SRAM, and then counts them as flash.
+pub(super) const WEIGHTS_IN_SRAM: &str = "Changing const_mem_area from Sram to OnChipFlash";
+
+pub(super) fn log(ended: &Ended) -> String {
+    printable(&format!("{}{}", ended.stdout, ended.stderr).replace("\r\n", "\n"))
+}
+
+/// What Vela printed ahead of its summary, apart from what says nothing new.
+pub(super) fn remarks(stdout: &str) -> impl Iterator<Item = String> {
+    const ROUTINE: [&str; 4] = [
+        "Using a default of",
+        WEIGHTS_IN_SRAM,
+        "Consider accessing the configuration",
+        "--arena-cache-size",
+    ];
+    let lines = stdout.lines().take_while(|line| !line.starts_with("Network summary"));
+    let is_news =
+        |line: &&str| !line.trim().is_empty() && !ROUTINE.iter().any(|text| line.contains(text));
+    lines.filter(is_news).map(printable)
+}
+
+/// The cause, if Vela failed on a flag or on its configuration file.
+pub(super) fn mistake_in_settings(ended: &Ended) -> Option<String> {
+    const KINDS: [&str; 4] = [
+        "vela: error: ",
+        "ethosu.vela.errors.CliOptionError: ",
+        "ethosu.vela.errors.ConfigOptionError: ",
+        "ethosu.vela.errors.InputFileError: ",
+    ];
+    let line = last_line(&ended.stderr)?;
+    if let Some(cause) = KINDS.iter().find_map(|kind| line.strip_prefix(kind)) {
+        let quoted =
+            cause.strip_prefix(['\'', '"']).and_then(|cause| cause.strip_suffix(['\'', '"']));
+        return Some(printable(quoted.unwrap_or(cause).trim_start_matches("Error: ")));
+    }
+    // The file is read twice: by this module in Python, and again by the compiler's core.
+    let cause = exception(&ended.stderr)?;
+    let is_of_file =
+        ended.stderr.contains("architecture_features.py") || cause.contains("onfiguration");
+    is_of_file.then(|| format!("its configuration is faulty: {cause}"))
+}
+
+pub(super) fn failure(ended: &Ended, limits: VelaLimits) -> String {
+    let Ended { stdout, stderr, status } = ended;
+    let Some(status) = status else {
+        return format!(
+            "Vela was stopped after its limit of {} seconds",
+            limits.time.as_secs_f32()
+        );
+    };
+    if ["MemoryError", "bad_alloc", "Cannot allocate memory"]
+        .iter()
+        .any(|sign| stderr.contains(sign))
+    {
+        return format!("Vela ran out of its limit of {} MiB of memory", limits.memory >> 20);
+    }
+    if status.code().is_none() {
+        let last_words = last_line(stderr).map(|line| format!(": {}", printable(line)));
+        return format!("Vela crashed, {status}{}", last_words.unwrap_or_default());
+    }
+    let cause = exception(stderr).or_else(|| last_line(stderr).map(printable));
+    format!(
+        "Vela failed: {}",
+        cause.or_else(|| remarks(stdout).last()).unwrap_or_else(|| status.to_string())
+    )
+}
+
+/// The frames of a traceback are indented. The exception follows them, and may take several lines.
+fn exception(stderr: &str) -> Option<String> {
+    let (_, traceback) = stderr.rsplit_once("Traceback (most recent call last):")?;
+    let lines = traceback.lines().skip_while(|line| line.is_empty() || line.starts_with(' '));
+    let words: Vec<_> = lines.flat_map(str::split_whitespace).collect();
+    Some(printable(words.join(" ").trim_start_matches("RuntimeError: ")))
+}
+
+pub(super) fn last_line(text: &str) -> Option<&str> {
+    text.lines().map(str::trim).rfind(|line| !line.is_empty())
+}
+
+/// Vela quotes tensor names as they are, terminal controls included.
+pub(super) fn printable(text: &str) -> String {
+    text.split('\n').map(|line| diag::printable(line, usize::MAX)).collect::<Vec<_>>().join("\n")
+}
