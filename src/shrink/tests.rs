@@ -41,7 +41,7 @@ fn bands_of_windows_are_exact() {
              %d: i32[1,10,9,4] = depthwise_conv2d %q, i8[3,3,4,1]{WEIGHTS}, i32[1](7), {ZERO_POINTS} \
              {{pad = [1,1,1,1]}}
              %r: i8[1,10,9,4] = rescale %d, {NARROW}
-             %s: i8[1,10,9,4] = maximum %r, %q
+             %s: i8[1,10,9,4] = bitwise_xor %r, %q
              %y: i8[1,10,9,4] = avg_pool2d %s, i8(0), i8(0) {{kernel = [3,2], pad = [1,1,0,1]}}"
         ),
         &[1, 2, 3],
@@ -117,7 +117,7 @@ fn the_hungrier_operand_is_computed_first() {
     let text = "%held: i8[64,64] = tile %row: i8[1,64], shape(64,1)
          %big: i8[64,256] = tile %column: i8[64,1], shape(1,256)
          %most: i8[64,1] = reduce_max %big {axis = 1}
-         %y: i8[64,64] = maximum %most, %held
+         %y: i8[64,64] = bitwise_xor %most, %held
          output %y";
     let model = Model::from_text(text).unwrap();
     let shorter = shorten_lifetimes(&model).unwrap();

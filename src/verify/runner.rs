@@ -247,11 +247,6 @@ impl<'p> Runner<'p> {
             self.read(place, size)?;
         }
         let mut memory = self.scratch.bytes().to_vec();
-        let place = |place: &Place| match *place {
-            Place::Scratch(at) => cpu::Place::Scratch(at),
-            Place::Weights(at) => cpu::Place::Weights(at),
-        };
-        let operands = &operands.iter().map(place).collect::<Vec<_>>();
         let done = kernel.run(&mut memory, &self.program.weights, operands, results);
         done.map_err(|failure| PlayFault::Cpu(KernelFault { failure, origin: *origin }))?;
         for (&offset, size) in results.iter().zip(sizes) {

@@ -38,7 +38,7 @@ pub enum SlotError {
 }
 
 /// Whether it is unsigned, and its quantization, are left to the caller.
-fn port(value: &Value<'_>, slot: Option<&Slot>) -> Port {
+pub(super) fn port(value: &Value<'_>, slot: Option<&Slot>) -> Port {
     Port {
         name: value.name.to_string(),
         dtype: stored_type(value.dtype),

@@ -4,7 +4,7 @@ use tosa_u55::check::{self, Target};
 use tosa_u55::interp::{self, Interpreter, Port, Tensor};
 use tosa_u55::picture::Picture;
 use tosa_u55::summary::Summary;
-use tosa_u55::verify::{self, Outcome};
+use tosa_u55::verify::{self, Obstacle, Outcome};
 use tosa_u55::{DType, Model, Shapes, rewrite};
 
 /// Larger models and tensors only make the same work slower.
@@ -47,7 +47,11 @@ fn repair(model: &Model<'_>, options: &rewrite::Options, inputs: Option<&[(Strin
             return assert!(!is_bug && !rejected.report.passed(), "{options:?}\n{said}");
         }
     };
-    let Ok(bytes) = rewritten.model.to_bytes() else { return };
+    let bytes = match rewritten.model.to_bytes() {
+        Ok(bytes) => bytes,
+        // Only what the original could not be written for either.
+        Err(error) => return assert!(model.to_bytes().is_err(), "{options:?}\n{error}"),
+    };
     let after = Model::from_bytes(&bytes).expect("we read what we write");
     let report = check::check(&after, &options.check);
     assert!(report.passed(), "{options:?}\n{rewritten}\n{report}");
@@ -56,7 +60,9 @@ fn repair(model: &Model<'_>, options: &rewrite::Options, inputs: Option<&[(Strin
         (comparison.inputs, comparison.limits) = (inputs.to_vec(), limits());
         comparison.limits.max_memory *= 8;
         let outcome = verify::verify(model, &after, &comparison);
-        assert!(!matches!(outcome, Outcome::Mismatch(_)), "{options:?}\n{rewritten}\n{outcome}");
+        let is_past_a_limit =
+            matches!(outcome, Outcome::NotVerified(Obstacle::After(interp::Error::Memory { .. })));
+        assert!(outcome.is_equal() || is_past_a_limit, "{options:?}\n{rewritten}\n{outcome}");
     }
 }
 
@@ -74,12 +80,12 @@ fn limits() -> interp::Options {
     limits
 }
 
-/// The inputs that the model was run on, if it can run.
+/// Inputs on which the model ran to the end, if the first that are tried are such.
 fn run(model: &Model<'_>, rng: &mut fastrand::Rng) -> Option<Vec<(String, Tensor)>> {
     let mut interpreter = Interpreter::new(model, &limits()).ok()?;
     let ports = interpreter.inputs().to_vec();
     let inputs = ports.iter().map(|port| input(port, rng)).collect::<Option<Vec<_>>>()?;
-    let _ = interpreter.run(&inputs);
+    interpreter.run(&inputs).ok()?;
     Some(ports.into_iter().map(|port| port.name).zip(inputs).collect())
 }
 
@@ -91,7 +97,9 @@ fn input(port: &Port, rng: &mut fastrand::Rng) -> Option<Tensor> {
         let elements = elements.map(|_| edges[rng.usize(..edges.len())]);
         return Tensor::from_floats(port.dtype, &port.shape, elements).ok();
     }
-    let greatest = i64::MAX >> (64 - port.dtype.bits().max(1));
+    // A rewrite may narrow an int64 port to int32.
+    let bits = if port.dtype == DType::I64 { 32 } else { port.dtype.bits().max(1) };
+    let greatest = i64::MAX >> (64 - bits);
     let (least, greatest) = match (port.dtype, rng.u8(..3)) {
         (DType::Bool, _) | (_, 0) => (0, 1),
         (_, 1) => (-8, 7),

@@ -1,3 +1,5 @@
+mod firmware;
+
 use super::*;
 use crate::interp::Scalar;
 
@@ -148,4 +150,75 @@ fn wrapping_counts_only_when_forbidden() {
 fn different_ports_are_not_verified() {
     let outcome = compare("%y: i32[4] = abs %x: i32[4]", "%y: i32[4] = abs %z: i32[4]");
     assert!(matches!(outcome, Outcome::NotVerified(Obstacle::Ports(_))));
+}
+
+#[test]
+fn an_int64_port_compares_with_int32() {
+    coverage("%y: i64[4] = cast %x: i8[4]", "%y: i32[4] = cast %x: i8[4]");
+    caught("%y: i64[4] = cast %x: i32[4]", "%y: i32[4] = bitwise_not %x: i32[4]");
+}
+
+#[test]
+fn steers_to_the_zero_point_where_a_bias_leaves_no_room() {
+    let graph = "%y: i32[1,8,8,1] = conv2d %x: i8[1,8,8,2], i8[1,1,1,2](100, -100), \
+                 i32[1](2147483600), i8(77), i8(0)";
+    assert_eq!(coverage(graph, graph).compared, 40);
+}
+
+#[test]
+fn steers_round_a_gap_in_a_table() {
+    let entries: Vec<_> = (0..513).map(|at| if at > 256 { "32767" } else { "-32768" }).collect();
+    let graph = format!(
+        "%t: i32[4096] = table %x: i16[4096], i16[513]({})
+         %y: i32[1] = reduce_max %t {{axis = 0}}",
+        entries.join(",")
+    );
+    assert!(coverage(&graph, &graph).discarded < 10);
+}
+
+#[test]
+fn a_fault_deep_in_a_delay_line_is_found_and_its_frames_show_it_again() {
+    let delay = |limit: i32| {
+        format!(
+            "tensor %line: i8[5] {{variable = true}}
+             %old: i8[5] = identity %line
+             %oldest: i8[1] = slice %old, shape(0), shape(1)
+             %y: i8[1] = clamp %oldest {{min_val = -{limit}, max_val = {limit}}}
+             %rest: i8[4] = slice %old, shape(1), shape(4)
+             %line = concat %rest, %x: i8[1] {{axis = 0}}"
+        )
+    };
+    let mismatch = caught(&delay(1), &delay(0));
+    assert!(mismatch.inference > 5, "{mismatch}");
+    let again = Options { inputs: mismatch.inputs.clone(), ..quick() };
+    let shown = compare_with(&again, &delay(1), &delay(0));
+    assert_eq!(shown.to_string(), format!("mismatch: {mismatch}"));
+}
+
+#[test]
+fn inner_tensors_that_differ_are_no_mismatch_by_themselves() {
+    let graph = |limit: i32| {
+        format!(
+            "%t: i8[8] = clamp %x: i8[8] {{min_val = 0, max_val = {limit}}}
+             %c: i8[8] = clamp %t {{min_val = 0, max_val = 5}}
+             %y: i8[1] = reduce_max %c {{axis = 0}}"
+        )
+    };
+    assert_eq!(coverage(&graph(10), &graph(20)).inner_difference.as_deref(), Some("t"));
+}
+
+#[test]
+fn a_difference_inside_buys_a_longer_search() {
+    // The changed bias shows only where the sum is one of a few values in tens of thousands.
+    let graph = |bias: i32| {
+        format!(
+            "%sum: i32[1,1,1,1] = conv2d %x: i8[1,1,1,16], i8[1,1,1,16](37, -91, 12, 64, -5, ...), \
+             i32[1]({bias}), i8(0), i8(0)
+             %y: i8[1,1,1,1] = rescale %sum, i32(1073741824), i8(41), i32(0), i8(0)"
+        )
+    };
+    for seed in 0..8 {
+        let outcome = compare_with(&Options { seed, ..Options::default() }, &graph(7), &graph(8));
+        assert!(matches!(outcome, Outcome::Mismatch(_)), "seed {seed}: {outcome}");
+    }
 }
