@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::graph::Graph;
+use super::draft::Draft;
 use crate::fold::Element;
 use crate::ir::{HashMap, OpKind, OpView, ValueId};
 use crate::ranges::Range;
 
 /// The most operators that are looked at behind one value.
-const MAX_OPERATORS: usize = 256;
+const MAX_OPERATORS: usize = 96;
 
 /// The operators behind a value, as far back as they depend on one tensor at a time.
 pub(super) struct Cone {
@@ -16,6 +16,16 @@ pub(super) struct Cone {
     values: Vec<ValueId>,
     /// The places in `values` of those that the root is a function of, nearest first.
     sources: Vec<usize>,
+    /// The operands with an element for each channel.
+    vectors: HashMap<ValueId, Vec<i64>>,
+}
+
+/// Which constants a function may involve.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Constants {
+    Uniform,
+    /// Also those that vary along the last axis alone, so that each channel has its own function.
+    PerChannel,
 }
 
 /// The operands that `op` reads element by element, if it does the same to every element.
@@ -30,26 +40,42 @@ pub(super) fn lanes<'m>(op: OpView<'m>) -> Option<&'m [ValueId]> {
     Some(&op.op.inputs[..count])
 }
 
+/// The elements of `value`, if it is a constant with one for each of the channels of `whole`.
+pub(super) fn per_channel(draft: &Draft<'_>, value: ValueId, whole: ValueId) -> Option<Vec<i64>> {
+    let (&depth, leading) = draft[value].dims.split_last()?;
+    let is_vector = leading.iter().all(|&dim| dim == 1) && draft[whole].dims.last() == Some(&depth);
+    is_vector.then(|| draft.elements(value))?
+}
+
 impl Cone {
-    /// Values have to be numbered after their operands, as they are in a fresh graph.
-    pub(super) fn behind(graph: &Graph<'_>, root: ValueId) -> Self {
-        let size = graph.block[root].element_count();
-        let mut cone = Self { values: Vec::new(), sources: Vec::new() };
+    pub(super) fn behind(draft: &Draft<'_>, root: ValueId, constants: Constants) -> Self {
+        let mut cone =
+            Self { values: Vec::new(), sources: Vec::new(), vectors: HashMap::default() };
         let mut frontier = BTreeSet::from([root]);
         while let Some(value) = frontier.pop_last() {
             // A smaller tensor is broadcast, so its elements no longer pair up with the root's.
-            if graph.block[value].element_count() != size || cone.values.len() > MAX_OPERATORS {
+            let pairs_up = draft[value].element_count() == draft[root].element_count()
+                && (constants == Constants::Uniform || draft[value].dims == draft[root].dims);
+            if !pairs_up || cone.values.len() > MAX_OPERATORS {
                 break;
             }
             if frontier.is_empty() && value != root {
                 cone.sources.push(cone.values.len());
             }
             cone.values.push(value);
-            let Some(operands) = graph.producer(value).and_then(lanes) else { break };
+            let Some(operands) = draft.maker(value).and_then(lanes) else { break };
+            // An operand that this rewrite has just made is out of order.
             if operands.iter().any(|&operand| operand > value) {
                 break;
             }
-            frontier.extend(operands.iter().filter(|&&it| graph.range(it).single().is_none()));
+            for &operand in operands.iter().filter(|&&id| draft.range(id).single().is_none()) {
+                let vector =
+                    (constants == Constants::PerChannel).then(|| per_channel(draft, operand, root));
+                match vector.flatten() {
+                    Some(vector) => _ = cone.vectors.insert(operand, vector),
+                    None => _ = frontier.insert(operand),
+                }
+            }
         }
         cone
     }
@@ -59,25 +85,31 @@ impl Cone {
         self.sources.iter().map(|&place| self.values[place])
     }
 
-    /// The root for each value of `source` in `domain`; `None` where TOSA leaves it undefined.
+    /// The values from the root back to, but without, `source`.
+    pub(super) fn after(&self, source: ValueId) -> &[ValueId] {
+        self.values.split(|&value| value == source).next().unwrap_or_default()
+    }
+
+    /// The root in `channel` for each value of `source` in `domain`; `None` where TOSA leaves it
+    /// undefined.
     pub(super) fn tabulate(
         &self,
-        graph: &Graph<'_>,
+        draft: &Draft<'_>,
         source: ValueId,
         domain: Range,
+        channel: usize,
     ) -> Option<Vec<Option<i64>>> {
         let cases: Vec<Option<i64>> = (domain.lo..=domain.hi).map(Some).collect();
         let count = cases.len();
         let mut columns = HashMap::from_iter([(source, cases)]);
-        let steps = self.values.iter().position(|&it| it == source)?;
-        for &value in self.values[..steps].iter().rev() {
-            let op = graph.producer(value)?;
-            for &operand in lanes(op)? {
-                columns
-                    .entry(operand)
-                    .or_insert_with(|| vec![graph.range(operand).single(); count]);
+        for &value in self.after(source).iter().rev() {
+            let op = draft.maker(value)?;
+            for operand in lanes(op)? {
+                let own = || self.vectors.get(operand).map(|vector| vector[channel]);
+                let constant = || vec![own().or(draft.range(*operand).single()); count];
+                columns.entry(*operand).or_insert_with(constant);
             }
-            let operands: Vec<_> = lanes(op)?.iter().map(|it| &columns[it]).collect();
+            let operands: Vec<_> = lanes(op)?.iter().map(|operand| &columns[operand]).collect();
             let column = if Element::arity(op.kind).is_none() {
                 operands[0].clone()
             } else {

@@ -1,10 +1,11 @@
 //! A value as a function of one tensor with few possible values, known for all of them.
 
-use super::cone::Cone;
-use super::emit::Emitter;
-use super::graph::Graph;
+use super::cone::{Cone, Constants};
+use super::draft::Draft;
+use crate::edit::Build;
 use crate::ir::{DType, ValueId};
 use crate::ranges::Range;
+use crate::target::window::gcd;
 
 /// The most values that a source may take. Beyond 256, the function has to be flat at the ends.
 const MAX_CASES: u64 = 1024;
@@ -18,19 +19,23 @@ pub(super) struct Function {
 
 impl Function {
     /// `root` in terms of its furthest small source, and of its furthest and nearest int8 ones.
-    pub(super) fn all_behind(graph: &Graph<'_>, root: ValueId) -> Vec<Self> {
-        let cone = Cone::behind(graph, root);
-        let mut small = cone.sources().filter(|&it| graph.range(it).width() < MAX_CASES);
-        let bytes = small.clone().filter(|&it| graph.block[it].dtype == DType::I8);
+    /// Only sources at least so many operators away count.
+    pub(super) fn all_behind(draft: &Draft<'_>, root: ValueId, steps: usize) -> Vec<Self> {
+        let cone = Cone::behind(draft, root, Constants::Uniform);
+        let distant = cone.sources().filter(|&source| cone.after(source).len() >= steps);
+        let mut small = distant.filter(|&source| {
+            draft[source].dtype.is_integer() && draft.range(source).width() < MAX_CASES
+        });
+        let bytes = small.clone().filter(|&source| draft[source].dtype == DType::I8);
         let picks = [small.next_back(), bytes.clone().next_back(), bytes.clone().next()];
         let mut sources: Vec<ValueId> = picks.into_iter().flatten().collect();
         sources.dedup();
-        sources.into_iter().filter_map(|source| Self::of(graph, &cone, source)).collect()
+        sources.into_iter().filter_map(|source| Self::of(draft, &cone, source)).collect()
     }
 
-    pub(super) fn of(graph: &Graph<'_>, cone: &Cone, source: ValueId) -> Option<Self> {
-        let domain = graph.range(source);
-        let cases = cone.tabulate(graph, source, domain)?;
+    pub(super) fn of(draft: &Draft<'_>, cone: &Cone, source: ValueId) -> Option<Self> {
+        let domain = draft.range(source);
+        let cases = cone.tabulate(draft, source, domain, 0)?;
         let mut last = cases.iter().flatten().next().copied()?;
         let results = cases.into_iter().map(|case| {
             last = case.unwrap_or(last);
@@ -55,12 +60,6 @@ impl Function {
 
     /// The largest number that divides the difference of any two results, or 1.
     pub(super) fn step(&self) -> i64 {
-        let gcd = |mut a: i64, mut b: i64| {
-            while b != 0 {
-                (a, b) = (b, a % b);
-            }
-            a
-        };
         self.results.iter().map(|result| (result - self.results[0]).abs()).fold(0, gcd).max(1)
     }
 
@@ -74,29 +73,29 @@ impl Function {
 
     /// An int8 tensor to look the function up by: the source plus the returned offset. It
     /// saturates only where the function is flat.
-    fn index(&self, emit: &mut Emitter<'_, '_>) -> Option<(ValueId, i64)> {
-        if emit.dtype(self.source) == DType::I8 {
+    fn index(&self, draft: &mut Draft<'_>) -> Option<(ValueId, i64)> {
+        if draft.dtype(self.source) == DType::I8 {
             return Some((self.source, 0));
         }
         let slope = Some(self.slope()).filter(|slope| slope.width() < 256)?;
         let offset = 0.clamp(-128 - slope.lo, 127 - slope.hi);
-        let index = emit.convert(self.source, DType::I8, offset).or_else(|| {
+        let index = draft.converted(self.source, DType::I8, offset).or_else(|| {
             let fits =
-                emit.dtype(self.source) == DType::I32 && Range::exactly(offset).fits(DType::I32);
-            let moved = fits.then(|| emit.plus(self.source, offset))?;
-            emit.convert(moved, DType::I8, 0)
+                draft.dtype(self.source) == DType::I32 && Range::exactly(offset).fits(DType::I32);
+            let moved = fits.then(|| draft.plus(self.source, offset))?;
+            draft.converted(moved, DType::I8, 0)
         })?;
         Some((index, offset))
     }
 
     /// A TABLE of `entry(result)`, which has to fit int8, over an [`index`](Self::index) of its own:
-    /// Vela makes one operation of the two, and no RESCALE gets a second reader.
+    /// Vela makes one operation of the two.
     pub(super) fn look_up(
         &self,
-        emit: &mut Emitter<'_, '_>,
+        draft: &mut Draft<'_>,
         entry: impl Fn(i64) -> i64,
     ) -> Option<ValueId> {
-        let (index, offset) = self.index(emit)?;
-        Some(emit.table(index, (-128..=127).map(|x| entry(self.at(x - offset)))))
+        let (index, offset) = self.index(draft)?;
+        Some(draft.table(index, (-128..=127).map(|x| entry(self.at(x - offset)))))
     }
 }

@@ -1,28 +1,34 @@
-//! `--optimize`: exact rewrites that lower Vela's cycle estimate.
+//! Exact rewrites that lower Vela's cycle estimate.
 //!
-//! A rewrite only proposes: it builds a replacement that it has shown to be equal, by trying every
-//! case or by moving elements alone. [`trial`] then keeps the proposal if the operators round it
-//! [cost](cost) less and raise no new [doubts].
+//! A rewrite only proposes: it adds to a [`Draft`] a replacement that it has shown to be equal, by
+//! trying every case or by moving elements alone. [`trial`] then keeps the proposal if the
+//! operators round it [cost](crate::target::cost) less, with the cures of any faults counted in.
+//!
+//! Some operators are cheap to respell and dear once they are repaired, so the rewrites for those
+//! also run [before](Stage::BeforeLegalizing) a model is made legal.
 
 mod bounds;
 mod cone;
-mod cost;
-mod doubts;
-mod emit;
-mod excerpt;
+mod draft;
 mod function;
-mod graph;
+mod gain;
+mod layer;
+mod mover;
+mod permutation;
 mod rescaling;
 mod rewrites;
+mod shorthand;
 #[cfg(test)]
 mod tests;
 mod trial;
 
-use crate::ir::{Model, Value};
-use graph::Graph;
+use crate::ir::{Block, BlockId, Model};
+use crate::target::{Npu, cost};
+use draft::Draft;
+use rewrites::Rewrite;
 
 /// One change can open the way for another, but real graphs settle in two or three rounds.
-const MAX_ROUNDS: usize = 12;
+const MAX_ROUNDS: usize = 6;
 
 /// How often a rewrite was applied.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,29 +38,82 @@ pub(crate) struct Change {
     pub count: usize,
 }
 
-/// Makes a model that the U55 can run cheaper, with the same outputs for every defined input.
-///
-/// A model with variables is returned as it is, because the order of its operators has a meaning.
+/// Where a model is on its way to Vela.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// It is valid TOSA, apart from its CASTs, and is about to be repaired.
+    BeforeLegalizing,
+    /// The NPU has its operators. The cures of Vela's faults are still to come.
+    AfterLegalizing,
+}
+
+/// How far the cost model is trusted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Trust {
+    /// A change is kept if it gains more than the model's usual error.
+    #[default]
+    Bold,
+    /// Only large gains are kept. It is a second candidate for whoever can ask Vela.
+    Cautious,
+}
+
+/// Makes every graph of `model` cheaper on `npu`, with the same outputs for every defined input.
+/// Adds what it did to `changes`. A graph that gains nothing is left exactly as it is.
+pub(crate) fn improve(
+    model: &mut Model<'_>,
+    npu: Npu,
+    stage: Stage,
+    trust: Trust,
+    changes: &mut Vec<Change>,
+) {
+    let is_due = |rewrite: &&Rewrite| rewrite.is_early || stage == Stage::AfterLegalizing;
+    let due: Vec<&Rewrite> = rewrites::ALL.iter().filter(is_due).collect();
+    let ids: Vec<BlockId> = model.blocks().map(|(id, _)| id).collect();
+    for id in ids {
+        let (block, counts) = settle(model[id].clone(), npu, trust, &due);
+        for (rewrite, &count) in due.iter().zip(&counts).filter(|&(_, &count)| count > 0) {
+            match changes.iter_mut().find(|change| change.name == rewrite.name) {
+                Some(change) => change.count += count,
+                None => {
+                    changes.push(Change { name: rewrite.name, summary: rewrite.summary, count })
+                }
+            }
+        }
+        if counts.iter().any(|&count| count > 0) {
+            let cycles = |block| cost::of_block(npu, block);
+            tracing::debug!(?stage, from = cycles(&model[id]), to = cycles(&block), "optimized");
+            model[id] = block;
+        }
+    }
+}
+
+/// [`improve`] for the default NPU.
 pub(crate) fn optimize(mut model: Model<'_>) -> (Model<'_>, Vec<Change>) {
-    let main = model.main_id().filter(|&id| !model[id].values.iter().any(Value::is_variable));
-    let Some(main) = main else { return (model, Vec::new()) };
-    let mut graph = Graph::new(std::mem::take(&mut model[main]));
-    let mut counts = vec![0; rewrites::ALL.len()];
-    let mut idle = 0;
-    for (index, rewrite) in rewrites::ALL.iter().enumerate().cycle().take(MAX_ROUNDS * counts.len())
-    {
-        let applied = rewrite.run(&mut graph);
+    let mut changes = Vec::new();
+    improve(&mut model, Npu::default(), Stage::AfterLegalizing, Trust::Bold, &mut changes);
+    (model, changes)
+}
+
+/// Runs `rewrites` in turn until none applies. Returns how often each did.
+fn settle<'a>(
+    block: Block<'a>,
+    npu: Npu,
+    trust: Trust,
+    rewrites: &[&Rewrite],
+) -> (Block<'a>, Vec<usize>) {
+    let mut draft = Draft::new(block, npu, trust);
+    let (mut counts, mut idle) = (vec![0; rewrites.len()], 0);
+    for index in (0..rewrites.len()).cycle().take(MAX_ROUNDS * rewrites.len()) {
+        let applied = draft.visit(index, rewrites[index].apply);
         counts[index] += applied;
         idle = if applied == 0 { idle + 1 } else { 0 };
-        if idle == counts.len() {
+        if idle == rewrites.len() {
             break;
         }
         if applied > 0 {
-            graph = Graph::new(graph.into_block());
+            tracing::trace!(rewrite = rewrites[index].name, applied);
+            draft = draft.renumbered();
         }
     }
-    model[main] = graph.into_block();
-    let changes = rewrites::ALL.iter().zip(counts).filter(|&(_, count)| count > 0);
-    let changes = changes.map(|(it, count)| Change { name: it.name, summary: it.summary, count });
-    (model, changes.collect())
+    (draft.finish(), counts)
 }

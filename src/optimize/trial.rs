@@ -1,134 +1,169 @@
-//! Decides on a proposal by comparing the operators round it with and without it.
+//! Decides on a proposal by pricing the operators round it with and without it.
 
-use std::collections::BTreeMap;
+use super::Trust;
+use super::draft::Draft;
+use crate::edit::{Extract, Mark};
+use crate::faults;
+use crate::ir::{HashMap, HashSet, OpId, ValueId, Wiring};
+use crate::target::{self, cost};
 
-use super::emit::Emitter;
-use super::excerpt::{excerpt, surroundings};
-use super::graph::{Graph, Mark};
-use super::{cost, doubts};
-use crate::ir::{Attr, Op, OpId, OpKind, ValueId};
-
-/// The estimate's error for new work: this many cycles, and this share of it. A gain must exceed it.
-const ERROR_CYCLES: f64 = 256.0;
-const ERROR_SHARE: f64 = 0.125;
+/// How many operators beyond those that it touches a change can alter what Vela fuses.
+const REACH: usize = 2;
+/// The most RESHAPEs in a row that are looked through.
+const MAX_ERASED: usize = 4;
 
 /// Values, each with a new value that is equal to it.
 pub(super) type Replacements = Vec<(ValueId, ValueId)>;
 
-/// Replaces `value` by the cheapest of `variants` proposals, if that is a gain.
+/// Replaces `value` by what `build` makes, in the shape of `value`, if that is a gain.
+pub(super) fn attempt<'a>(
+    draft: &mut Draft<'a>,
+    value: ValueId,
+    build: impl Fn(&mut Draft<'a>) -> Option<ValueId>,
+) -> bool {
+    best_of(draft, value, [()], |draft, ()| build(draft))
+}
+
+/// The same for the cheapest of several variants.
 pub(super) fn best_of<'a, T: Copy>(
-    graph: &mut Graph<'a>,
+    draft: &mut Draft<'a>,
     value: ValueId,
     variants: impl IntoIterator<Item = T>,
-    build: impl Fn(&mut Emitter<'_, 'a>, T) -> Option<ValueId>,
+    build: impl Fn(&mut Draft<'a>, T) -> Option<ValueId>,
 ) -> bool {
-    best_of_many(graph, value, variants, |emit, variant| Some(vec![(value, build(emit, variant)?)]))
+    best_of_many(draft, value, variants, |draft, variant| {
+        let result = build(draft, variant)?;
+        Some(vec![(value, draft.shaped_like(result, value))])
+    })
 }
 
-/// The same for proposals that replace several values at once. `at` lends its location.
+/// The same for proposals that replace several values at once. `at` lends its origin.
 pub(super) fn best_of_many<'a, T: Copy>(
-    graph: &mut Graph<'a>,
+    draft: &mut Draft<'a>,
     at: ValueId,
     variants: impl IntoIterator<Item = T>,
-    build: impl Fn(&mut Emitter<'_, 'a>, T) -> Option<Replacements>,
+    build: impl Fn(&mut Draft<'a>, T) -> Option<Replacements>,
 ) -> bool {
-    let mark = graph.mark();
-    let propose = |graph: &mut Graph<'a>, variant| {
-        let replacements = build(&mut Emitter::new(graph, at), variant)?;
-        Some(Proposal::new(graph, mark, &replacements))
+    let mark = draft.mark();
+    let propose = |draft: &mut Draft<'a>, variant| {
+        let op = draft.producer(at)?;
+        draft.at(op);
+        for (old, new) in build(draft, variant)? {
+            draft.replace_uses(old, new);
+        }
+        surroundings(draft, mark)
     };
-    let mut gains = Vec::new();
-    for variant in variants {
-        if let Some(mut proposal) = propose(graph, variant) {
-            let [before, after] = proposal.measure(graph, cycles);
-            gains.extend(gain(&before, &after).map(|gain| (gain, variant)));
-        }
-        graph.roll_back(mark);
-    }
+    let compare = |draft: &mut Draft<'a>, variant, with_faults| {
+        let priced = propose(draft, variant).map(|ops| (Price::of(draft, &ops, with_faults), ops));
+        draft.roll_back(mark);
+        let (after, mut ops) = priced?;
+        ops.retain(|op| op.index() < draft.block().ops.len());
+        after.gain_over(&Price::of(draft, &ops, with_faults), draft.trust)
+    };
+    // Looking for faults takes longer, so it is kept for what would be a gain without them.
+    let variants = variants.into_iter();
+    let mut gains: Vec<_> =
+        variants.filter_map(|variant| Some((compare(draft, variant, false)?, variant))).collect();
     gains.sort_by_key(|&(gain, _)| std::cmp::Reverse(gain));
-    for (_, variant) in gains {
-        if let Some(mut proposal) = propose(graph, variant) {
-            let [before, after] = proposal.measure(graph, doubts::within);
-            if after.is_subset(&before) {
-                proposal.toggle(graph);
-                return true;
-            }
-        }
-        graph.roll_back(mark);
+    let mut best = None;
+    for (bound, variant) in gains {
+        let enough = best.map_or(0, |(gain, _)| gain);
+        let gain = (bound > enough).then(|| compare(draft, variant, true)).flatten();
+        best = gain.filter(|&gain| gain > enough).map(|gain| (gain, variant)).or(best);
     }
-    false
+    let changed = best.and_then(|(_, variant)| propose(draft, variant));
+    changed.inspect(|ops| draft.reopen(ops)).is_some()
 }
 
-/// The cycles of each operator of an excerpt, by its result's place in the whole graph.
-type Cycles = BTreeMap<ValueId, f64>;
-
-fn cycles(graph: &Graph<'_>, window: &[OpId]) -> Cycles {
-    let (block, originals) = excerpt(graph, window);
-    let cycles = cost::of(&block, &|value| graph.range(originals[value.index()]));
-    block.ops.iter().map(|op| originals[op.outputs[0].index()]).zip(cycles).collect()
-}
-
-fn gain(before: &Cycles, after: &Cycles) -> Option<u64> {
-    let rises = after.iter().map(|(value, new)| (new - before.get(value).unwrap_or(&0.0)).max(0.0));
-    let gain = before.values().sum::<f64>() - after.values().sum::<f64>();
-    let added: f64 = rises.sum();
-    let only_removes = added == 0.0 && after.keys().all(|value| before.contains_key(value));
-    let error = if only_removes { 0.0 } else { ERROR_CYCLES + ERROR_SHARE * added };
-    (gain > error + 1.0).then_some(gain as u64)
-}
-
-/// The producers that are waiting to be switched in.
-struct Proposal(Vec<OpId>);
-
-impl Proposal {
-    fn new(graph: &mut Graph<'_>, mark: Mark, replacements: &Replacements) -> Self {
-        let mut producers = Vec::new();
-        for &(old, new) in replacements.iter().filter(|(old, new)| old != new) {
-            let fresh = graph.producer_id(new).filter(|_| mark.precedes(new));
-            let fresh = fresh.map(|op| &graph.block[op]).filter(|op| !op.inputs.is_empty());
-            let readers = graph.readers(old).filter(|_| !graph.is_output(old));
-            match (fresh, readers) {
-                // The new operator takes over the old value, which so keeps its name.
-                (Some(op), _) => producers.push(Op { outputs: [old][..].into(), ..op.clone() }),
-                (None, Some(mut readers)) if replacements.len() == 1 => {
-                    readers.dedup();
-                    producers.extend(readers.into_iter().map(|reader| {
-                        let mut op = graph.block[reader].clone();
-                        op.inputs.iter_mut().filter(|it| **it == old).for_each(|it| *it = new);
-                        op
-                    }));
-                }
-                (None, _) => {
-                    let location =
-                        graph.producer_id(old).map(|op| graph.block[op].location.clone());
-                    let copy = Op::new(OpKind::Identity, Attr::Empty {}, &[new], &[old]);
-                    producers.push(Op { location: location.unwrap_or_default(), ..copy });
+/// The operators within [`REACH`] of those touched since `mark`, without constants. `None` if an
+/// input has lost its last reader: Vela would drop it.
+fn surroundings(draft: &Draft<'_>, mark: Mark) -> Option<Vec<OpId>> {
+    let mut seen = HashSet::default();
+    let mut is_new = |op: &OpId| !draft.operands(*op).is_empty() && seen.insert(*op);
+    let mut ops: Vec<OpId> =
+        draft.touched_since(mark).iter().copied().filter(&mut is_new).collect();
+    let is_unread = |&value: &ValueId| draft.producer(value).is_none() && draft.uses(value) == 0;
+    if ops.iter().flat_map(|&op| draft.operands(op)).any(is_unread) {
+        return None;
+    }
+    let mut ring = 0..ops.len();
+    for _ in 0..REACH {
+        let mut pending: Vec<(OpId, usize)> = ops[ring.clone()].iter().map(|&op| (op, 0)).collect();
+        while let Some((op, erased)) = pending.pop() {
+            let edges = draft.operands(op).iter().chain(draft.results(op));
+            let ends = edges.filter(|&&edge| !draft[edge].is_constant()).flat_map(|&edge| {
+                let live = draft.few_readers(edge).iter().copied().filter(|&op| draft.is_live(op));
+                live.chain(draft.producer(edge))
+            });
+            for end in ends.filter(&mut is_new) {
+                ops.push(end);
+                // Vela fuses across what it erases, so that is no distance.
+                if erased < MAX_ERASED && target::is_erased(draft.block().view(end)) {
+                    pending.push((end, erased + 1));
                 }
             }
         }
-        Self(producers.into_iter().map(|op| graph.add_alternative(op)).collect())
+        ring = ring.end..ops.len();
     }
+    // Weights may come through a RESHAPE, and have to stay recognisable as constants.
+    let producers = ops.iter().flat_map(|&op| draft.operands(op));
+    let producers = producers.filter_map(|&operand| draft.producer(operand));
+    let is_fixed = |op: &OpId| draft.operands(*op).iter().all(|&value| draft[value].is_constant());
+    let fixed: Vec<OpId> = producers.filter(is_fixed).filter(&mut is_new).collect();
+    ops.extend(fixed);
+    Some(ops)
+}
 
-    /// Switches the proposal in, or out again, and returns the operators that this affects.
-    fn toggle(&mut self, graph: &mut Graph<'_>) -> Vec<OpId> {
-        let mut touched = Vec::new();
-        for op in &mut self.0 {
-            *op = graph.switch(*op, &mut touched).unwrap_or(*op);
+/// What some operators cost.
+struct Price {
+    /// By each operator's result.
+    cycles: HashMap<ValueId, u64>,
+    /// The operators that the NPU lacks, and the faults that take more than a copy to cure.
+    troubles: usize,
+}
+
+impl Price {
+    fn of(draft: &Draft<'_>, ops: &[OpId], with_faults: bool) -> Self {
+        let Extract { block, originals } = &draft.extract_block(ops);
+        let mut cycles = cost::of_each_op(draft.npu, block);
+        let mut troubles = 0;
+        if with_faults {
+            let computed =
+                block.op_ids().map(|op| block.view(op)).filter(|op| !op.inputs.is_empty());
+            troubles = computed.filter(|&op| !target::is_native(op)).count();
+            let (wiring, range) =
+                (Wiring::of(block), |id: ValueId| draft.range(originals[id.index()]));
+            let graph =
+                target::Graph { block, wiring: &wiring, is_valid: &|_| true, range: &range };
+            for hit in faults::detect_in(graph, &draft.npu) {
+                match hit.barrier() {
+                    Some(edge) => {
+                        // The copy also undoes a fusion, which costs about as much again.
+                        let copied = block[edge.op].inputs[edge.operand];
+                        cycles[edge.op.index()] += 2 * cost::of_copy(draft.npu, block, copied);
+                    }
+                    None => troubles += 1,
+                }
+            }
         }
-        self.0.reverse();
-        touched
+        let results = block.ops.iter().zip(cycles).filter(|(op, _)| !op.inputs.is_empty());
+        let cycles = results
+            .filter_map(|(op, cycles)| Some((originals[op.outputs.first()?.index()], cycles)));
+        Self { cycles: cycles.collect(), troubles }
     }
 
-    /// `measure` of the surroundings, before and after. The graph is left as it was.
-    fn measure<T>(
-        &mut self,
-        graph: &mut Graph<'_>,
-        measure: fn(&Graph<'_>, &[OpId]) -> T,
-    ) -> [T; 2] {
-        let touched = self.toggle(graph);
-        let window = surroundings(graph, touched);
-        let after = measure(graph, &window);
-        self.toggle(graph);
-        [measure(graph, &window), after]
+    /// The cycles saved, if they exceed the error of the estimate for the work that is new.
+    fn gain_over(&self, before: &Self, trust: Trust) -> Option<u64> {
+        let total = |price: &Self| price.cycles.values().copied().fold(0, u64::saturating_add);
+        let rises = self.cycles.iter().map(|(value, cycles)| {
+            cycles.saturating_sub(before.cycles.get(value).copied().unwrap_or(0))
+        });
+        let error = match (rises.fold(0, u64::saturating_add), trust) {
+            (0, _) => 0,
+            (added, Trust::Bold) => 64 + added / 10,
+            (added, Trust::Cautious) => 256 + added / 2,
+        };
+        let gain = total(before).checked_sub(total(self))?;
+        (gain > error && self.troubles <= before.troubles).then_some(gain)
     }
 }

@@ -1,40 +1,43 @@
 //! Gives a connected group of elementwise operators a shape that suits the NPU.
 //!
 //! Vela pads the last axis to a multiple of 16, so a depth of 8 doubles the work. With broadcasting
-//! it also repeats an operator for each index of the axes before the last three.
+//! it also repeats an operator for each index of the axes before the last three. Axes are merged
+//! only where every operand has or broadcasts both, so the same elements pair up.
 
 use std::collections::BTreeSet;
 
 use super::Rewrite;
+use crate::edit::Build;
 use crate::fold::Element;
-use crate::ir::{Dims, HashMap, OpKind, OpView, ValueId};
+use crate::ir::{Dims, HashMap, ValueId};
 use crate::optimize::cone;
-use crate::optimize::cost::BRICK;
-use crate::optimize::emit::Emitter;
-use crate::optimize::graph::Graph;
+use crate::optimize::draft::Draft;
 use crate::optimize::trial::{self, Replacements};
-use crate::target::{self, limits::MAX_AXIS};
+use crate::target::cost::BRICK;
+use crate::target::limits::MAX_AXIS;
 
-pub(super) const REWRITE: Rewrite =
-    Rewrite { name: "flatten", summary: "group of elementwise operators reshaped", apply };
+pub(super) const REWRITE: Rewrite = Rewrite {
+    name: "flatten",
+    summary: "group of elementwise operators reshaped",
+    is_early: false,
+    apply,
+};
 
 /// The most operators in one group.
 const MAX_OPERATORS: usize = 4096;
-/// How far back to look for the convolution that a RESCALE or activation belongs to.
-const MAX_FUSED: usize = 3;
 
-fn apply(graph: &mut Graph<'_>, value: ValueId) -> bool {
-    let dims = graph.block[value].dims.clone();
+fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
+    let dims = draft[value].dims.clone();
     let is_padded = dims.last().is_some_and(|depth| depth % BRICK != 0);
     let is_repeated = dims.iter().rev().skip(3).any(|&dim| dim > 1);
     if !(is_padded || is_repeated) {
         return false;
     }
-    let Some(group) = Group::ending_in(graph, value) else { return false };
-    let Some(runs) = group.runs(graph, &dims).filter(|it| sizes(it, &dims) != dims) else {
+    let Some(group) = Group::ending_in(draft, value) else { return false };
+    let Some(runs) = group.runs(draft, &dims).filter(|runs| sizes(runs, &dims) != dims) else {
         return false;
     };
-    trial::best_of_many(graph, value, [()], |emit, ()| group.rebuild(emit, &runs))
+    trial::best_of_many(draft, value, [()], |draft, ()| group.rebuild(draft, &runs))
 }
 
 /// Elementwise results of one shape, each after its operands.
@@ -57,37 +60,26 @@ fn sizes(runs: &[Run], dims: &[i32]) -> Dims {
 }
 
 /// The operands of the operator that makes `value`, if it may join a group.
-fn operands<'g>(graph: &'g Graph<'_>, value: ValueId) -> Option<&'g [ValueId]> {
-    let op = graph.producer(value).filter(|op| Element::arity(op.kind).is_some())?;
+fn operands<'g>(draft: &'g Draft<'_>, value: ValueId) -> Option<&'g [ValueId]> {
+    let op = draft.maker(value).filter(|op| Element::arity(op.kind).is_some())?;
     // Reshaping would part a RESCALE or activation from the operator that Vela merges it into.
-    let is_tail =
-        |op: &OpView<'_>| matches!(op.kind, OpKind::Rescale | OpKind::Clamp | OpKind::Table);
-    let before = |op: &OpView<'g>| {
-        let is_private = is_tail(op) && graph.uses(op.inputs[0]) == 1;
-        let widens = is_private && op.output().dtype.bits() > op.input(0).dtype.bits();
-        graph.producer(*op.inputs.first()?).filter(|_| is_private && !widens)
-    };
-    let head = std::iter::successors(Some(op), before).take(MAX_FUSED + 1).last()?;
-    let is_free =
-        Element::arity(head.kind).is_some() || target::is_erased(head) || head.inputs.is_empty();
-    cone::lanes(op).filter(|_| is_free)
+    cone::lanes(op).filter(|_| !draft.ends_layer(value))
 }
 
 impl Group {
     /// The group of `last`, unless a later member has already had its turn.
-    fn ending_in(graph: &Graph<'_>, last: ValueId) -> Option<Self> {
-        let dims = &graph.block[last].dims;
-        let belongs = |it: ValueId| graph.block[it].dims == *dims && operands(graph, it).is_some();
+    fn ending_in(draft: &Draft<'_>, last: ValueId) -> Option<Self> {
+        let dims = &draft[last].dims;
+        let belongs =
+            |value: ValueId| draft[value].dims == *dims && operands(draft, value).is_some();
         let mut members = BTreeSet::from([last]);
         let mut pending = vec![last];
         while let Some(value) = pending.pop() {
-            let operands = operands(graph, value)?;
+            let operands = operands(draft, value)?;
             // Readers of a shared operand join too, or else Vela would copy it for the RESHAPE.
-            let shared = operands.iter().filter(|&&it| !graph.block[it].is_constant());
-            let readers = shared.chain([&value]).flat_map(|&it| graph.all_readers(it));
-            let results =
-                readers.filter(|&op| graph.is_live(op)).map(|op| graph.block[op].outputs[0]);
-            for next in operands.iter().copied().chain(results).filter(|&it| belongs(it)) {
+            let shared = operands.iter().filter(|&&operand| !draft[operand].is_constant());
+            let results = shared.chain([&value]).flat_map(|&shared| draft.successors(shared));
+            for next in operands.iter().copied().chain(results).filter(|&next| belongs(next)) {
                 if next > last || members.len() > MAX_OPERATORS {
                     return None;
                 }
@@ -97,10 +89,10 @@ impl Group {
         Some(Self(members))
     }
 
-    fn runs(&self, graph: &Graph<'_>, dims: &[i32]) -> Option<Vec<Run>> {
-        let all = self.0.iter().filter_map(|&member| operands(graph, member)).flatten();
-        let shapes: BTreeSet<&[i32]> = all.map(|&operand| &graph.block[operand].dims[..]).collect();
-        let alike = |a: usize, b: usize| shapes.iter().all(|it| (it[a] == 1) == (it[b] == 1));
+    fn runs(&self, draft: &Draft<'_>, dims: &[i32]) -> Option<Vec<Run>> {
+        let all = self.0.iter().filter_map(|&member| operands(draft, member)).flatten();
+        let shapes: BTreeSet<&[i32]> = all.map(|&operand| &draft[operand].dims[..]).collect();
+        let alike = |a: usize, b: usize| shapes.iter().all(|dims| (dims[a] == 1) == (dims[b] == 1));
         let mut runs: Vec<(std::ops::Range<usize>, i32)> = Vec::new();
         for axis in (0..dims.len()).filter(|&axis| dims[axis] != 1) {
             match runs.last_mut().filter(|(axes, _)| alike(axes.start, axis)) {
@@ -121,23 +113,23 @@ impl Group {
         Some(split.collect())
     }
 
-    fn rebuild(&self, emit: &mut Emitter<'_, '_>, runs: &[Run]) -> Option<Replacements> {
+    fn rebuild(&self, draft: &mut Draft<'_>, runs: &[Run]) -> Option<Replacements> {
         let mut flat: HashMap<ValueId, ValueId> = HashMap::default();
         let mut reads: HashMap<ValueId, usize> = HashMap::default();
         for &member in &self.0 {
-            let mut inputs = operands(emit.graph, member)?.to_vec();
+            let mut inputs = operands(draft, member)?.to_vec();
             for input in &mut inputs {
                 *reads.entry(*input).or_default() += 1;
-                let dims = sizes(runs, &emit.dims(*input));
-                *input = *flat.entry(*input).or_insert_with(|| emit.reshape(*input, &dims));
+                let dims = sizes(runs, &draft.dims(*input));
+                *input = *flat.entry(*input).or_insert_with(|| draft.reshaped(*input, &dims));
             }
-            let result = emit.repeat(member, &inputs, &sizes(runs, &emit.dims(member)), None)?;
+            let result = draft.repeat(member, &inputs);
             flat.insert(member, result);
         }
         let mut replacements = Vec::new();
         for &member in &self.0 {
-            if emit.graph.uses(member) > reads.get(&member).copied().unwrap_or(0) {
-                replacements.push((member, emit.reshape(flat[&member], &emit.dims(member))));
+            if draft.uses(member) > reads.get(&member).copied().unwrap_or(0) {
+                replacements.push((member, draft.shaped_like(flat[&member], member)));
             }
         }
         Some(replacements)

@@ -3,15 +3,19 @@
 
 use super::Rewrite;
 use crate::ir::{OpKind, ValueId};
-use crate::optimize::graph::Graph;
+use crate::optimize::draft::Draft;
 use crate::optimize::trial;
 
-pub(super) const REWRITE: Rewrite =
-    Rewrite { name: "merge-reshapes", summary: "RESHAPE pair merged or cancelled", apply };
+pub(super) const REWRITE: Rewrite = Rewrite {
+    name: "merge-reshapes",
+    summary: "RESHAPE pair merged or cancelled",
+    is_early: false,
+    apply,
+};
 
-fn apply(graph: &mut Graph<'_>, value: ValueId) -> bool {
-    let Some(op) = graph.made_by(value, OpKind::Reshape) else { return false };
-    let (input, dims) = (op.inputs[0], op.output().dims.clone());
-    (op.input(0).dims == dims || graph.made_by(input, OpKind::Reshape).is_some())
-        && trial::best_of(graph, value, [()], |emit, ()| Some(emit.reshape(input, &dims)))
+fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
+    let Some(op) = draft.made_by(value, OpKind::Reshape) else { return false };
+    let input = op.inputs[0];
+    (op.input(0).dims == op.output().dims || draft.made_by(input, OpKind::Reshape).is_some())
+        && trial::attempt(draft, value, |_| Some(input))
 }

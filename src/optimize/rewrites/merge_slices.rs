@@ -1,21 +1,19 @@
 //! Two SLICEs in a row are one. An operator can read through one SLICE, but a second is a copy.
 
 use super::Rewrite;
-use crate::ir::{OpKind, ValueId};
-use crate::optimize::graph::Graph;
+use crate::ir::ValueId;
+use crate::optimize::draft::Draft;
 use crate::optimize::trial;
+use crate::spec::typed::Slice;
 
 pub(super) const REWRITE: Rewrite =
-    Rewrite { name: "merge-slices", summary: "SLICE pair merged", apply };
+    Rewrite { name: "merge-slices", summary: "SLICE pair merged", is_early: false, apply };
 
-fn apply(graph: &mut Graph<'_>, value: ValueId) -> bool {
-    let Some(inner) = graph.made_by(value, OpKind::Slice) else { return false };
-    let Some(outer) = graph.made_by(inner.inputs[0], OpKind::Slice) else { return false };
-    let start: Vec<i64> =
-        outer.input(1).ints().zip(inner.input(1).ints()).map(|(a, b)| a + b).collect();
-    let (input, dims) = (outer.inputs[0], inner.output().dims.clone());
-    trial::best_of(graph, value, [()], |emit, ()| {
-        let start = emit.shape(start.iter().copied());
-        emit.repeat(value, &[input, start], &dims, None)
-    })
+fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
+    let Some(inner) = draft.maker(value).and_then(Slice::of) else { return false };
+    let Some(outer) = draft.maker(inner.input.id).and_then(Slice::of) else { return false };
+    let starts = outer.start.list().into_iter().zip(inner.start.list());
+    let start: Vec<i32> = starts.map(|(outer, inner)| outer + inner).collect();
+    let (input, size) = (outer.input.id, inner.output.dims.clone());
+    trial::attempt(draft, value, |draft| Some(draft.sliced(input, &start, &size)))
 }

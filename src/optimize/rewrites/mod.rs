@@ -1,26 +1,15 @@
 //! The rewrites, one to a file, in the order in which they run.
 
-use super::graph::Graph;
+use super::draft::Draft;
 use crate::ir::ValueId;
 
 pub(super) struct Rewrite {
     pub name: &'static str,
     pub summary: &'static str,
+    /// Whether it also runs before a model is made legal.
+    pub is_early: bool,
     /// Tries to replace a live value, and says whether it did.
-    pub apply: fn(&mut Graph<'_>, ValueId) -> bool,
-}
-
-impl Rewrite {
-    /// Visits results before their operands, so the largest pattern is met first and new operators
-    /// are never met at all. Returns the number of changes.
-    pub(super) fn run(&self, graph: &mut Graph<'_>) -> usize {
-        let values = graph.block.value_ids().rev();
-        values.filter(|&value| is_computed(graph, value) && (self.apply)(graph, value)).count()
-    }
-}
-
-fn is_computed(graph: &Graph<'_>, value: ValueId) -> bool {
-    graph.uses(value) > 0 && graph.producer(value).is_some_and(|op| !op.inputs.is_empty())
+    pub apply: fn(&mut Draft<'_>, ValueId) -> bool,
 }
 
 macro_rules! rewrites {
@@ -31,18 +20,37 @@ macro_rules! rewrites {
     };
 }
 
+// Those that recognise a pattern come before those that reshape it or add to it.
 rewrites! {
     merge_reshapes,
     merge_slices,
     reuse,
+    crop,
+    constant_matmul,
+    fold_pixels,
+    fold_dilation,
+    stack_batch,
+    keyed_argmax,
+    prelu,
+    bounded_select,
     cancel_transposes,
+    fewer_swaps,
+    swap_matmul,
     scalar_constant,
-    table,
     fuse_add,
+    table,
+    long_rows,
     wide_table,
+    sum_by_kernel,
+    channel_gain,
     narrow_operands,
     reduce_across,
     merge_axes,
     flatten,
+    join_activation,
+    fold_constant,
+    tile_operand,
     stage_constant,
+    scale_by_product,
+    carry,
 }

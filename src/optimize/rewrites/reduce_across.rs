@@ -1,68 +1,71 @@
 //! Turns a REDUCE_MAX or REDUCE_MIN along the last axis into one across rows.
 //!
 //! The pooling unit works on eight channels at once, and Vela gives it just one for the last axis.
+//! It also works on two pixels at once, which only a reduction along the height gives it.
+//! A maximum does not depend on the order or the grouping of its terms.
 
 use super::Rewrite;
 use crate::ir::{Attr, OpKind, ValueId};
-use crate::optimize::cost::LANES;
-use crate::optimize::emit::Emitter;
-use crate::optimize::graph::Graph;
+use crate::optimize::draft::Draft;
+use crate::optimize::shorthand::around;
 use crate::optimize::trial;
-use crate::target::limits::MAX_AXIS;
+use crate::target::cost::{BRICK, LANES};
 
 pub(super) const REWRITE: Rewrite = Rewrite {
     name: "reduce-across",
     summary: "maximum or minimum along the last axis taken across rows",
+    is_early: false,
     apply,
 };
 
 /// Reduces a tensor, seen as `[rows, length]`, in the manner of another value's operator.
-type Form = fn(&mut Emitter<'_, '_>, ValueId, ValueId, [i32; 2]) -> Option<ValueId>;
+type Form = fn(&mut Draft<'_>, ValueId, ValueId, [i32; 2]) -> Option<ValueId>;
 
-fn apply(graph: &mut Graph<'_>, value: ValueId) -> bool {
+fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
     let is_extreme = |kind| matches!(kind, OpKind::ReduceMax | OpKind::ReduceMin);
-    let Some(op) = graph.producer(value).filter(|op| is_extreme(op.kind)) else { return false };
-    let (input, dims) = (op.inputs[0], op.output().dims.clone());
-    let Some(axis) = op.attr.axis().map(|axis| axis as usize) else { return false };
-    let rows = op.output().element_count().filter(|&rows| rows <= MAX_AXIS as u64);
-    let Some(rows) = rows.filter(|_| dims[axis..].iter().all(|&dim| dim == 1)) else {
-        return false;
-    };
-    let view = [rows as i32, op.input(0).dims[axis]];
-    trial::best_of(graph, value, [transposed as Form, folded], |emit, form| {
-        let result = form(emit, value, input, view)?;
-        Some(emit.reshape(result, &dims))
-    })
+    let Some(op) = draft.maker(value).filter(|op| is_extreme(op.kind)) else { return false };
+    let input = op.inputs[0];
+    let [outer, length, inner] = around(&op.input(0).dims, op.attr.axis().unwrap_or(0) as usize);
+    if outer == 1 && inner > BRICK && inner % BRICK == 0 {
+        return trial::attempt(draft, value, |draft| {
+            let planes = draft.reshaped(input, &[length, inner / BRICK, BRICK]);
+            Some(reduce(draft, value, planes, 0))
+        });
+    }
+    inner == 1
+        && trial::best_of(draft, value, [transposed as Form, folded], |draft, form| {
+            form(draft, value, input, [outer, length])
+        })
 }
 
 fn transposed(
-    emit: &mut Emitter<'_, '_>,
+    draft: &mut Draft<'_>,
     like: ValueId,
     input: ValueId,
     view: [i32; 2],
 ) -> Option<ValueId> {
-    let rows = emit.reshape(input, &view);
-    let columns = emit.transpose(rows, &[1, 0]);
-    reduce(emit, like, columns, 0)
+    let rows = draft.reshaped(input, &view);
+    let columns = draft.transposed(rows, &[1, 0])?;
+    Some(reduce(draft, like, columns, 0))
 }
 
 /// Each row becomes a matrix, which is reduced down its columns and then along what is left.
 fn folded(
-    emit: &mut Emitter<'_, '_>,
+    draft: &mut Draft<'_>,
     like: ValueId,
     input: ValueId,
     [rows, length]: [i32; 2],
 ) -> Option<ValueId> {
     let width = (2..=2 * LANES).filter(|width| length % width == 0 && *width < length);
     let width = width.max_by_key(|&width| (width == LANES, width))?;
-    let matrices = emit.reshape(input, &[rows, length / width, width]);
-    let partial = reduce(emit, like, matrices, 1)?;
-    reduce(emit, like, partial, 2)
+    let matrices = draft.reshaped(input, &[rows, length / width, width]);
+    let partial = reduce(draft, like, matrices, 1);
+    Some(reduce(draft, like, partial, 2))
 }
 
-fn reduce(emit: &mut Emitter<'_, '_>, like: ValueId, input: ValueId, axis: i32) -> Option<ValueId> {
-    let nan_mode = emit.graph.producer(like)?.attr.nan_mode()?;
-    let mut dims = emit.dims(input);
-    dims[axis as usize] = 1;
-    emit.repeat(like, &[input], &dims, Some(Attr::AxisNan { axis, nan_mode }))
+fn reduce(draft: &mut Draft<'_>, like: ValueId, input: ValueId, axis: i32) -> ValueId {
+    draft.repeat_with(like, |op| {
+        op.inputs[0] = input;
+        op.attr = Attr::AxisNan { axis, nan_mode: op.attr.nan_mode().unwrap_or_default() };
+    })
 }

@@ -2,25 +2,25 @@
 
 use super::Rewrite;
 use crate::ir::{OpKind, OpView, ValueId};
-use crate::optimize::graph::Graph;
+use crate::optimize::draft::Draft;
 use crate::optimize::trial;
 use crate::target;
 
 pub(super) const REWRITE: Rewrite =
-    Rewrite { name: "reuse", summary: "repeated operator computed once", apply };
+    Rewrite { name: "reuse", summary: "repeated operator computed once", is_early: false, apply };
 
 /// In bytes. Larger constants count as equal only if they are one tensor.
 const LARGEST_COMPARED: usize = 2048;
 /// How far back two chains are compared.
 const MAX_DEPTH: usize = 8;
 
-fn apply(graph: &mut Graph<'_>, value: ValueId) -> bool {
+fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
     // Twins start from one tensor, so they are found by following a chain back and forth again.
     let (mut start, mut twins) = (value, Vec::new());
     let mut chain = Vec::new();
-    while let Some(op) = graph.producer(start).filter(|&op| is_pure(op) && chain.len() < MAX_DEPTH)
-    {
-        let Some(&operand) = op.inputs.iter().find(|&&it| !graph.block[it].is_constant()) else {
+    while let Some(op) = draft.maker(start).filter(|&op| is_pure(op) && chain.len() < MAX_DEPTH) {
+        let Some(&operand) = op.inputs.iter().find(|&&operand| !draft[operand].is_constant())
+        else {
             break;
         };
         chain.push(start);
@@ -29,10 +29,9 @@ fn apply(graph: &mut Graph<'_>, value: ValueId) -> bool {
     let mut pairs = Vec::new();
     for &link in chain.iter().rev() {
         let operands = twins.iter().copied().chain([start]);
-        let readers = operands.flat_map(|it| graph.all_readers(it)).filter(|&op| graph.is_live(op));
-        let results = readers.filter_map(|op| graph.block[op].outputs.first().copied());
-        twins = results
-            .filter(|&it| it != link && are_alike(graph, link, it, &pairs))
+        twins = operands
+            .flat_map(|operand| draft.successors(operand))
+            .filter(|&twin| twin != link && are_alike(draft, link, twin, &pairs))
             .take(2)
             .collect();
         pairs = twins.iter().map(|&twin| (link, twin)).collect();
@@ -40,7 +39,7 @@ fn apply(graph: &mut Graph<'_>, value: ValueId) -> bool {
     }
     // The earlier one stays, so that it cannot depend on the later.
     let earlier = twins.into_iter().filter(|&twin| twin < value);
-    trial::best_of(graph, value, earlier, |_, twin| Some(twin))
+    trial::best_of(draft, value, earlier, |_, twin| Some(twin))
 }
 
 fn is_pure(op: OpView<'_>) -> bool {
@@ -48,10 +47,10 @@ fn is_pure(op: OpView<'_>) -> bool {
 }
 
 /// Whether one operator makes `a` and `b` from equal operands. Those in `pairs` are known to be.
-fn are_alike(graph: &Graph<'_>, a: ValueId, b: ValueId, pairs: &[(ValueId, ValueId)]) -> bool {
-    let (Some(a), Some(b)) = (graph.producer(a), graph.producer(b)) else { return false };
+fn are_alike(draft: &Draft<'_>, a: ValueId, b: ValueId, pairs: &[(ValueId, ValueId)]) -> bool {
+    let (Some(a), Some(b)) = (draft.maker(a), draft.maker(b)) else { return false };
     let are_equal = |(&x, &y): (&ValueId, &ValueId)| {
-        let (left, right) = (&graph.block[x], &graph.block[y]);
+        let (left, right) = (&draft[x], &draft[y]);
         x == y
             || pairs.contains(&(x, y))
             || left.is_constant()

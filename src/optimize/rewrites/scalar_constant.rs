@@ -2,25 +2,32 @@
 //! read a whole tensor from flash.
 
 use super::Rewrite;
+use crate::edit::Build;
 use crate::ir::ValueId;
-use crate::optimize::graph::Graph;
-use crate::optimize::{cone, cost, trial};
+use crate::optimize::draft::Draft;
+use crate::optimize::{cone, trial};
+use crate::target::cost;
 
-pub(super) const REWRITE: Rewrite =
-    Rewrite { name: "scalar-constant", summary: "uniform operand replaced by one number", apply };
+pub(super) const REWRITE: Rewrite = Rewrite {
+    name: "scalar-constant",
+    summary: "uniform operand replaced by one number",
+    is_early: false,
+    apply,
+};
 
-fn apply(graph: &mut Graph<'_>, value: ValueId) -> bool {
-    let op = graph.producer(value).filter(|op| cost::is_arithmetic(op.kind));
+fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
+    let op = draft.maker(value).filter(|op| cost::is_arithmetic(op.kind));
     let Some(&[a, b]) = op.and_then(cone::lanes) else { return false };
-    let dims = graph.block[value].dims.clone();
+    let dims = draft[value].dims.clone();
     let sides = [(0, a, b), (1, b, a)].map(|(side, operand, other)| {
-        let is_large = graph.block[operand].element_count() > Some(1);
-        let has_shape = graph.block[other].dims == dims;
-        (is_large && has_shape).then(|| graph.range(operand).single().map(|it| (side, it)))?
+        let is_large = draft[operand].element_count() > Some(1);
+        let has_shape = draft[other].dims == dims;
+        (is_large && has_shape)
+            .then(|| draft.range(operand).single().map(|number| (side, number)))?
     });
-    trial::best_of(graph, value, sides.into_iter().flatten(), |emit, (side, number)| {
+    trial::best_of(draft, value, sides.into_iter().flatten(), |draft, (side, number)| {
         let mut operands = [a, b];
-        operands[side] = emit.scalar(emit.dtype(a), value, number);
-        emit.repeat(value, &operands, &dims, None)
+        operands[side] = draft.scalar_like(a, number);
+        Some(draft.repeat(value, &operands))
     })
 }

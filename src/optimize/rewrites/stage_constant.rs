@@ -4,52 +4,57 @@
 //! slower. The copy is an operator that changes nothing and that Vela does not fold.
 
 use super::Rewrite;
+use crate::edit::Build;
 use crate::ir::{DType, OpKind, ValueId};
-use crate::optimize::emit::Emitter;
-use crate::optimize::graph::Graph;
-use crate::optimize::{cone, cost, trial};
+use crate::optimize::draft::Draft;
+use crate::optimize::{cone, trial};
+use crate::target::cost;
 
-pub(super) const REWRITE: Rewrite =
-    Rewrite { name: "stage-constant", summary: "broadcast constant copied to SRAM first", apply };
+pub(super) const REWRITE: Rewrite = Rewrite {
+    name: "stage-constant",
+    summary: "broadcast constant copied to SRAM first",
+    is_early: false,
+    apply,
+};
 
-fn apply(graph: &mut Graph<'_>, value: ValueId) -> bool {
-    let Some(op) = graph.producer(value).filter(|op| cost::is_arithmetic(op.kind)) else {
+fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
+    let Some(op) = draft.maker(value).filter(|op| cost::is_arithmetic(op.kind)) else {
         return false;
     };
-    let (operands, dims) = (cone::lanes(op).unwrap_or_default().to_vec(), op.output().dims.clone());
+    let operands = cone::lanes(op).unwrap_or_default().to_vec();
     let size = op.output().element_count();
     let is_broadcast = |&side: &usize| {
-        let count = graph.block[operands[side]].element_count();
+        let count = draft[operands[side]].element_count();
         count > Some(1) && count < size
     };
     let sides: Vec<usize> = (0..operands.len()).filter(is_broadcast).collect();
-    trial::best_of(graph, value, sides, |emit, side| {
+    trial::best_of(draft, value, sides, |draft, side| {
         let mut operands = operands.clone();
         // Behind a RESCALE that Vela fuses, it is the narrow constant that gets read.
-        operands[side] = match emit.graph.made_by(operands[side], OpKind::Rescale) {
+        operands[side] = match draft.made_by(operands[side], OpKind::Rescale) {
             Some(rescale) => {
-                let copy = staged(emit, rescale.inputs[0])?;
-                emit.repeat(operands[side], &[copy], &emit.dims(copy), None)?
+                let copy = staged(draft, rescale.inputs[0])?;
+                draft.repeat(operands[side], &[copy])
             }
-            None => staged(emit, operands[side])?,
+            None => staged(draft, operands[side])?,
         };
-        emit.repeat(value, &operands, &dims, None)
+        Some(draft.repeat(value, &operands))
     })
 }
 
-fn staged(emit: &mut Emitter<'_, '_>, value: ValueId) -> Option<ValueId> {
-    let source = emit.graph.made_by(value, OpKind::Reshape).map_or(value, |op| op.inputs[0]);
-    if !emit.graph.block[source].is_constant() {
+fn staged(draft: &mut Draft<'_>, value: ValueId) -> Option<ValueId> {
+    let source = draft.made_by(value, OpKind::Reshape).map_or(value, |op| op.inputs[0]);
+    if !draft[source].is_constant() {
         return None;
     }
-    Some(match emit.dtype(value) {
+    Some(match draft.dtype(value) {
         DType::I32 => {
-            let zero = emit.scalar(DType::I32, value, 0);
-            emit.sum(value, zero)
+            let zero = draft.scalar_like(value, 0);
+            draft.add(value, zero)
         }
         dtype => {
             let (lo, hi) = dtype.bounds()?;
-            emit.clamp(value, lo, hi)
+            draft.clamp(value, lo, hi)
         }
     })
 }

@@ -5,13 +5,15 @@
 //! picks the block that reads least.
 
 use super::machine::{Machine, SRAM_BURST, SRAM_BYTES_PER_CYCLE, SRAM_LATENCY, Work};
-use super::pass::round_up;
+use super::pass::{BRICK, burst, round_up};
 
 /// The side of a piece of the kernel.
 const PIECE: f64 = 8.0;
 const LARGEST_BLOCK: [f64; 3] = [32.0, 64.0, 128.0];
 /// The fewest cycles in which the accumulators of a step are read and written back.
 const WRITE_BACK: f64 = 32.0;
+/// The bias and scale of a channel, which are read from flash for every block.
+const SCALE_BYTES: f64 = 10.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -36,47 +38,56 @@ pub(super) struct Sweep {
     pub bytes: [f64; 2],
     /// Whether the input and the output are stored in bricks.
     pub in_bricks: [bool; 2],
-    /// The encoded weights, biases and scales, in bytes.
+    /// Whether a table is looked up on the way out.
+    pub looks_up: bool,
+    /// In bytes, once they are compressed.
     pub weights: f64,
 }
 
 impl Sweep {
     pub(super) fn cycles(&self, machine: &Machine) -> f64 {
         let block = self.block(machine);
-        let clipped = [0, 1, 2].map(|axis| block[axis].min(self.output[axis]));
+        let [down, across, deep] = [0, 1, 2].map(|axis| (self.output[axis] / block[axis]).ceil());
+        let rereads = if self.mixes_channels() { deep } else { 1.0 } * self.pieces();
+        let [rows, columns] = self.window([0, 1, 2].map(|axis| block[axis].min(self.output[axis])));
+        let depth = if self.mixes_channels() { self.depth_at_once() } else { block[2] };
+        let read = self.transfer(0, rows * down * columns * across, [columns, depth]);
+        let written = self.transfer(1, self.output[0] * self.output[1], [block[1], block[2]]);
+        let sram = read * rereads + written + self.weights * (down * across + 1.0);
+        let scales = if self.weights > 0.0 { SCALE_BYTES * self.output[2] } else { 0.0 };
+        let flash = self.weights + scales * down * across;
+        self.arithmetic_in(machine, block).max(sram / SRAM_BYTES_PER_CYCLE).max(flash)
+    }
+
+    /// The cycles if memory is no limit.
+    pub(super) fn arithmetic(&self, machine: &Machine) -> f64 {
+        self.arithmetic_in(machine, self.block(machine))
+    }
+
+    fn arithmetic_in(&self, machine: &Machine, block: [f64; 3]) -> f64 {
+        let block = [0, 1, 2].map(|axis| block[axis].min(self.output[axis]));
         let steps = |size: [f64; 3]| [0, 1, 2].map(|axis| (size[axis] / machine.step[axis]).ceil());
-        let blocks = product(&steps(self.output)) / product(&steps(clipped));
-        let multiplying = self.multiplying(steps(clipped)) / machine.cores;
+        let blocks = product(&steps(self.output)) / product(&steps(block));
+        let multiplying = self.multiplying(steps(block)) / machine.cores;
         let work = match self.kind {
+            _ if self.looks_up => Work::Lookup,
             Kind::Maximum => Work::MaxPool,
             _ if self.has_wide_sums() => Work::Product,
             _ => Work::Plain,
         };
-        let scaling = machine.rate(work) * product(&clipped);
-        let arithmetic = multiplying.max(scaling) * blocks + multiplying.min(scaling);
-
-        let [down, across, deep] = [0, 1, 2].map(|axis| (self.output[axis] / block[axis]).ceil());
-        let rereads = if self.mixes_channels() { deep } else { 1.0 } * self.pieces();
-        let [rows, columns] = self.window(clipped);
-        let depth = if self.mixes_channels() { self.depth_at_once() } else { clipped[2] };
-        let read = self.transfer(0, [rows * down * across, columns, self.input_depth], depth);
-        let written = self.transfer(1, self.output, clipped[2]);
-        let traffic = read * rereads + written + self.weights * (down * across + 1.0);
-        (arithmetic + 2.0 * SRAM_LATENCY).max(traffic / SRAM_BYTES_PER_CYCLE).max(self.weights)
+        let scaling = machine.rate(work) * product(&block);
+        multiplying.max(scaling) * blocks + multiplying.min(scaling) + 2.0 * SRAM_LATENCY
     }
 
-    /// The bytes that moving the input (0) or output (1) counts as, with short bursts made up.
-    fn transfer(&self, end: usize, [rows, columns, depth]: [f64; 3], block_depth: f64) -> f64 {
-        let bytes = self.bytes[end];
+    /// The bytes that so many pixels of the input (0) or output (1) count as, with short bursts
+    /// made up, in blocks of this width and depth.
+    fn transfer(&self, end: usize, pixels: f64, block: [f64; 2]) -> f64 {
+        let (size, depth) = (self.bytes[end], [self.input_depth, self.output[2]][end]);
         let (stored, burst) = match self.in_bricks[end] {
-            true => (round_up(depth, 16.0), 16.0 * bytes * columns),
-            false if depth * bytes == round_up(block_depth, 8.0) => {
-                (depth, depth * bytes * columns)
-            }
-            false if end == 1 => (depth, depth.min(16.0) * bytes),
-            false => (depth, round_up(block_depth, 8.0) * bytes),
+            true => (round_up(depth, BRICK), SRAM_BURST),
+            false => (depth, burst(size, depth, block, end == 1)),
         };
-        rows * columns * stored * bytes * (SRAM_BURST / burst).max(1.0)
+        pixels * stored * size * (SRAM_BURST / burst).max(1.0)
     }
 
     /// The cycles of the multipliers for a block of so many steps.

@@ -1,0 +1,73 @@
+//! An int8 ARGMAX over up to 128 classes, on any axis, as one maximum.
+//!
+//! The *key* of score `x` in class `c` is `128*x + 63 - c`. It fits int16, and orders by score and
+//! then by falling class, so the greatest key belongs to the first maximum, as TOSA asks. Rounding
+//! `key / 128` gives `x` back, and with it `c`. Vela does much the same in one of the NPU's eight
+//! lanes. Here the classes go to the front, and the lanes hold pixels.
+
+use super::Rewrite;
+use crate::edit::{Build, Pool, Rescale};
+use crate::ir::{DType, OpKind, ValueId};
+use crate::optimize::draft::Draft;
+use crate::optimize::shorthand::around;
+use crate::optimize::trial;
+use crate::target::cost::BRICK;
+use crate::target::window::gcd;
+
+pub(super) const REWRITE: Rewrite = Rewrite {
+    name: "keyed-argmax",
+    summary: "ARGMAX taken as the maximum of keys, across pixels",
+    is_early: true,
+    apply,
+};
+
+const MAX_CLASSES: i32 = 128;
+/// With so few, a key can be doubled, and one lookup gives its class.
+const FEW_CLASSES: i32 = 64;
+
+fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
+    let Some(op) = draft.made_by(value, OpKind::ArgMax) else { return false };
+    let (input, dims) = (op.inputs[0], op.input(0).dims.clone());
+    let axis = op.attr.axis().unwrap_or(0);
+    let [outer, classes, inner] = around(&dims, axis as usize);
+    if draft.dtype(input) != DType::I8 || !(2..=MAX_CLASSES).contains(&classes) {
+        return false;
+    }
+    let pixels = outer * inner;
+    let common = |a: i32, b: i32| gcd(a.into(), b.into()) as i32;
+    // So many pixels side by side fill whole bricks.
+    let mut packings = vec![1, common(pixels, BRICK / common(classes, BRICK))];
+    packings.dedup();
+    trial::best_of(draft, value, packings, |draft, packed| {
+        let others = (0..dims.len() as i32).filter(|&other| other != axis);
+        let scores = draft.transposed(input, &others.chain([axis]).collect::<Vec<_>>())?;
+        let ties: Vec<i64> =
+            (0..packed * classes).map(|lane| (63 - lane % classes).into()).collect();
+        let sums = draft.weighted(scores, 0, &vec![128; ties.len()], &ties)?;
+        let shift = if classes <= FEW_CLASSES { 29 } else { 30 };
+        let keys = draft.rescale(sums, DType::I16, &Rescale::by(1 << 30, shift));
+        // Rows keep each axis within the NPU's limit.
+        let rows = (1..=pixels.isqrt()).rfind(|rows| pixels % rows == 0)?;
+        let keys = draft.reshaped(keys, &[rows, pixels / rows, classes]);
+        let planes = draft.transposed(keys, &[2, 0, 1])?;
+        let depth = if pixels % BRICK == 0 { BRICK } else { pixels / rows };
+        let planes = draft.reshaped(planes, &[1, classes, pixels / depth, depth]);
+        let best = draft
+            .max_pool2d(planes, Pool { kernel: [classes, 1], stride: [1; 2], pad: [[0; 2]; 2] });
+        Some(if classes <= FEW_CLASSES { looked_up(draft, best) } else { computed(draft, best) })
+    })
+}
+
+/// A doubled key lies `r = 126 - 2*c` into an even interval of the table, which falls by 64 from
+/// 63. TOSA interpolates that to `128*63 - 64*r`, which is `128*c`.
+fn looked_up(draft: &mut Draft<'_>, key: ValueId) -> ValueId {
+    let class = draft.table_16(key, (0..513).map(|index| if index % 2 == 0 { 63 } else { -1 }));
+    draft.times(class, 1)
+}
+
+fn computed(draft: &mut Draft<'_>, key: ValueId) -> ValueId {
+    let score = draft.rescale(key, DType::I16, &Rescale::by(1 << 30, 37));
+    let (base, key) = (draft.times(score, 128), draft.times(key, 1));
+    let rest = draft.sub(base, key);
+    draft.plus(rest, 63)
+}
