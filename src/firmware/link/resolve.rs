@@ -73,6 +73,9 @@ pub(super) fn resolve(
     (linked.npu_cycles, linked.cpu_cycles) = (npu, cpu.saturating_sub(dearest_call));
     let program = &mut linked.program;
     program.run = run;
+    for size in [&mut program.scratch_size, &mut program.fast_scratch_size] {
+        *size = size.next_multiple_of(program.alignment);
+    }
     program
         .weights
         .resize(program.weights.len().max(1).next_multiple_of(program.alignment as usize), 0);
