@@ -1,6 +1,7 @@
 //! Runs every `tests/cases/AREA/NAME.tir` through the `tosa-u55` command.
 //!
-//! A case is a model in the text form whose leading comments hold its steps:
+//! A case is a model in the text form whose comments hold its steps. A comment that starts with
+//! any other word and a colon is an error.
 //!
 //! ```text
 //! # run: rewrite %s -o out.tosa    the command's arguments; `|` pipes one run into the next
@@ -58,8 +59,9 @@ enum Step<'a> {
 
 fn parse_steps(case: &str) -> Result<Vec<Step<'_>>, Failed> {
     let mut steps = Vec::new();
-    let comments = case.lines().map_while(|line| line.strip_prefix('#'));
-    for (key, value) in comments.filter_map(|comment| comment.split_once(':')) {
+    let is_key = |(key, _): &(&str, &str)| key.trim().bytes().all(|byte| byte.is_ascii_alphabetic());
+    let comments = case.lines().filter_map(|line| line.strip_prefix('#'));
+    for (key, value) in comments.filter_map(|comment| comment.split_once(':')).filter(is_key) {
         let value = value.trim();
         match (key.trim(), steps.last_mut()) {
             ("run", _) => steps.push(Step::Run { line: value, status: 0 }),
@@ -70,7 +72,7 @@ fn parse_steps(case: &str) -> Result<Vec<Step<'_>>, Failed> {
                 let (left, right) = value.split_once(' ').ok_or("`same:` takes two files")?;
                 steps.push(Step::Same(left, right));
             }
-            _ => {}
+            (key, _) => return Err(format!("`{key}:` is no step").into()),
         }
     }
     if steps.is_empty() {

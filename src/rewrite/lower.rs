@@ -9,7 +9,8 @@ use itertools::Itertools;
 
 use super::emitter::{Emitter, Purpose, Repair};
 use super::{Change, Options, RetypedPort, Rewritten, rules};
-use crate::{check, faults};
+use crate::check;
+use crate::faults::{self, Cured, Uncured};
 use crate::diag::{Finding, Refusal, Report, Severity};
 use crate::ir::{Block, BlockId, HashMap, HashSet, Model, OpKind, OpView, Region, Site};
 
@@ -19,6 +20,8 @@ pub(super) struct Lowering<'a> {
     model: Model<'a>,
     /// In the order in which they were made. An operator can have several.
     pub repairs: Vec<Repair>,
+    /// The cures that concern no one operator.
+    amendments: Vec<Change>,
     /// The source operators behind the errors that remain, and why they do.
     pub refusals: HashMap<Site, Refusal>,
     /// The check of the result, with its sites turned into those of the source.
@@ -85,25 +88,33 @@ impl<'a> Lowering<'a> {
             }
         }
         let remaining = check::check(&model, &options.lenient_check());
-        let mut lowering = Self { source, model, repairs, refusals: HashMap::default(), remaining };
+        let mut lowering = Self { source, model, repairs, amendments: Vec::new(), refusals: HashMap::default(), remaining };
         if !lowering.remaining.passed() {
-            lowering.cure(options);
+            lowering.cure(options, &mut declined);
         }
         lowering.trace(options, declined);
         lowering
     }
 
-    fn cure(&mut self, options: &Options) {
+    fn cure(&mut self, options: &Options, declined: &mut HashMap<Site, Refusal>) {
         let Some(npu) = options.check.target.npu() else { return };
-        let (allowed, before) = (options.allowed_codes(), self.repairs.len());
+        let (allowed, mut is_changed) = (options.allowed_codes(), false);
         for block in self.model.regions.iter_mut().flat_map(|region| &mut region.blocks) {
             let cures = faults::cure(std::mem::take(block), &npu, &allowed);
             *block = cures.block;
-            self.repairs.extend(cures.cured.iter().filter_map(|cured| {
-                Some(Repair::new(cured.origin?, cured.fault.name, cured.fault.summary))
-            }));
+            is_changed |= !cures.cured.is_empty();
+            for Cured { fault, origin } in cures.cured {
+                match origin {
+                    Some(site) => self.repairs.push(Repair::new(site, fault.name, fault.remedy)),
+                    None => self.amendments.push(Change::of_model(fault.name, fault.remedy)),
+                }
+            }
+            for Uncured { origin, reason, .. } in cures.uncured {
+                declined.extend(origin.map(|site| (site, Refusal::inexact(reason))));
+            }
         }
-        if self.repairs.len() > before {
+        self.amendments.dedup();
+        if is_changed {
             self.remaining = check::check(&self.model, &options.lenient_check());
         }
     }
@@ -183,7 +194,7 @@ impl<'a> Lowering<'a> {
                 expensive: Change::is_expensive(operators, new_bytes),
             })
         });
-        changes.collect()
+        changes.chain(self.amendments.iter().cloned()).collect()
     }
 }
 

@@ -46,14 +46,14 @@ pub struct Verification {
 }
 
 /// One operator of the original, and what took its place.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Change {
     /// The stable name of the rule.
     pub rule: &'static str,
     /// What the rule does.
     pub summary: &'static str,
-    /// The operator's kind, such as `GREATER`.
+    /// The operator's kind, such as `GREATER`. Empty if the change is to a port or a variable.
     pub operator: String,
     /// The name of its first result.
     pub tensor: String,
@@ -133,6 +133,10 @@ impl RetypedPort {
 }
 
 impl Change {
+    pub(super) fn of_model(rule: &'static str, summary: &'static str) -> Self {
+        Self { rule, summary, ..Self::default() }
+    }
+
     pub(super) const fn is_expensive(operators: u64, constant_bytes: u64) -> bool {
         operators > 100 || constant_bytes > 1 << 20
     }
@@ -180,6 +184,9 @@ impl fmt::Display for Rewritten<'_> {
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.operator.is_empty() {
+            return write!(f, "a port or variable ({}: {})", self.rule, self.summary);
+        }
         write!(f, "{} %{}", self.operator, printable(&self.tensor, 80))?;
         if let Some(block) = &self.block {
             write!(f, " in {}", printable(block, 80))?;

@@ -1,7 +1,7 @@
 //! Questions about the values made so far.
 
 use super::Emitter;
-use crate::ir::{Attr, Block, DType, Dims, Op, OpKind, OpView, ValueId, element_count};
+use crate::ir::{Attr, DType, Dims, Op, OpKind, OpView, ValueId, element_count};
 use crate::ranges::Range;
 use crate::rewrite::rule::Call;
 
@@ -110,15 +110,6 @@ impl Emitter<'_> {
     /// Whether the operator on offer was made by a rule, rather than found in the source.
     pub(in crate::rewrite) fn is_nested(&self) -> bool {
         self.depth.get() > 1
-    }
-
-    /// Whether the graph so far is a plain copy of the source.
-    pub(in crate::rewrite) fn is_pristine(&self) -> bool {
-        let has_bool =
-            |block: &Block<'_>| block.inputs.iter().any(|&it| block[it].dtype == DType::Bool);
-        !self.is_nested()
-            && self.draft.borrow().repairs.is_empty()
-            && !self.model.main().is_some_and(has_bool)
     }
 
     /// Whether every rule is in use, and a bool is stored as an int8 of 0 or 1.

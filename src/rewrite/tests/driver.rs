@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 
+use itertools::Itertools;
+
 use super::{emulating, kinds, model, rejection, repaired};
-use crate::diag::Fix;
-use crate::ir::{DType, OpKind};
+use crate::diag::{Fix, Refusal};
+use crate::ir::{DType, Model, OpKind};
 use crate::rewrite::{Options, check, rewrite};
 
 fn notes(text: &str, options: &Options) -> String {
@@ -69,11 +71,71 @@ fn a_constant_that_is_an_output_and_a_parameter_is_duplicated() {
 }
 
 #[test]
-fn every_pair_that_vela_merges_wrongly_is_kept_apart() {
-    let rules = crate::check::Rule::all()
-        .filter(|rule| rule.remedy.contains("TILE") || rule.code == "U016");
-    let count = rules.map(|rule| drop(repaired(&model(rule.example), 8))).count();
-    assert!(count >= 8, "{count}");
+fn every_fault_of_vela_is_cured_without_a_flag_and_marked_as_fixable() {
+    let mut tried = 0;
+    for fault in crate::faults::ALL {
+        let before = model(fault.example);
+        let report = check(&before, &Default::default());
+        // Some faults are those of another NPU or Vela.
+        let Some(finding) = report.errors().find(|it| it.code == fault.code) else { continue };
+        assert_eq!(finding.fix, Some(Fix::Rewrite), "{}", fault.name);
+        let after = rewrite(&before, &Options::default()).unwrap_or_else(|it| panic!("{it}"));
+        assert!(!after.changes.is_empty(), "{}", fault.name);
+        assert_eq!(after.model.to_bytes().unwrap(), {
+            let mut strict = Options::default();
+            strict.check.strict = true;
+            rewrite(&before, &strict).unwrap().model.to_bytes().unwrap()
+        });
+        tried += 1;
+    }
+    assert!(tried >= 25, "{tried}");
+}
+
+#[test]
+fn every_operator_keeps_the_origin_of_its_source() {
+    let text = "%a: i32[2] = abs %x: i32[2]\n%y: bool[2] = greater %a, %x";
+    let origins = |before: &Model<'_>| {
+        let after = rewrite(before, &emulating()).unwrap().model.into_owned();
+        let ops = after.main().unwrap().ops.iter();
+        ops.map(|op| op.origin.unwrap().op.0).dedup().collect::<Vec<_>>()
+    };
+    let mut before = model(text);
+    assert_eq!(origins(&before), [0, 1]);
+    before.mark_origins();
+    let main = before.main_id().unwrap();
+    before[main].ops.iter_mut().for_each(|op| op.origin.as_mut().unwrap().op.0 += 70);
+    assert_eq!(origins(&before), [70, 71]);
+}
+
+#[test]
+fn an_operator_on_a_variable_is_repaired() {
+    let text = "tensor %s: bool[4] {variable = true}
+        input %x: bool[4]
+        %y: bool[4] = logical_xor %s, %x
+        %s = logical_not %y";
+    repaired(&model(text), 8);
+}
+
+#[test]
+fn a_refusal_shows_the_users_operator_and_not_its_replacement() {
+    let report = rejection("%y: bool[4] = greater %x: f32[4], f32(0.5)", &emulating()).report;
+    let findings: Vec<_> = report.findings.iter().map(|it| (it.code, &it.refusals[..])).collect();
+    assert_eq!(findings, [("U001", &[Refusal::Float][..])]);
+}
+
+#[test]
+fn allowing_a_rule_of_tosa_still_says_why_nothing_is_written() {
+    let mut options = emulating();
+    options.check.allow.push(crate::check::Rule::find("illegal-types").unwrap());
+    let report = rejection("%y: i8[4] = add %x: i8[4], %x", &options).report;
+    assert_eq!(report.findings[0].refusals, [Refusal::Invalid]);
+}
+
+#[test]
+fn verification_is_a_part_of_the_rewrite() {
+    let before = model("%y: i8[2] = cast %x: i16[2]");
+    let result = rewrite(&before, &Options { verify: true, ..Options::default() }).unwrap();
+    assert!(result.verification.unwrap().equal);
 }
 
 #[test]
@@ -93,18 +155,14 @@ fn a_loop_that_depends_on_data_is_refused_and_not_called_fixable() {
             .contains("not repaired: the number of turns depends on the data")
     );
     let report = check(&model(&text), &Default::default());
-    assert!(report.findings.iter().all(|it| it.fix.is_none()));
     let of_loop = report.findings.iter().find(|it| it.message.contains("WHILE_LOOP")).unwrap();
-    assert!(
-        of_loop.notes.concat().contains("depends on the data")
-            && !of_loop.help.contains("--emulate")
-    );
+    assert!(of_loop.fix.is_none() && of_loop.notes.concat().contains("depends on the data"));
 }
 
 #[test]
 fn an_endless_loop_runs_into_the_budget() {
     assert!(
-        notes(&counting_loop("i32[](1)"), &emulating()).contains("the budget is 20000; --max-ops")
+        notes(&counting_loop("i32[](1)"), &emulating()).contains("the budget is 20000")
     );
 }
 
@@ -139,7 +197,10 @@ fn check_names_the_least_rewrite_that_fixes_a_finding() {
             .collect::<Vec<_>>()
     };
     assert_eq!(fixes("%y: i8[2] = cast %x: i8[2]"), [Some(Fix::Rewrite)]);
-    assert_eq!(fixes("%y: i8[2] = cast %x: i16[2]"), [Some(Fix::Emulate)]);
+    assert_eq!(fixes("%y: i8[2] = cast %x: i16[2]"), [Some(Fix::Rewrite)]);
+    assert_eq!(fixes("%y: i8[2] = cast %x: i32[2]"), [Some(Fix::Emulate)]);
+    let mixed = "%y: i8[2] = cast %x: i32[2]\n%z: f32[2] = exp %f: f32[2]\noutput %y, %z";
+    assert_eq!(fixes(mixed), [None, Some(Fix::Emulate)]);
     assert_eq!(fixes("%y: f32[2] = exp %x: f32[2]"), [None]);
 }
 

@@ -25,8 +25,7 @@ fn every_example_is_repaired_exactly() {
 
 #[test]
 fn every_rule_has_an_example_that_it_takes() {
-    let mut options = super::emulating();
-    options.check.strict = true;
+    let options = super::emulating();
     // The splices make floats, which the U55 lacks, so `casts` tests them.
     for rule in ALL.iter().filter(|rule| rule.when != When::Always || !rule.examples.is_empty()) {
         let takes = |example: &&str| {

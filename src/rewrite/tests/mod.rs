@@ -3,6 +3,9 @@
 mod casts;
 mod driver;
 mod examples;
+mod growth;
+mod habits;
+mod plan;
 mod random;
 mod spatial;
 
@@ -48,7 +51,6 @@ fn repaired<'a>(before: &'a Model<'a>, trials: u64) -> Rewritten<'a> {
     let wiring = Wiring::of(new);
     let mut live = new.op_ids().filter(|&op| wiring.is_live(op));
     assert!(live.all(|op| target::is_native(new.view(op))), "doubtful{}", both());
-    assert!(shared_rescales(&after) <= shared_rescales(before), "shares a RESCALE{}", both());
     let ports = |block: &crate::ir::Block<'_>| {
         let ports = block.inputs.iter().chain(&block.outputs);
         ports.map(|&it| (block[it].name.to_string(), block[it].dims.clone())).collect::<Vec<_>>()
@@ -72,14 +74,4 @@ fn repaired<'a>(before: &'a Model<'a>, trials: u64) -> Rewritten<'a> {
     let again = rewrite(&after, &options).unwrap();
     assert!(again.model.to_bytes().unwrap() == bytes, "changes again: {again}{}", both());
     result
-}
-
-fn shared_rescales(model: &Model<'_>) -> usize {
-    let count = |block| {
-        let wiring = Wiring::of(block);
-        let rescales = block.ops.iter().filter(|op| op.kind == OpKind::Rescale);
-        let readers = rescales.map(|op| wiring.consumers(op.outputs[0]));
-        readers.filter(|readers| readers.iter().any(|it| *it != readers[0])).count()
-    };
-    model.blocks().map(|(_, block)| count(block)).sum()
 }

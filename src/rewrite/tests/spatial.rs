@@ -281,7 +281,7 @@ fn what_cannot_be_done_is_refused_with_the_reason() {
     for (text, reason) in [
         (&*format!("{bias}\n{rescale}"), "int48 bias"),
         (long, "could overflow"),
-        (wide, "--max-ops"),
+        (wide, "the budget is 20000"),
     ] {
         let findings = rejection(text, &emulating()).report.findings;
         let notes: String = findings.into_iter().flat_map(|it| it.notes).collect();
