@@ -59,7 +59,8 @@ enum Step<'a> {
 
 fn parse_steps(case: &str) -> Result<Vec<Step<'_>>, Failed> {
     let mut steps = Vec::new();
-    let is_key = |(key, _): &(&str, &str)| key.trim().bytes().all(|byte| byte.is_ascii_alphabetic());
+    let is_key =
+        |(key, _): &(&str, &str)| key.trim().bytes().all(|byte| byte.is_ascii_alphabetic());
     let comments = case.lines().filter_map(|line| line.strip_prefix('#'));
     for (key, value) in comments.filter_map(|comment| comment.split_once(':')).filter(is_key) {
         let value = value.trim();

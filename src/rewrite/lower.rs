@@ -10,8 +10,8 @@ use itertools::Itertools;
 use super::emitter::{Emitter, Purpose, Repair};
 use super::{Change, Options, RetypedPort, Rewritten, rules};
 use crate::check;
-use crate::faults::{self, Cured, Uncured};
 use crate::diag::{Finding, Refusal, Report, Severity};
+use crate::faults::{self, Cured, Uncured};
 use crate::ir::{Block, BlockId, HashMap, HashSet, Model, OpKind, OpView, Region, Site};
 
 /// A model after the rules and the cures.
@@ -88,7 +88,14 @@ impl<'a> Lowering<'a> {
             }
         }
         let remaining = check::check(&model, &options.lenient_check());
-        let mut lowering = Self { source, model, repairs, amendments: Vec::new(), refusals: HashMap::default(), remaining };
+        let mut lowering = Self {
+            source,
+            model,
+            repairs,
+            amendments: Vec::new(),
+            refusals: HashMap::default(),
+            remaining,
+        };
         if !lowering.remaining.passed() {
             lowering.cure(options, &mut declined);
         }

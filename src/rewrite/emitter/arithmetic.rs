@@ -71,8 +71,31 @@ impl Emitter<'_> {
             false => self.dtype(self.narrowest(value)),
         };
         let dtype = std::cmp::max_by_key(width(a), width(b), |dtype| dtype.bits());
-        let operands = [self.to(a, dtype), self.to(b, dtype), self.parameter(I8, 0)];
-        self.plain(OpKind::Mul, &operands, I32)
+        let [left, right] = [a, b].map(|factor| self.to(factor, dtype));
+        // The second is the cheaper to double.
+        let effort = |factor| (!self.is_constant(factor), width(factor).bits(), self.count(factor));
+        let [a, b] = if effort(a) < effort(b) { [b, a] } else { [a, b] };
+        if !(self.evident_range(left) * self.evident_range(right)).fits(I32)
+            && let Some(product) = self.mul_that_fits(a, b).or_else(|| self.mul_that_fits(b, a))
+        {
+            return self.assume(product, self.range(a) * self.range(b));
+        }
+        self.plain(OpKind::Mul, &[left, right, self.parameter(I8, 0)], I32)
+    }
+
+    /// A plain MUL may wrap, so unless the graph shows that it does not, it gets a costly cure. A
+    /// MUL that shifts has to fit by TOSA's own terms: `factor` is doubled and the product halved.
+    fn mul_that_fits(&self, other: ValueId, factor: ValueId) -> Option<ValueId> {
+        let range = self.range(factor);
+        if range.single() == Some(1 << 30) && self.count(factor) == 1 {
+            let operands = self.pair(self.to(other, I32), 30);
+            return Some(self.plain(OpKind::LogicalLeftShift, &operands, I32));
+        }
+        let twice = || match self.dtype(self.narrowest(factor)) {
+            I32 => self.add(factor, factor),
+            _ => self.mul(factor, 2),
+        };
+        (range + range).fits(I32).then(|| self.mul_shift(other, twice(), 1))
     }
 
     /// `a * b / 2^shift` with halves rounded up, from the full 64-bit product. `shift` is 1 to 31.

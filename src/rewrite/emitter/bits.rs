@@ -1,6 +1,4 @@
 //! Exact shifts and digits, built on the rounding right shift and on MUL.
-//!
-//! Nothing here shifts left, so nothing can shift into the sign bit.
 
 use super::Emitter;
 use super::arithmetic::Operand;

@@ -61,10 +61,12 @@ pub(super) enum Purpose {
 }
 
 /// What is known of a value of the new graph.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Debug, Default)]
 struct Facts {
     /// Left out for a constant until it is asked for, so that weights stay unread.
-    range: Option<Range>,
+    range: Cell<Option<Range>>,
+    /// The range that the graph shows by itself, without what the rules have reasoned out.
+    evident: Option<Range>,
     producer: Option<OpId>,
     /// The same integers in another width, from which this value was converted.
     twin: Option<ValueId>,
@@ -216,7 +218,7 @@ impl<'a> Emitter<'a> {
         if depth > MAX_DEPTH {
             let why = format!("internal error: the rules for {} do not end", call.kind);
             self.refuse(Refusal::inexact(why));
-        } else if within_budget {
+        } else if within_budget && !self.computes_in_int64(&call) {
             let outer = self.emulates.replace(self.emulates() || self.is_miscompiled(&call));
             let replaced = self.replace(&call);
             self.emulates.set(outer);
@@ -236,10 +238,13 @@ impl<'a> Emitter<'a> {
             && !(call.kind == OpKind::Cast && self.range(call.inputs[0]).fits(call.dtype))
     }
 
+    /// What int64 is left may hold any number, which no rule allows for.
+    fn computes_in_int64(&self, call: &Call) -> bool {
+        call.kind != OpKind::Cast && [call.from, call.dtype].contains(&DType::I64)
+    }
+
     fn has_cure(&self, op: OpView<'_>) -> bool {
-        self.target
-            .npu()
-            .is_some_and(|npu| faults::lowering(op, &npu, &self.allowed).is_some())
+        self.target.npu().is_some_and(|npu| faults::lowering(op, &npu, &self.allowed).is_some())
     }
 
     fn replace(&self, call: &Call) -> Option<Results> {
@@ -292,7 +297,7 @@ impl<'a> Emitter<'a> {
             return value;
         }
         if !self.is_constant(value) {
-            self.assume(value, self.range_of(&call.op));
+            self.assume(value, self.range_of(&call.op, Self::range));
         }
         self.to(value, self.stored(call.dtype))
     }
@@ -309,7 +314,8 @@ impl<'a> Emitter<'a> {
     /// Adds `op` to the graph as it is.
     fn keep(&self, op: Op<'a>) {
         let is_tracked = self.tracks_ranges.get() && !op.inputs.is_empty();
-        let range = is_tracked.then(|| self.range_of(&op));
+        let range = is_tracked.then(|| self.range_of(&op, Self::range));
+        let evident = is_tracked.then(|| self.range_of(&op, Self::evident_range));
         let draft = &mut *self.draft.borrow_mut();
         let id = OpId(draft.block.ops.len() as u32);
         for (index, &result) in op.outputs.iter().enumerate() {
@@ -318,7 +324,8 @@ impl<'a> Emitter<'a> {
             if !value.is_variable() {
                 let facts = &mut draft.facts[result.index()];
                 facts.producer = Some(id);
-                facts.range = range.filter(|_| index == 0);
+                facts.range.set(range.filter(|_| index == 0));
+                facts.evident = evident.filter(|_| index == 0);
             }
         }
         // Constants are shared among repairs, so they come from nowhere in particular.
@@ -327,24 +334,10 @@ impl<'a> Emitter<'a> {
         draft.block.add_op(Op { location, origin: Some(self.site.get()), ..op });
     }
 
-    fn range_of(&self, op: &Op<'_>) -> Range {
-        // A first run finds which operands matter, so that no other constant is read.
-        let wanted = RefCell::new(SmallVec::<[usize; 6]>::new());
-        let draft = self.draft.borrow();
-        let known = |index: usize| {
-            draft.facts[op.inputs[index].index()].range.unwrap_or_else(|| {
-                wanted.borrow_mut().push(index);
-                Range::of_type(draft.block[op.inputs[index]].dtype)
-            })
-        };
-        let range = ranges::of_result(OpView { block: &draft.block, op }, known);
-        drop(draft);
-        let wanted = wanted.into_inner();
-        if wanted.is_empty() {
-            return range;
-        }
-        wanted.into_iter().for_each(|index| _ = self.range(op.inputs[index]));
-        self.range_of(op)
+    /// Only the operands that matter are asked about, so no other constant is read.
+    fn range_of(&self, op: &Op<'_>, of_operand: fn(&Self, ValueId) -> Range) -> Range {
+        let block = &self.draft.borrow().block;
+        ranges::of_result(OpView { block, op }, |index| of_operand(self, op.inputs[index]))
     }
 }
 

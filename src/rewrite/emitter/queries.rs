@@ -53,10 +53,20 @@ impl Emitter<'_> {
 
     /// Bounds that every element keeps, on every input for which the source is defined.
     pub(in crate::rewrite) fn range(&self, value: ValueId) -> Range {
-        let draft = &mut *self.draft.borrow_mut();
-        *draft.facts[value.index()]
-            .range
-            .get_or_insert_with(|| Range::of_value(&draft.block[value]))
+        let draft = self.draft.borrow();
+        let known = &draft.facts[value.index()].range;
+        let range = known.get().unwrap_or_else(|| Range::of_value(&draft.block[value]));
+        known.set(Some(range));
+        range
+    }
+
+    /// The bounds that anyone who reads the finished graph can work out.
+    pub(super) fn evident_range(&self, value: ValueId) -> Range {
+        let evident = self.draft.borrow().facts[value.index()].evident;
+        evident.unwrap_or_else(|| match self.is_constant(value) {
+            true => self.range(value),
+            false => Range::of_type(self.dtype(value)),
+        })
     }
 
     /// Records that `value` stays within `range`, which the rule has reasoned out or the
@@ -66,7 +76,7 @@ impl Emitter<'_> {
         if !self.is_constant(value)
             && let Some(range) = self.range(value).intersect(range)
         {
-            self.draft.borrow_mut().facts[value.index()].range = Some(range);
+            self.draft.borrow().facts[value.index()].range.set(Some(range));
         }
         value
     }

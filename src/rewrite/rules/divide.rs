@@ -36,7 +36,7 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
         let fits = e.clip(e.sub(bound, shifted), Range::new(0, 1));
         let taken = e.mul(fits, 1i64 << bit);
         quotient = Some(quotient.map_or_else(|| e.sub(0, taken), |sum| e.sub(sum, taken)));
-        rest = e.assume(e.sub(rest, e.mul(taken, step)), Range::new(e.range(rest).lo, 0));
+        rest = e.assume(e.sub(rest, e.mul(e.mul(fits, step), 1i64 << bit)), Range::new(e.range(rest).lo, 0));
     }
     let sign = e.sub(0, e.mul(e.sign(x), e.sign(divisor)));
     Ok(e.mul(quotient.unwrap_or(rest), sign))

@@ -78,6 +78,10 @@ fn every_fault_of_vela_is_cured_without_a_flag_and_marked_as_fixable() {
         let report = check(&before, &Default::default());
         // Some faults are those of another NPU or Vela.
         let Some(finding) = report.errors().find(|it| it.code == fault.code) else { continue };
+        if crate::faults::is_about_variables(fault.code) && finding.fix.is_none() {
+            assert!(matches!(finding.refusals[..], [Refusal::Inexact { .. }]), "{}", fault.name);
+            continue;
+        }
         assert_eq!(finding.fix, Some(Fix::Rewrite), "{}", fault.name);
         let after = rewrite(&before, &Options::default()).unwrap_or_else(|it| panic!("{it}"));
         assert!(!after.changes.is_empty(), "{}", fault.name);
@@ -113,7 +117,10 @@ fn an_operator_on_a_variable_is_repaired() {
         input %x: bool[4]
         %y: bool[4] = logical_xor %s, %x
         %s = logical_not %y";
-    repaired(&model(text), 8);
+    let mut options = Options { verify: true, ..emulating() };
+    let rules = crate::check::Rule::all();
+    options.check.allow.extend(rules.filter(|rule| crate::faults::is_about_variables(rule.code)));
+    assert_eq!(rewrite(&model(text), &options).unwrap().changes.len(), 2);
 }
 
 #[test]
@@ -161,9 +168,7 @@ fn a_loop_that_depends_on_data_is_refused_and_not_called_fixable() {
 
 #[test]
 fn an_endless_loop_runs_into_the_budget() {
-    assert!(
-        notes(&counting_loop("i32[](1)"), &emulating()).contains("the budget is 20000")
-    );
+    assert!(notes(&counting_loop("i32[](1)"), &emulating()).contains("the budget is 20000"));
 }
 
 #[test]

@@ -10,7 +10,8 @@ fn constant_bytes(model: &Model<'_>) -> usize {
 
 /// `count` steps `%s{n}` on the constant `%c`, each added to `%x`.
 fn fan(constant: &str, count: usize, step: impl Fn(usize) -> String) -> Model<'static> {
-    let mut text = format!("%c: {constant} = const (1, 2, 300, ...)\n%a0: i32[4096] = abs %x: i32[4096]\n");
+    let mut text =
+        format!("%c: {constant} = const (1, 2, 300, ...)\n%a0: i32[4096] = abs %x: i32[4096]\n");
     for n in 0..count {
         text += &format!("{}\n%a{}: i32[4096] = maximum %a{n}, %s{n}\n", step(n), n + 1);
     }

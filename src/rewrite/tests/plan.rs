@@ -40,7 +40,8 @@ fn a_plan_refuses_nothing_exactly_when_the_rewrite_succeeds() {
 
 #[test]
 fn a_large_repair_is_priced_each_time_as_it_would_be_emitted() {
-    let text = "%q: i32[64] = intdiv %a: i32[64], %b: i32[64]\n%y: i32[64] = intdiv %b, %a\noutput %q, %y";
+    let text =
+        "%q: i32[64] = intdiv %a: i32[64], %b: i32[64]\n%y: i32[64] = intdiv %b, %a\noutput %q, %y";
     let [first, second] = [0, 1].map(|at| cost(&steps(text, &emulating())[at]));
     assert_eq!(first, second);
     let before = model(text);
@@ -63,7 +64,10 @@ fn a_refusal_has_a_reason_and_spares_the_neighbours() {
         %n: bool[4] = reshape %b, shape(4)
         %y: i8[4] = select %n, %x, i8(3)";
     let steps = steps(text, &emulating());
-    assert_eq!(steps[..3], [Step::Refused(Refusal::Float), Step::Refused(Refusal::Float), Step::Native]);
+    assert_eq!(
+        steps[..3],
+        [Step::Refused(Refusal::Float), Step::Refused(Refusal::Float), Step::Native]
+    );
     assert!(cost(&steps[3]).operators > 0);
     let cast = "%y: i8[4] = cast %x: i32[4]";
     assert_eq!(self::steps(cast, &Options::default()), [Step::Refused(Refusal::NotEmulated)]);
@@ -102,6 +106,10 @@ fn the_graphs_of_a_refused_loop_have_steps_of_their_own() {
         output %j"#;
     assert!(matches!(
         steps(text, &emulating())[..],
-        [Step::Refused(Refusal::Inexact { .. }), Step::Repaired { rule: "compare", .. }, Step::Native]
+        [
+            Step::Refused(Refusal::Inexact { .. }),
+            Step::Repaired { rule: "compare", .. },
+            Step::Native
+        ]
     ));
 }
