@@ -15,8 +15,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! The steps, in order: cut the float ports, narrow int64, replace single operators by the rules,
-//! cure the faults of Vela's that are left, optimize, and verify. [`plan`] takes the same rules
+//! The steps, in order: cut the float ports, narrow int64, optimize, replace single operators by the
+//! rules, cure the faults of Vela's that are left, optimize again, and verify. [`plan`] takes the same rules
 //! through a model to say what would become of each operator.
 
 mod emitter;
@@ -32,18 +32,17 @@ mod spatial;
 #[cfg(test)]
 mod tests;
 
-use std::borrow::Cow;
-
 pub use fixes::check;
 pub(crate) use int64::narrow as narrow_int64;
 pub use options::{Budget, Options};
 pub use outcome::{Change, Optimization, Rejected, RetypedPort, Rewritten, Verification};
 pub use plan::{Cost, Plan, Planned, Step, plan};
 
-use crate::check::{self, Options as Criteria};
-use crate::diag::Refusal;
+use crate::check::{self, Options as Criteria, Target};
+use crate::diag::{Refusal, Report};
 use crate::ir::Model;
-use crate::{integer_io, optimize, verify};
+use crate::optimize::{self, Stage};
+use crate::{integer_io, verify};
 
 /// Rewrites `model`, and checks the result. A model that needs nothing is returned as it is.
 ///
@@ -68,14 +67,6 @@ pub fn rewrite_with_progress<'a>(
     progress: impl FnMut(f64),
 ) -> Result<Rewritten<'a>, Rejected> {
     let mut result = legalize(model, options)?;
-    if options.optimize && options.check.target.npu().is_some() {
-        let mut legal = result.model.into_owned();
-        legal.mark_origins();
-        let (optimized, changes) = optimize::optimize(legal);
-        result.report = check::check(&optimized, &options.lenient_check());
-        result.model = Cow::Owned(optimized);
-        result.optimizations = changes.into_iter().map(Optimization::of).collect();
-    }
     // Strictness comes last, so that it cannot change the model.
     if options.check.strict {
         result.report.forbid_warnings();
@@ -93,7 +84,7 @@ pub fn rewrite_with_progress<'a>(
     }
 }
 
-/// The steps that make a model legal.
+/// The steps that change the model.
 fn legalize<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>, Rejected> {
     let (mut prepared, mut quantized_ports, mut narrowed_ports) = (None, Vec::new(), Vec::new());
     if options.integer_io {
@@ -107,42 +98,65 @@ fn legalize<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>
     {
         (prepared, narrowed_ports) = (Some(narrowed.0), narrowed.1);
     }
-    let Some(prepared) = prepared else { return repair(model, options) };
-    let repaired = repair(&prepared, options)?;
-    narrowed_ports.extend(repaired.retyped_ports);
-    narrowed_ports.sort_by_key(|port| port.direction == integer_io::Direction::Output);
-    Ok(Rewritten {
-        model: Cow::Owned(repaired.model.into_owned().detached()),
-        changes: repaired.changes,
-        retyped_ports: narrowed_ports,
-        quantized_ports,
-        ..Rewritten::unchanged(model, options, repaired.report)
-    })
+    let Some(prepared) = prepared else { return improve(model, options) };
+    let mut result = improve(&prepared, options)?.detached(model);
+    result.retyped_ports.extend(narrowed_ports);
+    result.retyped_ports.sort_by_key(|port| port.direction == integer_io::Direction::Output);
+    Ok(Rewritten { quantized_ports, ..result })
 }
 
-fn repair<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>, Rejected> {
-    let report = check::check(model, &options.lenient_check());
-    let result = match report.is_sound() {
-        true => lower::repair(model, options, report),
-        false => {
-            // Allowing a rule hides its findings, but gives the model no meaning.
-            let mut report = match report.passed() {
-                true => check::check(model, &Criteria::new(options.check.target)),
-                false => report,
-            };
-            for finding in report.errors_mut().filter(|finding| !finding.code.starts_with('U')) {
-                finding.refusals.push(Refusal::Invalid);
-            }
-            Err(report)
-        }
+/// Repairs `model`, and optimizes before and after if asked to. Optimizing never changes whether
+/// a model is accepted, nor what a rejection says.
+fn improve<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>, Rejected> {
+    let plain = || repair(model, options).map_err(|report| reject(model, options, report));
+    let Some(npu) = options.check.target.npu().filter(|_| options.optimize) else { return plain() };
+    let mut changes = Vec::new();
+    // The optimized model is repaired in its turn, and given up if that fails.
+    let mut optimized = |source: &Model<'a>, stage, options: &Options| {
+        let (mut edited, mut all) = (source.clone(), changes.clone());
+        edited.mark_origins();
+        optimize::improve(&mut edited, npu, stage, options.trust, &mut all);
+        let result = (all != changes).then(|| repair(&edited, options).ok()).flatten()?;
+        changes = all;
+        Some(result.detached(model))
     };
-    result.map_err(|mut report| {
-        fixes::mark(model, options, &mut report);
-        if options.check.strict {
-            report.forbid_warnings();
-        }
-        Rejected::new(report)
-    })
+    let unoptimized = (!options.emulate).then(plain).transpose()?;
+    let is_valid = check::check(model, &Criteria::new(Target::Tosa))
+        .errors()
+        .all(|finding| matches!(finding.rule, "same-type-cast" | "illegal-cast"));
+    let early = is_valid.then(|| optimized(model, Stage::BeforeLegalizing, options)).flatten();
+    let mut result = early.or(unoptimized).map_or_else(plain, Ok)?;
+    let only_cures = Options { emulate: false, ..options.clone() };
+    if let Some(late) = optimized(&result.model, Stage::AfterLegalizing, &only_cures) {
+        result.changes.extend(late.changes);
+        (result.model, result.report) = (late.model, late.report);
+    }
+    result.optimizations = changes.into_iter().map(Optimization::of).collect();
+    Ok(result)
+}
+
+/// The error is what is wrong with `model` and stays so.
+fn repair<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>, Report> {
+    let mut report = check::check(model, &options.lenient_check());
+    if report.is_sound() {
+        return lower::repair(model, options, report);
+    }
+    // Allowing a rule hides its findings, but gives the model no meaning.
+    if report.passed() {
+        report = check::check(model, &Criteria::new(options.check.target));
+    }
+    for finding in report.errors_mut().filter(|finding| !finding.code.starts_with('U')) {
+        finding.refusals.push(Refusal::Invalid);
+    }
+    Err(report)
+}
+
+fn reject(model: &Model<'_>, options: &Options, mut report: Report) -> Rejected {
+    fixes::mark(model, options, &mut report);
+    if options.check.strict {
+        report.forbid_warnings();
+    }
+    Rejected::new(report)
 }
 
 /// Reading the result back from its bytes puts the writer under test too.

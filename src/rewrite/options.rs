@@ -1,6 +1,7 @@
 //! What a caller can ask of a rewrite.
 
 use crate::check;
+use crate::optimize::Trust;
 
 /// What to rewrite for, and how far to go. By default casts are tidied, and whatever Vela would
 /// get wrong is cured.
@@ -20,6 +21,7 @@ pub struct Options {
     pub verify: bool,
     /// How far a repair may expand an operator.
     pub budget: Budget,
+    pub(crate) trust: Trust,
 }
 
 /// How far the repair of one operator may expand.

@@ -163,6 +163,17 @@ impl<'a> Rewritten<'a> {
         }
     }
 
+    /// This result of a model that was made from `original` on the way, as one of `original`.
+    pub(super) fn detached<'o>(self, original: &'o Model<'o>) -> Rewritten<'o> {
+        Rewritten {
+            model: Cow::Owned(self.model.into_owned().detached()),
+            changes: self.changes,
+            retyped_ports: self.retyped_ports,
+            optimizations: self.optimizations,
+            ..Rewritten::unchanged(original, &self.options, self.report)
+        }
+    }
+
     /// One line for each difference from the original.
     pub fn differences(&self) -> impl Iterator<Item = &dyn fmt::Display> {
         fn lines<T: fmt::Display>(items: &[T]) -> impl Iterator<Item = &dyn fmt::Display> {

@@ -47,6 +47,8 @@ pub struct Planned<'a> {
     pub operator: String,
     /// The name of its first result.
     pub tensor: &'a str,
+    /// The bytes of its operands and results, constants aside.
+    pub bytes: u64,
     /// What becomes of it.
     #[serde(flatten)]
     pub step: &'a Step,
@@ -100,11 +102,17 @@ impl Plan {
         let main = model.main_id();
         sites(model).map(move |site| {
             let block = &model[site.block];
+            let tensors =
+                block.view(site.op).input_values().chain(block.view(site.op).output_values());
             Planned {
                 block: (Some(site.block) != main).then_some(&*block.name),
                 index: site.op.index(),
                 operator: block[site.op].kind.spec_name(),
                 tensor: block[site.op].outputs.first().map_or("", |&result| &block[result].name),
+                bytes: tensors
+                    .filter(|it| !it.is_constant())
+                    .filter_map(|it| it.byte_len())
+                    .fold(0, u64::saturating_add),
                 step: self.at(site),
             }
         })
