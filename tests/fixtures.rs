@@ -4,19 +4,14 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use tosa_u55::Source;
-use tosa_u55::check::{Options, Rule, check};
-use tosa_u55::diag::{Report, Severity};
-
-/// The rules that are errors although Vela exits with 0.
-const MISCOMPILES: [&str; 4] =
-    ["int32-cast", "truncating-shift", "reverse-int32", "resize-sampling"];
+use tosa_u55::check::{Options, Rule};
+use tosa_u55::diag::Report;
+use tosa_u55::{Source, check, rewrite, verify};
 
 struct Fixture {
     name: String,
-    compiles: bool,
-    /// Whether the command stream gave other numbers than the reference model.
-    departs: bool,
+    /// Whether Vela compiles it, to a command stream that gives the right numbers.
+    is_right: bool,
 }
 
 impl Fixture {
@@ -43,11 +38,7 @@ fn recorded() -> Vec<Fixture> {
     let record = fs::read_to_string(folder().join("verdicts.tsv")).unwrap();
     let fixture = |row: &str| {
         let (name, verdict) = row.split_once('\t').unwrap();
-        Fixture {
-            name: name.to_owned(),
-            compiles: verdict != "fails",
-            departs: verdict == "miscompiles",
-        }
+        Fixture { name: name.to_owned(), is_right: verdict == "compiles" }
     };
     record.lines().filter(|row| !row.starts_with('#')).map(fixture).collect()
 }
@@ -70,30 +61,44 @@ fn every_fixture_has_a_verdict() {
 }
 
 #[test]
-fn what_vela_fails_on_or_miscompiles_has_a_finding() {
-    let passes = |it: &Fixture| (!it.compiles || it.departs) && it.report().findings.is_empty();
-    let false_passes: Vec<_> = recorded().into_iter().filter(passes).map(|it| it.name).collect();
-    assert_eq!(false_passes, [""; 0]);
+fn what_vela_fails_on_or_miscompiles_has_an_error_and_nothing_else_has() {
+    let disagrees = |fixture: &Fixture| fixture.is_right != fixture.report().passed();
+    let surprises: Vec<_> =
+        recorded().into_iter().filter(disagrees).map(|fixture| fixture.name).collect();
+    assert_eq!(surprises, [""; 0]);
 }
 
 #[test]
-fn what_vela_compiles_has_no_error_but_a_miscompile() {
-    let mut false_rejections = Vec::new();
-    for fixture in recorded().into_iter().filter(|fixture| fixture.compiles) {
-        for finding in fixture.report().findings {
-            if finding.severity == Severity::Error && !MISCOMPILES.contains(&finding.rule) {
-                false_rejections.push(format!("{}: {}", fixture.name, finding.rule));
-            }
+fn a_plain_rewrite_cures_each_of_velas_faults_exactly() {
+    let mut cured = 0;
+    let mut comparison = verify::Options::default();
+    comparison.trials = Some(4);
+    for fixture in limits() {
+        let rules = fixture.expected_rules();
+        let is_fault = |name: &String| Rule::find(name).unwrap().cause().is_some();
+        // The cure of the one renames a port, and the other has none.
+        let is_special =
+            rules.contains("unwritten-output") || rules.contains("initialised-variable");
+        if rules.is_empty() || !rules.iter().all(is_fault) || is_special {
+            continue;
         }
+        let source = Source::open(folder().join(&fixture.name)).unwrap();
+        let model = source.model().unwrap();
+        let rewritten = rewrite(&model, &rewrite::Options::default());
+        let rewritten = rewritten.unwrap_or_else(|rejected| panic!("{}: {rejected}", fixture.name));
+        let outcome = verify::verify(&model, &rewritten.model, &comparison);
+        assert!(outcome.is_equal(), "{}: {outcome:?}", fixture.name);
+        cured += 1;
     }
-    assert_eq!(false_rejections, [""; 0]);
+    assert!(cured > 90, "{cured}");
 }
 
 #[test]
 fn each_limit_finds_exactly_what_it_says() {
     let mut surprises = Vec::new();
     for fixture in limits() {
-        let found = fixture.report().findings.iter().map(|it| it.rule.to_owned()).collect();
+        let found =
+            fixture.report().findings.iter().map(|finding| finding.rule.to_owned()).collect();
         if fixture.expected_rules() != found {
             surprises.push(format!("{}: {found:?}", fixture.name));
         }
@@ -104,7 +109,8 @@ fn each_limit_finds_exactly_what_it_says() {
 #[test]
 fn every_npu_rule_has_a_fixture() {
     let covered: BTreeSet<_> = limits().flat_map(|fixture| fixture.expected_rules()).collect();
-    let npu_rules = Rule::all().filter(|rule| rule.code.starts_with('U'));
+    // Each fault of Vela's has a record of its own in `faults/`.
+    let npu_rules = Rule::all().filter(|rule| rule.code.starts_with('U') && rule.cause().is_none());
     let uncovered: Vec<_> = npu_rules.filter(|rule| !covered.contains(rule.name)).collect();
     assert!(uncovered.is_empty(), "{uncovered:?}");
 }

@@ -3,12 +3,14 @@
 //! A cure changes what Vela fuses next to it, so the search is repeated. Each round applies one
 //! sort of cure, the most sweeping first: a barrier may not be needed once an operator is respelled.
 
+use std::cell::LazyCell;
+
 use itertools::Itertools;
 
 use super::workaround::copy;
 use super::{Cure, Fault, Hit, detect};
 use crate::edit::{self, Editor};
-use crate::ir::{Block, Site};
+use crate::ir::{Block, OpId, Site};
 use crate::target::Npu;
 
 /// Cures act locally, so the rounds do not grow with the graph. Few graphs need more than three.
@@ -26,7 +28,7 @@ pub(crate) struct Cures<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cured {
     pub fault: &'static Fault,
-    /// The user's operator, if one was at fault.
+    /// The user's operator that was at fault, or that first names the tensor at fault.
     pub origin: Option<Site>,
 }
 
@@ -46,7 +48,8 @@ pub(crate) fn cure<'a>(mut block: Block<'a>, npu: &Npu, disabled: &[&str]) -> Cu
     loop {
         let mut hits = detect(&block, npu);
         hits.retain(|hit| !hit.fault.is_among(disabled));
-        let origin = |hit: &Hit| hit.op.and_then(|op| block[op].origin);
+        let users = LazyCell::new(|| first_users(&block));
+        let origin = |hit: &Hit| block[hit.op.or_else(|| users[hit.value?.index()])?].origin;
         let Some(sort) = hits.iter().filter_map(sort_of).min().filter(|_| rounds < MAX_ROUNDS)
         else {
             let uncured = hits.iter().filter_map(|hit| {
@@ -68,6 +71,17 @@ pub(crate) fn cure<'a>(mut block: Block<'a>, npu: &Npu, disabled: &[&str]) -> Cu
         block = apply(block, sort, &hits);
         rounds += 1;
     }
+}
+
+/// For each value, the first operator that names it.
+fn first_users(block: &Block<'_>) -> Vec<Option<OpId>> {
+    let mut users = vec![None; block.values.len()];
+    for op in block.op_ids().rev() {
+        for value in block[op].inputs.iter().chain(&block[op].outputs) {
+            users[value.index()] = Some(op);
+        }
+    }
+    users
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

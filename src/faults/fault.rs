@@ -31,6 +31,8 @@ pub(crate) enum Scope {
     Always,
     /// The U55-32 and -64, which keep no SHRAM aside for tables.
     SmallShram,
+    /// The U65-512, which gives every second channel to a second core.
+    TwoCores,
     /// The releases of Vela before this one.
     Before(VelaVersion),
     /// Whoever hands Vela a variable. Our firmware keeps the state itself.
@@ -122,6 +124,7 @@ impl Scope {
         match self {
             Self::Always | Self::Variables => true,
             Self::SmallShram => npu.accelerator.macs() <= 64,
+            Self::TwoCores => npu.accelerator.macs() == 512,
             Self::Before(fixed) => npu.vela < fixed,
         }
     }
@@ -133,6 +136,7 @@ impl fmt::Display for Scope {
         match self {
             Self::Always => Ok(()),
             Self::SmallShram => f.write_str("Only the U55-32 and the U55-64 have this fault."),
+            Self::TwoCores => f.write_str("Only the U65-512 has this fault."),
             Self::Before(fixed) => write!(f, "Only Vela before {fixed} has this fault."),
             Self::Variables => f.write_str("`compile` is not affected: it shows Vela no variable."),
         }

@@ -10,6 +10,9 @@ mod cure;
 mod detect;
 mod fault;
 mod known;
+mod normalised;
+#[cfg(test)]
+mod tests;
 mod variables;
 mod workaround;
 
@@ -17,7 +20,7 @@ pub(crate) use cure::{Cured, Cures, Uncured, cure};
 pub(crate) use detect::{detect, detect_in, lowering};
 pub(crate) use fault::{Cure, Fault, Hit, Place, Scope};
 pub(crate) use known::ALL;
-pub(crate) use workaround::{Workaround, workarounds};
+pub(crate) use workaround::{Workaround, copy, workarounds};
 
 /// The fault with this code or name, in any letter case.
 pub(crate) fn find(code_or_name: &str) -> Option<&'static Fault> {

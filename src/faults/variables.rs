@@ -32,3 +32,11 @@ pub(super) fn writers<'b>(block: &'b Block<'_>) -> HashMap<&'b str, Vec<OpId>> {
 pub(super) fn is_read(variable: ValueId, graph: &Graph<'_>) -> bool {
     graph.wiring.is_output(variable) || graph.readers(variable).next().is_some()
 }
+
+/// Each tensor whose variable an earlier one stands for too, with that one.
+pub(super) fn seconds(block: &Block<'_>) -> Vec<(ValueId, ValueId)> {
+    let mut firsts = HashMap::default();
+    let with_first =
+        |variable| (variable, *firsts.entry(identity(&block[variable])).or_insert(variable));
+    all(block).map(with_first).filter(|(variable, first)| variable != first).collect()
+}

@@ -38,12 +38,11 @@ pub(crate) fn workarounds(block: &Block<'_>, op: OpId) -> Vec<Workaround> {
 }
 
 impl Workaround {
-    /// `block` with this change at `op`, which it has to fit. The operators are renumbered.
-    pub(crate) fn apply<'a>(self, block: Block<'a>, op: OpId) -> Block<'a> {
-        let view = block.view(op);
+    /// Makes this change at `op`, which it has to fit.
+    pub(crate) fn apply_in(self, editor: &mut Editor<'_>, op: OpId) {
+        let view = editor.block().view(op);
         let operands: Vec<usize> = computed_operands(view).collect();
         let result = Some(view.outputs[0]).filter(|_| can_copy(view.output()));
-        let mut editor = Editor::of_block(block);
         let twice = |editor: &mut Editor<'_>, value| {
             let first = copy(editor, value);
             copy(editor, first)
@@ -56,14 +55,13 @@ impl Workaround {
             Self::Flatten => {
                 editor.at(op);
                 let count = editor.block().view(op).output().dims.iter().product();
-                in_shape(&mut editor, op, &[count]);
+                in_shape(editor, op, &[count]);
             }
             Self::Isolate => {
                 operands.into_iter().for_each(|operand| editor.insert_on_edge(op, operand, twice));
                 result.into_iter().for_each(|value| editor.insert_after(value, twice));
             }
         }
-        editor.finish_block()
     }
 }
 
@@ -79,7 +77,7 @@ impl fmt::Display for Workaround {
 }
 
 /// A TILE by all ones: the one copy that Vela neither erases nor fuses.
-pub(super) fn copy(editor: &mut Editor<'_>, value: ValueId) -> ValueId {
+pub(crate) fn copy(editor: &mut Editor<'_>, value: ValueId) -> ValueId {
     let dims = editor.dims(value);
     // TILE takes no tensor of rank 0.
     if dims.is_empty() {

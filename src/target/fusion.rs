@@ -238,27 +238,6 @@ impl<'g> Graph<'g> {
             _ => false,
         }
     }
-
-    // TEMPORARY
-    pub(crate) fn host_before(self, rescale: OpView<'_>) -> Option<OpView<'g>> {
-        self.host_for(rescale, Scaling::of(rescale)?)
-    }
-
-    pub(crate) fn fuses_forward(self, rescale: OpView<'_>) -> bool {
-        self.readers_take(rescale)
-    }
-
-    pub(crate) fn shares_depthwise_weights(self, _: OpView<'_>) -> Option<OpKind> {
-        None
-    }
-
-    pub(crate) fn hazards(self) -> Vec<super::Edge> {
-        let hits = crate::faults::detect_in(self, &super::Npu::default());
-        let mut edges: Vec<_> = hits.iter().filter_map(crate::faults::Hit::barrier).collect();
-        edges.sort_unstable();
-        edges.dedup();
-        edges
-    }
 }
 
 /// How far the NPU shifts an operand of ADD or SUB to the left before it scales it.

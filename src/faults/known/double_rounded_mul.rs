@@ -12,7 +12,7 @@ pub(super) const FAULT: Fault = Fault {
     cause: "`ConvertAttributes` in `graphir_optimiser.cpp` leaves a MUL the default rounding",
     scope: Scope::Always,
     example: "\
-%y: i32[4] = mul %a: i32[4], %b: i32[4], i8(32)
+%y: i32[64] = mul %a: i32[64], %b: i32[64], i8(32)
 output %y",
     remedy: "sum the upper half of the product from 16-bit parts",
     detector: Detector::Lowered(&[OpKind::Mul], detect, rule),

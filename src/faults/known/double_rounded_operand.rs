@@ -17,7 +17,7 @@ pub(super) const FAULT: Fault = Fault {
     scope: Scope::Always,
     example: "\
 %a2: i32[64,64] = rescale %a: i8[64,64], i32(1073741824), i8(11), i8(0), i32(0) {rounding_mode = double_round}
-%b2: i32[64,64] = rescale %b: i8[64,64], i32(1234567891), i8(27), i8(0), i32(0) {rounding_mode = double_round}
+%b2: i32[64,64] = rescale %b: i8[64,64], i32(822701), i8(13), i8(0), i32(0) {rounding_mode = double_round}
 %sum: i32[64,64] = add %a2, %b2
 %y: i16[64,64] = rescale %sum, i32(1073741824), i8(30), i32(0), i16(0)
 output %y",

@@ -43,4 +43,6 @@ faults! {
     split_variable,
     constant_variable,
     variable_order,
+    padded_planes,
+    stale_table,
 }

@@ -23,43 +23,33 @@ output %y",
 };
 
 fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {
-    let block = vela.block;
-    let is_used = |&(variable, _): &(ValueId, _)| !block.outputs.contains(&variable);
-    let found = |(variable, first): (ValueId, ValueId)| {
-        let is_alike = (block[variable].dtype, &block[variable].dims)
-            == (block[first].dtype, &block[first].dims);
-        let cure = match is_alike && is_used(&(variable, first)) {
+    let found = |pair: (ValueId, ValueId)| {
+        let cure = match can_merge(pair, vela.block) {
             true => Cure::Amend(merge),
             false => Cure::None("the second tensor is an output, or has another type or shape"),
         };
         let message = "Vela takes two tensors of one variable for two variables";
-        (
-            Subject::Value(variable),
-            Symptom::new(message, Place::Whole, "another tensor has this `variable_name`", cure),
-        )
+        let label = "another tensor has this `variable_name`";
+        (Subject::Value(pair.0), Symptom::new(message, Place::Whole, label, cure))
     };
-    seconds(block).into_iter().map(found).collect()
+    variables::seconds(vela.block).into_iter().map(found).collect()
 }
 
-/// Each tensor whose variable an earlier one stands for too, with that one.
-fn seconds(block: &Block<'_>) -> Vec<(ValueId, ValueId)> {
-    let mut firsts = HashMap::default();
-    let with_first = |variable| {
-        (variable, *firsts.entry(variables::identity(&block[variable])).or_insert(variable))
-    };
-    variables::all(block).map(with_first).filter(|(variable, first)| variable != first).collect()
+fn can_merge((second, first): (ValueId, ValueId), block: &Block<'_>) -> bool {
+    let is_alike =
+        block[second].dtype == block[first].dtype && block[second].dims == block[first].dims;
+    is_alike && !block.outputs.contains(&second)
 }
 
 fn merge(block: &mut Block<'_>) {
-    let is_alike = |&(second, first): &(ValueId, ValueId)| {
-        (block[second].dtype, &block[second].dims) == (block[first].dtype, &block[first].dims)
-    };
-    let firsts: HashMap<ValueId, ValueId> = seconds(block).into_iter().filter(is_alike).collect();
-    for (&second, &first) in &firsts {
+    let mut pairs = variables::seconds(block);
+    pairs.retain(|&pair| can_merge(pair, block));
+    for &(second, first) in &pairs {
         if block[first].data.is_empty() {
             block[first].data = block[second].data.clone();
         }
     }
+    let firsts: HashMap<ValueId, ValueId> = pairs.into_iter().collect();
     for value in block.ops.iter_mut().flat_map(|op| op.inputs.iter_mut().chain(&mut op.outputs)) {
         *value = *firsts.get(value).unwrap_or(value);
     }

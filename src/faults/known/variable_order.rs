@@ -30,6 +30,12 @@ const MAX_ANALYSED: usize = 64;
 
 fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {
     let writers = variables::writers(vela.block);
+    // Until these are cured it is not known what Vela would see.
+    let has_operators =
+        || vela.ops().any(|(_, op)| matches!(op.kind, Variable | VariableRead | VariableWrite));
+    if writers.is_empty() || has_operators() || !variables::seconds(vela.block).is_empty() {
+        return Vec::new();
+    }
     let found = |(count, variable): (usize, ValueId)| {
         let writes = writers.get(variables::identity(&vela.block[variable]))?;
         let (&write, _) = writes.split_first().filter(|_| vela.block[variable].data.is_empty())?;

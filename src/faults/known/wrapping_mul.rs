@@ -1,5 +1,8 @@
+use itertools::Itertools;
+
 use crate::edit::{Build, Editor};
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::faults::normalised;
 use crate::faults::workaround::replace;
 use crate::ir::{DType, OpId, OpKind, OpView, ValueId};
 use crate::spec::typed;
@@ -28,7 +31,9 @@ fn detect<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Symptom> {
     let mul =
         typed::Mul::of(op).filter(|mul| mul.left.dtype == DType::I32 && mul.shift.scalar() == 0)?;
     let product = (vela.range)(mul.left.id) * (vela.range)(mul.right.id);
-    (!product.fits(DType::I32) && !vela.folds(op)).then(|| {
+    let is_safe =
+        product.fits(DType::I32) || vela.folds(op) || normalised::product_fits(op, **vela);
+    (!is_safe).then(|| {
         let label =
             format!("this can be {} to {}, which i32 does not hold", product.lo, product.hi);
         Symptom::new(
@@ -47,6 +52,13 @@ fn detect<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Symptom> {
 /// half of the other sign, which leaves the middle sum room for the carry.
 fn multiply_halves(editor: &mut Editor<'_>, mul: OpId) {
     let (a, b) = (editor.operands(mul)[0], editor.operands(mul)[1]);
+    for (value, factor) in [(a, b), (b, a)] {
+        // A left shift keeps the low bits on the NPU too.
+        if let Some(bits) = exponent(editor, factor) {
+            let product = shift_left(editor, value, bits);
+            return replace(editor, mul, product);
+        }
+    }
     let ([a_high, a_low], [b_high, b_low]) = (halves(editor, a), halves(editor, b));
     // A MUL that shifts has to fit, so doubling an operand says that these do not wrap.
     let [a_twice, b_twice] = [a_low, b_low].map(|low| shift_left(editor, low, 1));
@@ -68,7 +80,23 @@ fn multiply_halves(editor: &mut Editor<'_>, mul: OpId) {
     replace(editor, mul, product);
 }
 
+/// Its exponent, if `factor` is one constant power of two.
+fn exponent(editor: &Editor<'_>, factor: ValueId) -> Option<i64> {
+    let factor = Some(&editor.block()[factor]).filter(|value| value.is_constant())?;
+    let factor = u64::try_from(factor.ints().exactly_one().ok()?).ok()?;
+    factor.is_power_of_two().then(|| factor.ilog2().into())
+}
+
 fn halves(editor: &mut Editor<'_>, value: ValueId) -> [ValueId; 2] {
+    if editor.block()[value].is_constant() {
+        let (elements, dims) = (editor.block()[value].ints().collect_vec(), editor.dims(value));
+        let lows = elements.iter().map(|&element| i64::from(element as i16));
+        let highs = elements.iter().zip(lows.clone()).map(|(element, low)| (element - low) >> 16);
+        return [
+            editor.constant(DType::I32, &dims, highs),
+            editor.constant(DType::I32, &dims, lows),
+        ];
+    }
     let high = high_half(editor, value);
     // `high * 2^16` can be 2^31, so it is taken away in two steps.
     let step = shift_left(editor, high, 15);
