@@ -126,7 +126,7 @@ pub(super) fn stack_bytes(routine: &Routine) -> u64 {
         library = library.max(match expr {
             // Reducing a huge angle takes long arithmetic.
             Expr::Call(Sin | Cos, _) => 512,
-            Expr::Call(helper, _) if helper.is_in_libm() && helper.price().instructions > 1 => 96,
+            Expr::Call(helper, _) if helper.is_transcendental() => 96,
             Expr::Binary(Operator::Div, operands) if operands[0].kind() == Type::I64 => 64,
             _ => 0,
         });

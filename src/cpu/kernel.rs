@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::builder::Unsupported;
+use super::expr::Expr;
 use super::routine::{Failure, Routine};
 use super::storage::Place;
 use super::{cost, evaluate, operators};
@@ -53,6 +54,15 @@ impl Kernel {
 
     pub(crate) fn can_fail(&self) -> bool {
         self.routine.can_fail()
+    }
+
+    /// Whether every platform gives the bits that [`run`](Self::run) does, but for those of a NaN.
+    pub(crate) fn is_exact(&self) -> bool {
+        let mut is_exact = true;
+        self.routine.walk_expressions(&mut |expr| {
+            is_exact &= !matches!(expr, Expr::Call(helper, _) if helper.is_transcendental());
+        });
+        is_exact
     }
 
     /// Does what the printed code does.

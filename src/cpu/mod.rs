@@ -14,8 +14,6 @@
 //! }
 //! ```
 
-#![allow(dead_code, unused_imports)]
-
 mod builder;
 mod cost;
 mod evaluate;
@@ -31,7 +29,6 @@ mod tensor;
 mod tests;
 mod word;
 
-pub(crate) use builder::Unsupported;
 pub(crate) use cost::{copy_cycles, npu_call_cycles};
 pub(crate) use kernel::Kernel;
 pub(crate) use print::Library;

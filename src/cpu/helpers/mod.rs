@@ -108,6 +108,16 @@ macro_rules! helpers {
     };
 }
 
+impl Helper {
+    /// Whether the last bit of the result depends on the C library.
+    pub(super) fn is_transcendental(self) -> bool {
+        matches!(
+            self,
+            Self::Exp | Self::Log | Self::Pow | Self::Sin | Self::Cos | Self::Tanh | Self::Erf
+        )
+    }
+}
+
 fn next<T: Native>(words: &mut impl Iterator<Item = Word>) -> T {
     T::from_word(words.next().unwrap_or(0))
 }

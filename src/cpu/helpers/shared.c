@@ -146,7 +146,7 @@ static inline float cpu_max_number(float a, float b)
 /* NaN gives 0. */
 static inline int32_t cpu_saturate_i32(float value)
 {
-    if (fabsf(value) < 0x1p31f) {
+    if (fabsf(value) < 2147483648.0f) {
         return (int32_t)value;
     }
     return value > 0.0f ? INT32_MAX : value < 0.0f ? INT32_MIN : 0;
@@ -155,7 +155,7 @@ static inline int32_t cpu_saturate_i32(float value)
 /* NaN gives 0. */
 static inline int64_t cpu_saturate_i64(float value)
 {
-    if (fabsf(value) < 0x1p63f) {
+    if (fabsf(value) < 9223372036854775808.0f) {
         return (int64_t)value;
     }
     return value > 0.0f ? INT64_MAX : value < 0.0f ? INT64_MIN : 0;

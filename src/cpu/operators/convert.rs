@@ -45,6 +45,7 @@ pub(super) fn rescale(code: &mut Builder<'_>) -> Result<(), Unsupported> {
     }
     let (input, output) = (code.input(0), code.output(0));
     let [multiplier, shift, input_zp, output_zp] = [1, 2, 3, 4].map(|index| code.parameter(index));
+    let zero = output_zp.zero_point().constant().ok_or(Unsupported::Operator)?;
     map(code, [&input, &multiplier, &shift], |code, [x, multiplier, shift]| {
         let value = code.name("value", x - input_zp.zero_point());
         let shift = code.name("amount", shift);
@@ -58,12 +59,7 @@ pub(super) fn rescale(code: &mut Builder<'_>) -> Result<(), Unsupported> {
         }
         let scaled = code.name("scaled", round_shift(product, shift));
         let (least, greatest) = output.bounds();
-        match output_zp.zero_point() {
-            Expr::Constant(_, zero) => {
-                scaled.clamp((least - zero, greatest - zero)).to(Type::I32) + zero
-            }
-            zero => Expr::call(Helper::AddI64, [scaled, zero]).clamp((least, greatest)),
-        }
+        scaled.clamp((least - zero, greatest - zero)).to(Type::I32) + zero
     });
     Ok(())
 }

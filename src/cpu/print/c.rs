@@ -12,6 +12,24 @@ use crate::cpu::helpers::C_SOURCE;
 use crate::cpu::routine::{Address, Routine, Statement};
 use crate::cpu::word::{Cell, Type, Word, float};
 
+/// Around code with floats.
+const UNFUSED: [&str; 2] = [
+    "
+/* A fused multiply-add rounds once, where the model rounds twice. */
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC push_options
+#pragma GCC optimize(\"fp-contract=off\")
+#else
+#pragma STDC FP_CONTRACT OFF
+#endif
+",
+    "
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC pop_options
+#endif
+",
+];
+
 pub(super) fn library<'r>(kernels: impl Iterator<Item = (&'r str, &'r Routine)>) -> String {
     let mut lines = Lines::default();
     for (name, routine) in kernels {
@@ -21,15 +39,20 @@ pub(super) fn library<'r>(kernels: impl Iterator<Item = (&'r str, &'r Routine)>)
     let code: String =
         helpers.iter().flat_map(|&helper| ["\n", helper, "\n"]).chain([&*lines.text]).collect();
     let has_floats = words(&code).any(|word| word == "float");
-    let math = if has_floats { "#include <math.h>\n" } else { "" };
-    format!("{math}#include <stdbool.h>\n#include <stdint.h>\n#include <string.h>\n{code}")
+    let (math, [before, after]) =
+        if has_floats { ("#include <math.h>\n", UNFUSED) } else { ("", [""; 2]) };
+    format!(
+        "{math}#include <stdbool.h>\n#include <stdint.h>\n#include <string.h>\n{before}{code}{after}"
+    )
 }
 
 pub(super) fn call(name: &str, routine: &Routine, pointers: &[impl Display]) -> String {
     let arguments = routine.parameters().zip(pointers).map(|(buffer, pointer)| {
-        // Through `void`, or `-Wcast-align` would doubt the alignment.
         let constness = if routine.results.contains(&buffer) { "" } else { "const " };
-        format!("({constness}void *)({pointer})")
+        let cell = routine.buffers[buffer].cell;
+        // `-Wcast-align` would doubt the alignment.
+        let detour = if cell.size() > 1 { format!("({constness}void *)") } else { String::new() };
+        format!("({constness}{} *){detour}({pointer})", cell_names(cell).0)
     });
     format!("cpu_{name}({})", arguments.format(", "))
 }

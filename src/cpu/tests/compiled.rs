@@ -25,7 +25,6 @@ pub(super) struct Played {
 pub(super) struct Workshop<'t> {
     folder: TempDir,
     trials: &'t [Trial<'t>],
-    pub kernels: Vec<&'t Kernel>,
 }
 
 impl<'t> Workshop<'t> {
@@ -52,7 +51,7 @@ impl<'t> Workshop<'t> {
         ] {
             fs::write(folder.path().join(name), bytes).unwrap();
         }
-        Self { folder, trials, kernels }
+        Self { folder, trials }
     }
 
     /// Gives what the command printed. A failure keeps the folder.
@@ -125,6 +124,7 @@ fn the_c_agrees_with_the_interpreter() {
     let trials = trials(&graphs);
     let mut workshop = Workshop::new(&trials);
     let sanitizers = "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all";
+    workshop.shell("g++ -Wall -Wextra -Wno-unused-function -Werror -fsyntax-only -x c++ kernels.c");
     workshop.shell(&format!("gcc {WARNINGS} {sanitizers} driver.c -o driver -lm"));
     workshop.play("./driver");
 }

@@ -38,8 +38,9 @@ fn operator<'m>(model: &'m Model<'m>) -> OpView<'m> {
 
 /// Those of `graphs.txt` and every CAST, with this many channels.
 pub(super) fn all(channels: u32) -> Vec<Graph> {
-    let mut graphs = Vec::new();
-    for line in include_str!("graphs.txt").lines() {
+    let (mut graphs, mut invalid) = (Vec::new(), Vec::new());
+    let templates = std::fs::read_to_string("src/cpu/tests/graphs.txt").unwrap();
+    for line in templates.lines() {
         let Some((results, rest)) = line.split_once(" = ") else { continue };
         let (names, operands) = rest.split_once(' ').unwrap();
         for name in names.split('|') {
@@ -50,9 +51,10 @@ pub(super) fn all(channels: u32) -> Vec<Graph> {
                 signature(*kind).unwrap().rows.iter().map(|row| typed(&template, row.types));
             let before = graphs.len();
             graphs.extend(texts.unique().filter_map(|text| Graph::parse(&text)));
-            assert!(graphs.len() > before, "no row makes this valid: {template}");
+            invalid.extend((graphs.len() == before).then_some(template));
         }
     }
+    assert!(invalid.is_empty(), "no row makes these valid: {invalid:#?}");
     let casts = iproduct!(CAST_TYPES, CAST_TYPES).filter(|(from, to)| from != to);
     graphs.extend(casts.filter_map(|(from, to)| {
         Graph::parse(&format!("{to}[40,{channels}] = cast %x: {from}[40,{channels}]"))

@@ -11,26 +11,27 @@ use itertools::Itertools;
 
 use self::graphs::Graph;
 use self::trial::{Spread, Trial};
+use super::builder::Unsupported;
 use super::helpers::Helper;
 use super::word::{float, from_float};
-use super::{Failure, Kernel, Library, Place, Unsupported};
+use super::{Failure, Kernel, Library, Place};
 use crate::interp::float::Format;
 use crate::ir::{DType, Model, OpId, OpKind};
 use crate::spec::signature;
 
 fn trials<'g>(graphs: &'g [Graph]) -> Vec<Trial<'g>> {
-    let mut rng = Rng::with_seed(1);
+    let (mut rng, mut undefined) = (Rng::with_seed(1), Vec::new());
     let of_graph = |graph: &'g Graph| {
         let mut trials = Vec::from(Spread::ALL.map(|spread| Trial::new(graph, spread, &mut rng)));
-        assert!(
-            trials.iter().any(|trial| trial.expected.is_some()),
-            "never defined: {}",
-            graph.text
-        );
+        if trials.iter().all(|trial| trial.expected.is_none()) {
+            undefined.push(format!("never defined: {}", graph.text));
+        }
         trials.push(Trial::of_junk(graph, &mut rng));
         trials
     };
-    graphs.iter().flat_map(of_graph).collect()
+    let trials = graphs.iter().flat_map(of_graph).collect();
+    assert_none(undefined.into_iter());
+    trials
 }
 
 fn assert_none(faults: impl Iterator<Item = String>) {
@@ -119,6 +120,12 @@ fn a_tensor_in_the_wrong_place_is_an_error() {
 }
 
 #[test]
+fn only_the_functions_that_platforms_round_differently_are_inexact() {
+    let is_exact = |name| graph(&format!("f32[4] = {name} %x: f32[4]")).kernel.is_exact();
+    assert_eq!(["floor", "rsqrt", "sigmoid", "erf"].map(is_exact), [true, true, false, false]);
+}
+
+#[test]
 fn a_scatter_in_place_costs_only_its_rows() {
     let kernel =
         graph("i8[1,512,288] = scatter %v: i8[1,512,288], %i: i32[1,1], %r: i8[1,1,288]").kernel;
@@ -134,7 +141,7 @@ fn equal_kernels_and_only_the_helpers_used_are_printed_once() {
     library.write_c(&mut text).unwrap();
     assert_eq!(
         library.call_c(&kernels[1], &["a", "b"]),
-        "cpu_add_0((const void *)(a), (void *)(b))"
+        "cpu_add_0((const cpu_i32 *)(const void *)(a), (cpu_i32 *)(void *)(b))"
     );
     let expected = indoc::indoc! {"
         #include <stdbool.h>

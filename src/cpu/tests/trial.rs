@@ -6,7 +6,7 @@ use super::graphs::Graph;
 use crate::cpu::{Failure, Place, element_size, stored};
 use crate::interp::float::Format;
 use crate::interp::{self, Interpreter, Port, Scalar, Tensor};
-use crate::ir::{DType, OpKind};
+use crate::ir::{DType, OpKind, OpView};
 
 /// The bytes of each result.
 pub(super) type Outcome = Result<Vec<Vec<u8>>, Failure>;
@@ -57,13 +57,9 @@ impl Spread {
             Self::Everything if rng.bool() => [least, greatest, 0, -1][rng.usize(..4)],
             Self::Everything => rng.i64(least..=greatest),
             Self::Signed(bits) => rng.i64(-1 << bits..1 << bits) >> rng.u32(..bits),
-            // A shift of RESCALE has to exceed the width of the value.
-            Self::Positive(_) if port.name == "s" => rng.i64(20..40),
             Self::Positive(bits) => rng.i64(1..1 << bits),
         });
-        // Few types may have a zero point.
-        let is_zero = dtype != DType::I8 && port.shape == [1] && !matches!(&*port.name, "m" | "p");
-        let elements = elements.map(|value| if is_zero { 0 } else { value.clamp(least, greatest) });
+        let elements = elements.map(|value| value.clamp(least, greatest));
         Tensor::from_ints(dtype, &port.shape, elements).unwrap()
     }
 }
@@ -81,12 +77,10 @@ impl<'g> Trial<'g> {
             }
         });
         let in_place = graph.kernel.in_place().is_some() && rng.bool();
-        Self {
-            graph,
-            operands: operands.collect(),
-            in_place,
-            expected: interpreter.run(&inputs).ok(),
-        }
+        // The interpreter sums in f64, so at the extremes it does not overflow where a kernel may.
+        let is_comparable = !(rounds_often(op) && matches!(spread, Spread::Everything));
+        let expected = interpreter.run(&inputs).ok().filter(|_| is_comparable);
+        Self { graph, operands: operands.collect(), in_place, expected }
     }
 
     /// With bytes that need not even be values of the operands' types.
@@ -162,8 +156,11 @@ impl<'g> Trial<'g> {
         let largest = wanted.iter().fold(0.0, |largest: f64, value| largest.max(value.abs()));
         let step = format.decode(encode(format, dtype, 1.0) + 1) - 1.0;
         let slack = |value: f64| match op.kind {
-            // TOSA bounds the error of a sum by its terms, and lets the extremes overflow.
-            OpKind::Fft2d | OpKind::Rfft2d | OpKind::Resize => 8.0 * step * largest,
+            // The error of a sum goes by its terms, which are about this large.
+            _ if rounds_often(op) && self.expected.is_some() => {
+                (8.0 * step).min(0.25) * largest.max(8.0)
+            }
+            OpKind::Fft2d | OpKind::Rfft2d => 8.0 * step * largest,
             OpKind::Exp
             | OpKind::Log
             | OpKind::Pow
@@ -186,6 +183,14 @@ impl<'g> Trial<'g> {
         let (wanted, found) = wanted.iter().zip(&found).find(|pair| !agree(pair))?;
         Some(format!("{text}: {found:?}, not {wanted:?}"))
     }
+}
+
+/// Whether a result is the sum or product of many floats.
+fn rounds_often(op: OpView<'_>) -> bool {
+    use OpKind::*;
+    let is_convolution = matches!(op.kind, Conv2d | Conv3d | DepthwiseConv2d | TransposeConv2d);
+    let is_sum = matches!(op.kind, MatMul | AvgPool2d | Resize | Fft2d | Rfft2d | ReduceSum);
+    op.output().dtype.is_float() && (is_convolution || is_sum || op.kind == ReduceProduct)
 }
 
 fn bytes_of(tensor: &Tensor) -> Vec<u8> {
