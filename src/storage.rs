@@ -1,4 +1,4 @@
-//! Loading and saving a model in either of its two forms.
+//! Loading and saving a model in any of its forms.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -6,10 +6,10 @@ use std::path::Path;
 
 use crate::files::{Outputs, write_atomically};
 use crate::format::file::Source;
-use crate::format::identify::{Content, identify, require_version_1};
+use crate::format::identify::{Content, identify, is_tflite, require_version_1};
 use crate::format::read::read;
 use crate::format::write::Encoded;
-use crate::{Error, Model, text};
+use crate::{Error, Model, text, tflite};
 
 impl Source {
     /// Parses the model; see [`Model::from_bytes`].
@@ -24,12 +24,21 @@ impl Source {
 }
 
 impl<'a> Model<'a> {
-    /// Loads a `.tosa` flatbuffer or the text form. For any other file, the error says what it is.
+    /// Loads a `.tosa` flatbuffer or the text form, or lowers a `.tflite` file. For any other
+    /// file, the error says what it is.
     pub fn from_bytes(bytes: &'a [u8]) -> Result<Self, Error> {
+        if is_tflite(bytes) {
+            return tflite::read(bytes);
+        }
         match identify(bytes)? {
             Content::Flatbuffer => read(bytes),
             Content::Text(text) => Self::from_text(text),
         }
+    }
+
+    /// Where the lowering of a `.tflite` file differs from LiteRT's reference kernels, a line each.
+    pub fn caveats(&self) -> &[String] {
+        &self.import.caveats
     }
 
     /// Parses the text form.

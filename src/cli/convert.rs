@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::io::{Destination, Form, Input, Writing};
+use super::io::{self, Destination, Form, Input, Writing};
 use super::{Failure, Status};
 
 #[derive(clap::Args)]
@@ -23,5 +23,8 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
     let to_tosa = input.source.is_text() || input.source.is_tflite();
     let model = input.model()?;
     args.destination.write(&model, if to_tosa { Form::Tosa } else { Form::Text })?;
+    for caveat in model.caveats() {
+        io::eprint(&format!("warning: {caveat}\n"))?;
+    }
     Ok(Status::Success)
 }

@@ -8,8 +8,6 @@
 //! TOSA has neither uint8 nor int64. A uint8 is held as the int8 that is 128 less, with its zero
 //! point moved to match, and an int64 as an int32.
 
-#![allow(dead_code)]
-
 mod file;
 #[allow(warnings, unsafe_code, clippy::all)]
 #[rustfmt::skip]

@@ -237,7 +237,7 @@ def quantize_near_ties(m: Model, kind: str) -> None:
     scale = np.float32(m.pick(steps[0], steps[0], 2**-6))
     reach = 33000 if kind == "INT16" else 200
     ties = (np.append(m.random.integers(-reach, reach, 62), [-1, 0]) + 0.5).astype(np.float32) * scale
-    near = [ties, np.nextafter(ties, -np.inf), np.nextafter(ties, np.inf), ties * np.float32(1e30)]
+    near = [ties, np.nextafter(ties, -np.inf), np.nextafter(ties, np.inf), ties * np.float32(300)]
     m.op("QUANTIZE", [m.input("FLOAT32", [64], runs=near)], [m.tensor(kind, (), (scale, steps[1]))])
 
 

@@ -33,7 +33,7 @@ fn clamp(graph: &mut Graph<'_>, range: [f32; 2]) -> Result<ValueId> {
     if input.encoding == result {
         return Ok(graph.limit(input.value, range, result));
     }
-    let multiplier = Multiplier::of(input.scale / result.scale)?;
+    let multiplier = Multiplier::between(&[input.scale], result.scale)?;
     graph.pointwise(&input, |graph, input| {
         let scaled = graph.requantize(input, multiplier, result);
         Ok(graph.limit(scaled, range, result))
@@ -45,11 +45,14 @@ pub(in crate::tflite) fn abs(graph: &mut Graph<'_>) -> Result<ValueId> {
     if !input.is_narrow() {
         return Ok(graph.abs(input.value));
     }
-    let ratio = if input.scale == result.scale { 1.0 } else { input.scale / result.scale };
+    let multiplier = match input.scale == result.scale {
+        true => Multiplier::ONE,
+        false => Multiplier::between(&[input.scale], result.scale)?,
+    };
     graph.pointwise(&input, |graph, input| {
         let centered = graph.centered(input);
         let magnitude = graph.abs(centered);
-        Ok(graph.scale(magnitude, Multiplier::of(ratio)?, result))
+        Ok(graph.scale(magnitude, multiplier, result))
     })
 }
 
@@ -74,8 +77,8 @@ pub(in crate::tflite) fn leaky_relu(graph: &mut Graph<'_>) -> Result<ValueId> {
         let alpha = graph.scalar_like(input.value, bits(alpha));
         return Ok(leak_floats(graph, input.value, alpha));
     }
-    let above = Multiplier::of(input.scale / result.scale)?;
-    let below = Multiplier::of(input.scale * alpha.abs() / result.scale)?;
+    let above = Multiplier::between(&[input.scale], result.scale)?;
+    let below = Multiplier::between(&[input.scale, alpha.abs()], result.scale)?;
     graph.pointwise(&input, |graph, input| {
         let [negative, positive] = halves(graph, input);
         let [positive, negative] = [(positive, above), (negative, below)]
@@ -110,8 +113,8 @@ pub(in crate::tflite) fn prelu(graph: &mut Graph<'_>) -> Result<ValueId> {
     if input.dtype == F32 {
         return Ok(leak_floats(graph, input.value, alpha.value));
     }
-    let above = Multiplier::of(input.scale / result.scale)?;
-    let below = Multiplier::of(input.scale * alpha.scale / result.scale)?;
+    let above = Multiplier::between(&[input.scale], result.scale)?;
+    let below = Multiplier::between(&[input.scale, alpha.scale], result.scale)?;
 
     // Where no slope is above 1, the right line of the two is always the higher.
     let steepest = graph.known(alpha.value).and_then(|alpha| alpha.ints().max());

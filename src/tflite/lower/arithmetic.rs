@@ -12,7 +12,7 @@ pub(in crate::tflite) fn mul(graph: &mut Graph<'_>) -> Result<ValueId> {
     let ([left, right], result) = (graph.pair()?, graph.result()?);
     let product = if left.is_narrow() {
         same_type(&left, &result)?;
-        let multiplier = Multiplier::of(left.scale * right.scale / result.scale)?;
+        let multiplier = Multiplier::between(&[left.scale, right.scale], result.scale)?;
         graph.scaled_product(&left, &right, multiplier, result)
     } else {
         graph.mul(left.value, right.value, 0)
@@ -83,7 +83,8 @@ pub(in crate::tflite) fn div(graph: &mut Graph<'_>) -> Result<ValueId> {
 fn quantized_quotient(graph: &mut Graph<'_>, left: &Operand, right: &Operand) -> Result<ValueId> {
     let result = graph.result()?;
     same_type(left, &result)?;
-    let multiplier = Multiplier::of(left.scale / (right.scale * result.scale))?;
+    let multiplier =
+        Multiplier::of(f64::from(left.scale) / (f64::from(right.scale) * f64::from(result.scale)))?;
     let [dividend, divisor] = [left, right].map(|operand| graph.centered(operand));
     let sign = graph.between(divisor, -1, 1);
     let dividend = graph.mul(dividend, sign, 0);

@@ -5,11 +5,15 @@ use super::layout::{extended, same_type};
 use super::prelude::*;
 use super::scaling::Multiplier;
 
-/// Both operands as int32 or float, in one unit.
-fn comparable(graph: &mut Graph<'_>) -> Result<[ValueId; 2]> {
+/// The kernels that order heed the scales of these types, and those that equate an int16's too.
+const ORDERED: &[DType] = &[I8];
+const EQUATED: &[DType] = &[I8, I16];
+
+/// Both operands as int32 or float, in one unit if their type is among the `scaled`.
+fn comparable(graph: &mut Graph<'_>, scaled: &[DType]) -> Result<[ValueId; 2]> {
     let [left, right] = graph.pair()?.map(|operand| match operand.dtype {
         Bool => Ok(graph.cast(operand.value, I32)),
-        I8 | I16 if operand.scale > 0.0 => {
+        dtype if scaled.contains(&dtype) && operand.scale > 0.0 => {
             Ok(in_unit(graph, &operand, 8, Multiplier::of(operand.scale)?))
         }
         _ => Ok(graph.widened(operand.value)),
@@ -18,7 +22,7 @@ fn comparable(graph: &mut Graph<'_>) -> Result<[ValueId; 2]> {
 }
 
 pub(in crate::tflite) fn equal(graph: &mut Graph<'_>) -> Result<ValueId> {
-    comparable(graph).map(|[left, right]| graph.equal(left, right))
+    comparable(graph, EQUATED).map(|[left, right]| graph.equal(left, right))
 }
 
 pub(in crate::tflite) fn not_equal(graph: &mut Graph<'_>) -> Result<ValueId> {
@@ -26,19 +30,19 @@ pub(in crate::tflite) fn not_equal(graph: &mut Graph<'_>) -> Result<ValueId> {
 }
 
 pub(in crate::tflite) fn greater(graph: &mut Graph<'_>) -> Result<ValueId> {
-    comparable(graph).map(|[left, right]| graph.greater(left, right))
+    comparable(graph, ORDERED).map(|[left, right]| graph.greater(left, right))
 }
 
 pub(in crate::tflite) fn greater_equal(graph: &mut Graph<'_>) -> Result<ValueId> {
-    comparable(graph).map(|[left, right]| graph.greater_equal(left, right))
+    comparable(graph, ORDERED).map(|[left, right]| graph.greater_equal(left, right))
 }
 
 pub(in crate::tflite) fn less(graph: &mut Graph<'_>) -> Result<ValueId> {
-    comparable(graph).map(|[left, right]| graph.greater(right, left))
+    comparable(graph, ORDERED).map(|[left, right]| graph.greater(right, left))
 }
 
 pub(in crate::tflite) fn less_equal(graph: &mut Graph<'_>) -> Result<ValueId> {
-    comparable(graph).map(|[left, right]| graph.greater_equal(right, left))
+    comparable(graph, ORDERED).map(|[left, right]| graph.greater_equal(right, left))
 }
 
 pub(in crate::tflite) fn logical_and(graph: &mut Graph<'_>) -> Result<ValueId> {

@@ -20,7 +20,7 @@ pub(in crate::tflite) fn quantize(graph: &mut Graph<'_>) -> Result<ValueId> {
     if input.dtype == F32 {
         return from_floats(graph, input.value, result);
     }
-    let multiplier = Multiplier::of(f64::from(input.scale) / f64::from(result.scale))?;
+    let multiplier = Multiplier::between(&[input.scale], result.scale)?;
     let value = graph.requantize(&input, multiplier, result);
 
     // Next to a uint8 port, one RESCALE does the change of sign as well.

@@ -75,10 +75,6 @@ impl Layer {
     }
 
     fn multipliers(&self, input: &Operand, result: Encoding) -> Result<Vec<Multiplier>> {
-        if input.is_unsigned() {
-            let ratio = f64::from(input.scale * self.weights.scale) / f64::from(result.scale);
-            return Ok(vec![Multiplier::of(ratio)?; self.weight_scales.len()]);
-        }
         self.ratios(input, result).map(Multiplier::of).collect()
     }
 

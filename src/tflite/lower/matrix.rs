@@ -165,8 +165,7 @@ pub(in crate::tflite) fn batch_matmul(graph: &mut Graph<'_>) -> Result<ValueId> 
         });
         graph.matmul(a, b, [left.zero_point, b_zero])
     };
-    let multiplier =
-        || Multiplier::of(f64::from(left.scale * right.scale) / f64::from(result.scale));
+    let multiplier = || Multiplier::between(&[left.scale, right.scale], result.scale);
     let scaled = match (sum_type, result.dtype) {
         (F32, _) | (I32, I32) => sum,
         (I32, I8) => graph.scale(sum, multiplier()?, result),

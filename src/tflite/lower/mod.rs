@@ -1,7 +1,7 @@
 //! The lowerings, a file for each family, and the arithmetic that they share.
 //!
-//! Of the exact spellings of an operator, each takes the one that Vela fuses best. Which products
-//! of scales are floats and which are doubles follows the kernel, since the last bit counts.
+//! Of the exact spellings of an operator, each takes the one that Vela fuses best. Whether
+//! scales are combined in floats or in doubles follows the kernel, since the last bit counts.
 
 pub(super) mod activation;
 pub(super) mod add;

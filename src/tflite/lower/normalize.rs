@@ -23,7 +23,9 @@ pub(in crate::tflite) fn l2_normalization(graph: &mut Graph<'_>) -> Result<Value
         return Ok(graph.mul(value, factor, 0));
     }
     let (root, shift) = graph.inverse_root(sum);
-    // The result is in 128ths, whatever the file says.
-    let scaled = graph.scale_by_root(value, root, shift, 7);
+    // The result is in 128ths, whatever the file says. The two kernels get there at other points.
+    let (early, late) = if input.is_unsigned() { (7, 0) } else { (0, 7) };
+    let value = graph.times(value, 1 << early);
+    let scaled = graph.scale_by_root(value, root, shift, late);
     Ok(graph.saturated(scaled, I8))
 }

@@ -144,8 +144,7 @@ pub(in crate::tflite) fn mean(graph: &mut Graph<'_>) -> Result<ValueId> {
 
 fn scaled_sum(graph: &mut Graph<'_>, divides: bool) -> Result<ValueId> {
     let (reduction, result) = (Reduction::of(graph)?, graph.result()?);
-    let mut multiplier =
-        Multiplier::of(f64::from(reduction.input.scale) / f64::from(result.scale))?;
+    let mut multiplier = Multiplier::between(&[reduction.input.scale], result.scale)?;
     if divides {
         let count = i64::from(reduction.count());
         let places = i64::from(count.ilog2()).min(62 - multiplier.shift);

@@ -32,6 +32,11 @@ impl Multiplier {
         })
     }
 
+    /// What takes a product of steps of the scales `from` to steps of the scale `to`.
+    pub(super) fn between(from: &[f32], to: f32) -> Result<Self> {
+        Self::of(from.iter().copied().map(f64::from).product::<f64>() / f64::from(to))
+    }
+
     /// Divides by `2^exponent` and rounds a half away from zero, for values of up to 30 bits.
     pub(super) const fn halving(exponent: i64) -> Self {
         Self { mantissa: i32::MAX as i64, shift: 31 + exponent }

@@ -37,7 +37,7 @@ pub(in crate::tflite) fn softmax(graph: &mut Graph<'_>) -> Result<ValueId> {
             let sum = graph.reduce_sum(powers, 3);
             graph.divide_floats(powers, sum)
         }
-        (I16, _) => int16_softmax(graph, rows, input.scale * beta)?,
+        (I16, _) => int16_softmax(graph, rows, f64::from(input.scale) * f64::from(beta))?,
         (_, I8 | I16) => {
             let powers = Powers::of(graph, f64::from(beta) * f64::from(input.scale))?;
             if input.dims.last() == Some(&2) && result.dtype == I8 {
@@ -157,12 +157,12 @@ fn of_two_classes(graph: &mut Graph<'_>, rows: ValueId, powers: &Powers) -> Resu
 }
 
 /// The kernel interpolates in a table of `exp` from -10 to 0, and in one of `1 / (1 + x)`.
-fn int16_softmax(graph: &mut Graph<'_>, rows: ValueId, scale: f32) -> Result<ValueId> {
+fn int16_softmax(graph: &mut Graph<'_>, rows: ValueId, scale: f64) -> Result<ValueId> {
     let ends = |range: f64, zero: i16| {
         [i16::MIN, i16::MAX].map(|end| range / 65535.0 * (f64::from(end) - f64::from(zero)))
     };
     let below = below_largest(graph, rows);
-    let multiplier = Multiplier::of(f64::from(scale) / (10.0 / 65535.0))?;
+    let multiplier = Multiplier::of(scale / (10.0 / 65535.0))?;
     let index =
         graph.scale(below, multiplier, Encoding { zero_point: 32767, ..Encoding::plain(I16) });
     let powers =

@@ -29,7 +29,7 @@ pub(in crate::tflite) fn svdf(graph: &mut Graph<'_>) -> Result<ValueId> {
     if !is_float {
         newest = graph.scale(
             newest,
-            Multiplier::of(input.scale * features.scale / state.scale)?,
+            Multiplier::between(&[input.scale, features.scale], state.scale)?,
             state.encoding,
         );
     }
@@ -61,5 +61,5 @@ pub(in crate::tflite) fn svdf(graph: &mut Graph<'_>) -> Result<ValueId> {
     }
     // The integer kernel leaves its activation to the range of the result.
     let time_scale = graph.operand_tensor(2)?.encoding.scale;
-    Ok(graph.scale(sums, Multiplier::of(state.scale * time_scale / result.scale)?, result))
+    Ok(graph.scale(sums, Multiplier::between(&[state.scale, time_scale], result.scale)?, result))
 }
