@@ -144,24 +144,50 @@ pub(super) struct Destination {
 
 impl Destination {
     pub(super) fn write(&self, model: &Model<'_>, otherwise: Form) -> Result<(), Failure> {
-        let extension = self.output.extension().map(|it| it.to_ascii_lowercase());
-        let by_extension = match extension.as_ref().and_then(|it| it.to_str()) {
+        self.write_over(&self.output, model, otherwise)
+    }
+
+    /// Writes what was made of the file `input`, which the output may be.
+    pub(super) fn write_over(
+        &self,
+        input: &Path,
+        model: &Model<'_>,
+        otherwise: Form,
+    ) -> Result<(), Failure> {
+        let path = &self.output;
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let holds_tflite = path.is_file() && Source::open(path).is_ok_and(|old| old.is_tflite());
+        if extension == "tflite" || holds_tflite {
+            let path = label(path);
+            return Err(format!(
+                "{path} is for TFLite, and this writes TOSA: name OUT .tosa or .tir"
+            )
+            .into());
+        }
+        let by_extension = match extension.to_str() {
             Some("tosa") => Form::Tosa,
             Some("tir") => Form::Text,
             _ => otherwise,
         };
-        match self.to.unwrap_or(by_extension) {
-            Form::Text => {
+        let mut files = Outputs::new();
+        files.may_replace(input);
+        match (self.to.unwrap_or(by_extension), is_stream(path)) {
+            (Form::Text, true) => {
                 let text = model.display_text()?;
-                write_with(&self.output, |out| write!(out, "{text}"))?;
+                write_with(path, |out| write!(out, "{text}"))?;
             }
-            Form::Tosa if is_stream(&self.output) && io::stdout().is_terminal() => {
+            (Form::Text, false) => {
+                let text = model.display_text()?;
+                files.add(path, |out| write!(out, "{text}"))?;
+            }
+            (Form::Tosa, true) if io::stdout().is_terminal() => {
                 return Err("a .tosa file is binary: redirect it, or give `--to text`".into());
             }
-            Form::Tosa if is_stream(&self.output) => write(&self.output, &model.to_bytes()?)?,
-            Form::Tosa => model.write(&self.output)?,
+            (Form::Tosa, true) => write(path, &model.to_bytes()?)?,
+            (Form::Tosa, false) => model.add_to(&mut files, path)?,
         }
-        tracing::info!(path = ?self.output, "wrote");
+        files.commit()?;
+        tracing::info!(?path, "wrote");
         Ok(())
     }
 }

@@ -179,7 +179,7 @@ fn summary(model: &Compiled, files: &[PathBuf]) -> String {
     let on_cpu = &placement.cpu_operators;
     if !on_cpu.is_empty() {
         let (operators, parts) = (placement.npu_operators, placement.npu_parts);
-        let libm = if model.needs_libm() { ", and the maths library" } else { "" };
+        let libm = if model.needs_libm() { " and the maths library" } else { "" };
         lines.push(("stack", format!("{} bytes at most, besides the driver{libm}", model.stack())));
         lines.push((
             "NPU",
@@ -193,7 +193,7 @@ fn summary(model: &Compiled, files: &[PathBuf]) -> String {
             lines.push(("CPU", format!("{listed}{more}: {reason}")));
         }
     }
-    lines.extend(model.verified.iter().map(|verdict| ("checked", verdict.clone())));
+    lines.extend(model.verified.iter().map(|verdict| ("check", verdict.clone())));
     lines.push(("wrote", files.iter().map(|path| io::label(path)).join(", ")));
     lines.iter().map(|(head, text)| format!("{head:7} {text}\n")).collect()
 }

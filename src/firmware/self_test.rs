@@ -3,6 +3,9 @@
 //! The firmware draws inputs from a xorshift generator, runs the model a few times, and takes the
 //! CRC-32 of the outputs. So flash holds only a seed, a range for each input, and the CRC that the
 //! same runs give here. `emit/c/self_test.c.in` has the layout of that plan.
+//!
+//! The last bits of `expf` and its like differ between maths libraries, and a CRC forgives nothing.
+//! So in these runs, a copy of its operand stands in for such a kernel.
 
 use std::fmt::Display;
 
@@ -10,11 +13,14 @@ use super::Error;
 use crate::cpu::element_size;
 use crate::interp::Tensor;
 use crate::ir::{DType, Model};
-use crate::program::{Port, Program, Step};
+use crate::program::{CpuCall, Place, Port, Program, Step};
 use crate::verify::{self, Runner};
 
 /// Inputs drawn at random can divide by zero, say, and then another seed is tried.
 const SEEDS: u32 = 8;
+
+/// Repeated, this byte is an ordinary positive number in every float type.
+const SMALL_FLOAT: u8 = 0x3c;
 
 const NPU_OP_STOP: u32 = 0xffff_0000;
 const DRIVER_NOP: u32 = 5;
@@ -23,6 +29,8 @@ const DRIVER_ONE_COMMAND: u32 = 1 << 16 | 2;
 #[derive(Clone)]
 pub(crate) struct SelfTest {
     pub plan: Vec<u32>,
+    /// What it runs, unless that is the program's own run.
+    pub steps: Option<Vec<Step>>,
     /// Two payloads that only stop the NPU: 36 bytes that name the NPU, which the driver refuses
     /// for another, and at offset 48 another 20 that do not. `None` if the NPU has no work.
     pub probes: Option<Vec<u8>>,
@@ -42,14 +50,15 @@ impl SelfTest {
         model: &Model<'_>,
         options: &verify::Options,
     ) -> Result<Self, Error> {
-        require_exact(program)?;
         let refusal =
             |cause: &dyn Display| Error::Unfit(format!("there can be no self-test: {cause}"));
         let sample = verify::sample_inputs(model, options)
             .ok_or_else(|| refusal(&"no input was found on which the model is defined"))?;
         let range = |(port, tensor): (_, Tensor)| (port, Range::of(port, &tensor));
         let inputs: Vec<_> = program.inputs.iter().zip(sample).map(range).collect();
-        let mut runner = Runner::new(program).map_err(|fault| refusal(&fault))?;
+        let mut replaced = false;
+        let tested = Program { run: exact_steps(&program.run, &mut replaced), ..program.clone() };
+        let mut runner = Runner::new(&tested).map_err(|fault| refusal(&fault))?;
         let runs = if program.variables.is_empty() { 2 } else { 4 };
         for seed in (1..=SEEDS).map(|number| number.wrapping_mul(0x9e37_79b9)) {
             let mut random = seed;
@@ -59,6 +68,9 @@ impl SelfTest {
             runner.reset();
             let outputs: Result<Vec<_>, _> = frames.iter().map(|frame| runner.run(frame)).collect();
             let Ok(outputs) = outputs else { continue };
+            if outputs.iter().flat_map(|run| program.outputs.iter().zip(run)).any(has_nan) {
+                continue;
+            }
 
             let mut plan = vec![runs, seed, crc32fast::hash(&outputs.concat().concat())];
             plan.extend([inputs.len() as u32, program.outputs.len() as u32]);
@@ -75,27 +87,63 @@ impl SelfTest {
             plan.extend(
                 program.outputs.iter().flat_map(|port| [port.offset as u32, port.size as u32]),
             );
-            return Ok(Self { plan, probes: probes(&program.commands) });
+            return Ok(Self {
+                plan,
+                steps: replaced.then_some(tested.run),
+                probes: probes(&program.commands),
+            });
         }
-        Err(refusal(&"the model fails on generated inputs"))
+        Err(refusal(&"the model fails, or gives a NaN, on generated inputs"))
     }
 }
 
-fn require_exact(program: &Program) -> Result<(), Error> {
-    let mut kernels = Vec::new();
-    Step::walk(&program.run, &mut |step| {
-        if let Step::Cpu(call) = step {
-            kernels.push(&call.kernel);
+fn exact_steps(steps: &[Step], replaced: &mut bool) -> Vec<Step> {
+    let mut exact = Vec::new();
+    for step in steps {
+        match *step {
+            Step::Cpu(ref call) if !call.kernel.is_exact() => {
+                *replaced = true;
+                exact.extend(stand_in(call));
+            }
+            Step::If { condition, ref then, ref otherwise } => {
+                let [then, otherwise] = [then, otherwise].map(|steps| exact_steps(steps, replaced));
+                exact.push(Step::If { condition, then, otherwise });
+            }
+            Step::While { ref test, condition, ref body } => {
+                let [test, body] = [test, body].map(|steps| exact_steps(steps, replaced));
+                exact.push(Step::While { test, condition, body });
+            }
+            _ => exact.push(step.clone()),
         }
-    });
-    if crate::cpu::Library::new(kernels).needs_libm() {
-        return Err(Error::Unfit(
-            "there can be no self-test: the model calls functions of the maths library, \
-             whose last bits differ from one library to the next"
-                .into(),
-        ));
     }
-    Ok(())
+    exact
+}
+
+/// Gives each result an operand's bytes, so that the work before and after is still tested.
+fn stand_in(call: &CpuCall) -> impl Iterator<Item = Step> {
+    let sizes = call.kernel.sizes().skip(call.operands.len());
+    call.results.iter().zip(sizes).filter_map(|(&to, size)| {
+        let mut operands = call.operands.iter().zip(call.kernel.sizes());
+        match operands.find(|&(_, bytes)| bytes >= size) {
+            _ if call.operands.contains(&Place::Scratch(to)) => None,
+            Some((&from, _)) => Some(Step::Copy { from, to, size }),
+            None => Some(Step::Fill { to, size, byte: SMALL_FLOAT }),
+        }
+    })
+}
+
+/// Processors differ in the sign that they give a NaN.
+fn has_nan((port, bytes): (&Port, &Vec<u8>)) -> bool {
+    let (magnitude, greatest) = match port.dtype {
+        DType::F32 => (0x7fff_ffff, 0x7f80_0000),
+        DType::F16 => (0x7fff, 0x7c00),
+        DType::Bf16 => (0x7fff, 0x7f80),
+        DType::F8E4M3 => (0x7f, 0x7e),
+        DType::F8E5M2 => (0x7f, 0x7c),
+        _ => return false,
+    };
+    let mut elements = bytes.chunks_exact(element_size(port.dtype) as usize);
+    elements.any(|element| integer(element) & magnitude > greatest)
 }
 
 impl Range {

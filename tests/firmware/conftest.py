@@ -1,16 +1,37 @@
 """The tests that need Vela and compilers. tools/test-firmware puts those on PATH."""
 
+import os
 import subprocess
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
+QEMU_EXAMPLE = ROOT / "examples/qemu"
+BOARD = QEMU_EXAMPLE / "board"
+
+STRICT = ["-Wall", "-Wextra", "-Werror", "-Wconversion", "-Wshadow", "-Wcast-align", "-pedantic"]
+SANITIZED = ["-std=c99", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+CORTEX_M55 = ["arm-none-eabi-gcc", "-mcpu=cortex-m55", "-mthumb", "-mfloat-abi=hard"]
+FOR_QEMU = [
+    *(BOARD / "startup.c", "--specs=rdimon.specs"),
+    "-Wl,--section-start=.vectors=0",
+]
+QEMU = ["qemu-system-arm", "-M", "mps3-an547", "-display", "none", "-semihosting", "-kernel"]
+DEDICATED_SRAM = [
+    *("--config", "Arm/vela.ini", "--system-config", "Ethos_U65_High_End"),
+    *("--memory-mode", "Dedicated_Sram"),
+]
 
 
-def run(*command, fails=False, **options):
-    """Runs a command and returns all that it printed."""
+def run(*command, fails=False, npu="npu ethos-u55-128", env=None, **options):
+    """Runs a command and returns all that it printed. `npu` is what plays the driver's calls."""
+    env = {**os.environ, "NPU": npu, "ASAN_OPTIONS": "detect_leaks=0", **(env or {})}
     done = subprocess.run(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env, **options
     )
     assert (done.returncode != 0) == fails, done.stdout
     return done.stdout
+
+
+def compile_model(model, folder, *flags, **options):
+    return run("tosa-u55", "compile", model, "--output-dir", folder, *flags, **options)

@@ -44,6 +44,6 @@ int main(void)
     printf("first_input %ju\n", (uintmax_t)(uintptr_t)model_input_0(&memory.scratch));
     printf("first_output %ju\n", (uintmax_t)(uintptr_t)model_output_0(&memory.scratch));
     printf("status %d\n", model_invoke(&driver, &memory.scratch, &memory.fast_scratch));
-    printf("status %d\n", model_invoke(NULL, &memory.scratch, &memory.fast_scratch));
-    return 0;
+    /* A driver for one kind of NPU would crash on NULL. */
+    return model_invoke(NULL, &memory.scratch, &memory.fast_scratch) != TOSA_U55_CALL_FAILED;
 }

@@ -3,10 +3,11 @@
 import os
 import shutil
 
+import numpy as np
 import pytest
-from conftest import HERE, ROOT, run
+from conftest import BOARD, ROOT, run
 
-DRIVER = f"ETHOSU_INCLUDE_DIR={HERE}/driver"
+DRIVER = f"ETHOSU_INCLUDE_DIR={BOARD}"
 FLOAT_MODEL = ROOT / "vela-fixtures/models/fp_cnn.tosa"
 
 
@@ -83,3 +84,38 @@ def test_cargo(examples):
     cargo("build")
     shutil.copy(FLOAT_MODEL, examples / "threshold.tosa")
     assert "error[" in cargo("build", fails=True)
+
+
+def streamed(weights, bias, shift, scale, zero_point):
+    """What the streaming example should print, worked out from real numbers."""
+    frames = np.float32(0.3) * np.float32((7 * np.arange(6)[:, None] + 5 * np.arange(4)) % 11) - 1.5
+    steps = np.clip(np.rint(frames / scale), -128 - zero_point, 127 - zero_point).astype(int)
+    length = len(weights[0]) // 4
+    steps = np.concatenate([np.zeros((length - 1, 4), int), steps])
+    sums = np.array([weights @ steps[time : time + length].ravel() + bias for time in range(6)])
+    return [[0.0625 * score for score in pair] for pair in (sums + (1 << shift - 1)) >> shift]
+
+
+def test_a_streaming_model_goes_the_whole_way_on_a_cortex_m55(examples):
+    said = run("make", "--silent", "run-streaming", cwd=examples / "qemu")
+    lines = [line.split() for line in said.splitlines()]
+
+    def printed(head):
+        return [[float(word) for word in line[1:]] for line in lines if line[:1] == [head]]
+
+    assert printed("self-test") == [[0], [0]]
+    assert printed("load") == [[0], [-13]]
+    weights = np.resize([3, -5, 7, 2, -4, 6, 1], (2, 16))
+    assert printed("built-in") == streamed(weights, [40, -25], 4, 0.03125, -28)
+    weights = np.resize([-2, 9, 4, -7, 5], (2, 24))
+    assert printed("updated") == streamed(weights, [-10, 90], 5, 0.015625, 11)
+
+
+def test_a_mixed_model_runs_on_a_cortex_m55(examples):
+    folder = examples / "qemu"
+    said = run("make", "--silent", "run-mixed", cwd=folder)
+    assert "GATHER" in said and "TANH" in said and "in 2 parts" in said
+    np.save(folder / "tokens.npy", np.int32([[3, 999, 41, 0]]))
+    run("tosa-u55", "run", "text.tir", "--input=tokens.npy", "--output=scores.npy", cwd=folder)
+    scores = " ".join(map(str, np.load(folder / "scores.npy").ravel()))
+    assert said.splitlines()[-2:] == [f"scores {scores}", "status -3"]

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define ETHOSU_DRIVER_VERSION_MAJOR 1
+
 struct ethosu_driver
 {
     int status; /* what an invocation returns */

@@ -14,7 +14,7 @@ use crate::firmware::self_test::SelfTest;
 use crate::program::{Place, Step};
 
 pub fn invoke(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Result<()> {
-    let (Names { prefix: name, upper, .. }, program) = (names, &model.program);
+    let (name, program) = (&names.prefix, &model.program);
     let (calls, library) = (steps::npu_calls(program), steps::library(program));
     writeln!(out, "/* {} */\n#include \"{name}.h\"\n", origin(model))?;
     if !calls.is_empty() {
@@ -31,11 +31,29 @@ pub fn invoke(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Resul
         }
         writeln!(out, "}};")?;
     }
+    let function = |out: &mut dyn Write, head: &str, steps| {
+        run_function(
+            Body { out, name, library: &library, calls: 0 },
+            head,
+            steps,
+            !calls.is_empty(),
+        )
+    };
+    function(out, &format!("int {name}_invoke"), &program.run)?;
+    if let Some(steps) = model.self_test.as_ref().and_then(|test| test.steps.as_ref()) {
+        write!(out, "\n/* Leaves out what depends on the last bits of the maths library. */")?;
+        function(out, "static int invoke_exactly", steps)?;
+    }
+    model.self_test.iter().try_for_each(|test| self_test(out, test, names, program.alignment))
+}
+
+fn run_function(mut body: Body<'_>, head: &str, steps: &[Step], uses_npu: bool) -> io::Result<()> {
+    let (name, upper) = (body.name, body.name.to_ascii_uppercase());
     writedoc!(
-        out,
+        body.out,
         "
 
-        int {name}_invoke(struct ethosu_driver *driver, {name}_scratch_t *scratch,
+        {head}(struct ethosu_driver *driver, {name}_scratch_t *scratch,
             {name}_fast_scratch_t *fast_scratch)
         {{
             {first}
@@ -45,11 +63,10 @@ pub fn invoke(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Resul
                 return TOSA_U55_CALL_FAILED;
             }}
         ",
-        first = if calls.is_empty() { "(void)driver;" } else { "int status;" },
+        first = if uses_npu { "int status;" } else { "(void)driver;" },
     )?;
-    Body { out, name, library: &library, calls: 0 }.steps(&program.run, 1)?;
-    writeln!(out, "    return TOSA_U55_OK;\n}}")?;
-    model.self_test.iter().try_for_each(|test| self_test(out, test, names, program.alignment))
+    body.steps(steps, 1)?;
+    writeln!(body.out, "    return TOSA_U55_OK;\n}}")
 }
 
 fn self_test(
@@ -86,7 +103,7 @@ fn self_test(
             for (uint32_t run = 0; run < plan[plan_runs] && status == TOSA_U55_OK; run++)
             {{
                 random = generate_inputs(plan, scratch->bytes, random);
-                status = {name}_invoke(driver, scratch, fast_scratch);
+                status = {invoke}(driver, scratch, fast_scratch);
                 crc = add_outputs(plan, scratch->bytes, crc);
             }}
             {name}_reset(scratch);
@@ -98,6 +115,7 @@ fn self_test(
         }}
         ",
         plan = list(&plan),
+        invoke = if test.steps.is_some() { "invoke_exactly".into() } else { format!("{name}_invoke") },
     )
 }
 

@@ -13,7 +13,7 @@ use crate::program::{Place, Port, Step};
 
 /// The magic number, the version, the size, the CRC of those three, and the CRC of all the rest.
 const ENVELOPE_BYTES: usize = 20;
-const HEADER_BYTES: usize = 4 * 30;
+const HEADER_BYTES: usize = 4 * 31;
 
 const END: u32 = 0;
 const NPU: u32 = 1;
@@ -60,6 +60,8 @@ pub fn image(out: &mut dyn Write, model: &Compiled, _: &Names) -> io::Result<()>
     let ports: Vec<_> = ports.flat_map(|port| image.port_words(port)).collect();
     let kernels = steps::kernels(program).into_iter().zip(0..).collect();
     let test = model.self_test.as_ref();
+    let tested = test.and_then(|test| test.steps.as_ref());
+    let run = image.add_words(&list(&program.run, &kernels));
     let mut header = little_endian(&[
         identity.npu,
         identity.memory_mode,
@@ -72,9 +74,10 @@ pub fn image(out: &mut dyn Write, model: &Compiled, _: &Names) -> io::Result<()>
         program.inputs.len() as u32,
         program.outputs.len() as u32,
         image.add_words(&ports),
-        image.add_words(&list(&program.run, &kernels)),
+        run,
         image.add_words(&list(&program.reset, &kernels)),
         test.map_or(0, |test| image.add_words(&test.plan)),
+        tested.map_or(run, |steps| image.add_words(&list(steps, &kernels))),
         test.and_then(|test| test.probes.as_ref()).map_or(0, |bytes| image.add(bytes, alignment)),
         image.add(&program.commands, alignment),
         image.add(&program.weights, alignment),

@@ -40,9 +40,37 @@ pub(super) fn functions(out: &mut dyn Write, model: &Compiled) -> io::Result<()>
         /// # Safety
         /// `driver` is what `ethosu_reserve_driver` returned, and the NPU can reach the command
         /// stream, the weights and the scratch memory.
+        "
+    )?;
+    run_function(Body { out, library }, "pub unsafe fn invoke", &program.run)?;
+
+    let Some(test) = &model.self_test else { return Ok(()) };
+    let mut invoke = "invoke";
+    if let Some(steps) = &test.steps {
+        writeln!(out, "\n/// Leaves out what depends on the last bits of the maths library.")?;
+        run_function(Body { out, library }, "unsafe fn invoke_exactly", steps)?;
+        invoke = "invoke_exactly";
+    }
+    let mut failure = "CALL_FAILED";
+    if test.probes.is_some() {
+        write!(out, "\n{}", include_str!("diagnose.rs.in"))?;
+        failure = "unsafe { diagnose(driver, scratch) }";
+    }
+    writeln!(out, "\nconst SELF_TEST_PLAN: [u32; {}] = [{}];", test.plan.len(), list(&test.plan))?;
+    write!(
+        out,
+        "\n{}",
+        include_str!("self_test.rs.in").replace("@FAILURE@", failure).replace("@INVOKE@", invoke)
+    )
+}
+
+fn run_function(mut body: Body<'_>, head: &str, steps: &[Step]) -> io::Result<()> {
+    writedoc!(
+        body.out,
+        "
         #[allow(dead_code, unused_variables, clippy::all)]
         #[inline]
-        pub unsafe fn invoke(
+        {head}(
             driver: *mut core::ffi::c_void,
             scratch: &mut Scratch,
             fast_scratch: Option<&mut FastScratch>,
@@ -54,17 +82,8 @@ pub(super) fn functions(out: &mut dyn Write, model: &Compiled) -> io::Result<()>
             }};
         "
     )?;
-    Body { out, library }.function(&program.run)?;
-    writeln!(out, "    Ok(())\n}}")?;
-
-    let Some(test) = &model.self_test else { return Ok(()) };
-    let mut failure = "CALL_FAILED";
-    if test.probes.is_some() {
-        write!(out, "\n{}", include_str!("diagnose.rs.in"))?;
-        failure = "unsafe { diagnose(driver, scratch) }";
-    }
-    writeln!(out, "\nconst SELF_TEST_PLAN: [u32; {}] = [{}];", test.plan.len(), list(&test.plan))?;
-    write!(out, "\n{}", include_str!("self_test.rs.in").replace("@FAILURE@", failure))
+    body.function(steps)?;
+    writeln!(body.out, "    Ok(())\n}}")
 }
 
 /// The statements of a function that has `scratch`.

@@ -1,0 +1,3 @@
+name: tosa-u55
+build:
+  cmake: zephyr
