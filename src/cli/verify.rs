@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use tosa_u55::Model;
+use tosa_u55::files::Outputs;
 use tosa_u55::interp::{Interpreter, Tensor};
 use tosa_u55::sim::Archive;
 use tosa_u55::verify::{self, Obstacle, Options, Outcome, verify_with_progress};
@@ -88,7 +89,7 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
     };
     io::print(&format!("{outcome}{advice}\n"))?;
     if let (Outcome::Mismatch(mismatch), Some(folder)) = (&outcome, &args.save_inputs) {
-        save(&mismatch.inputs, folder)?;
+        save(&mismatch.inputs, folder, &args)?;
     }
     Ok(if outcome.is_equal() { Status::Success } else { Status::Illegal })
 }
@@ -105,26 +106,18 @@ fn given(
     Ok(given.filter_map(|(port, tensor)| Some((port.name.clone(), tensor?))).collect())
 }
 
-/// Compares `before` with the model that `bytes` hold, for `rewrite --verify`. Reading them back
-/// puts the writer under test too.
-pub(super) fn written(
-    before: &Model<'_>,
-    bytes: &[u8],
-    integer_io: bool,
-) -> Result<Outcome, Failure> {
-    let (after, mut options) = (Model::from_bytes(bytes)?, Options::default());
-    options.integer_io = integer_io;
-    Ok(verify_with_progress(before, &after, &options, progress("verifying")))
-}
-
 /// Files go by position, because a tensor's name may be any text.
-fn save(inputs: &[(String, Tensor)], folder: &Path) -> Result<(), Failure> {
-    std::fs::create_dir_all(folder)
-        .map_err(|error| format!("cannot create {folder:?}: {error}"))?;
-    for (position, (name, tensor)) in inputs.iter().enumerate() {
-        let path = folder.join(format!("input{position}.npy"));
-        npy::write(&path, tensor)?;
-        io::print(&format!("saved the input {name:?} as {}\n", io::label(&path)))?;
+fn save(inputs: &[(String, Tensor)], folder: &Path, args: &Args) -> Result<(), Failure> {
+    let path = |position| folder.join(format!("input{position}.npy"));
+    let mut files = Outputs::new();
+    files.create_folders().protect(&args.before).protect(&args.after);
+    for (position, (_, tensor)) in inputs.iter().enumerate() {
+        let bytes = npy::encode(tensor.dtype(), false, tensor.shape(), tensor.elements());
+        files.add(path(position), |out| out.write_all(&bytes))?;
+    }
+    files.commit()?;
+    for (position, (name, _)) in inputs.iter().enumerate() {
+        io::print(&format!("saved the input {name:?} as {}\n", io::label(&path(position))))?;
     }
     Ok(())
 }

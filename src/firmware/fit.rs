@@ -17,6 +17,10 @@ pub(super) use crate::shrink::alive_at_peak;
 const MOST_BUILDS: usize = 8;
 /// How many of them may go to finding a size of arena.
 const ARENA_TRIES: usize = 3;
+/// How many targets are tried for bands. One that gives the bands of an earlier one costs no build.
+const MOST_TARGETS: usize = 10;
+/// Bands that take no more than this many times the cycles of the first build end the search.
+const FAST_ENOUGH: f64 = 1.05;
 /// The share of the budget that bands aim for, since the estimate leaves out Vela's buffers.
 const AIM: f64 = 0.92;
 
@@ -91,51 +95,84 @@ impl<B> Search<'_, B> {
         self.best_cost().sram <= self.goal.sram
     }
 
+    /// Aims lower after a build that is too large, and higher after one that is slow with room to spare.
     fn try_bands(&mut self, bands: &Bands<'_>, prepare: &Prepare<'_>) {
         let budget = self.goal.sram as f64;
         let mut target = budget.min(bands.peak() as f64) * AIM;
-        let mut last_peak = None;
-        while self.builds_left > 0 {
+        // Targets between these have not been ruled out.
+        let (mut low, mut high) = (0.0, bands.peak() as f64);
+        let (mut tried, mut fastest): (Vec<(u64, Option<Cost>)>, _) = (Vec::new(), None);
+        for _ in 0..MOST_TARGETS {
             let Some(Banded { model, stretches, peak }) = bands.within(target as u64) else {
-                return;
+                break;
             };
-            if last_peak.replace(peak) == Some(peak) {
-                return;
+            let known = tried.iter().find(|&&(other, _)| other == peak).map(|&(_, cost)| cost);
+            let cost = known.unwrap_or_else(|| {
+                let prepared = prepare(&model)?;
+                let shorter = shrink::shorten_lifetimes(&prepared).map(Model::detached);
+                let plural = if stretches == 1 { "" } else { "es" };
+                let mut changes = vec![format!("{stretches} stretch{plural} computed in bands")];
+                changes.extend(shorter.is_some().then(|| SHORTER.into()));
+                let graph = shorter.unwrap_or_else(|| prepared.detached());
+                let cost = self.try_smallest(&graph, &changes)?;
+                if cost == self.best_cost() {
+                    fastest = Some((graph, changes, cost));
+                }
+                Some(cost)
+            });
+            tracing::debug!(target, peak, stretches, ?cost, "tried bands");
+            tried.push((peak, cost));
+            let room = cost.map_or(AIM, |cost| budget / cost.sram as f64);
+            if room >= 1.0 {
+                low = target;
+                target = (peak as f64 * room * AIM).max(target / AIM);
+            } else {
+                high = target;
+                target = target.min(peak as f64) * room.max(0.5) * AIM;
             }
-            let plural = if stretches == 1 { "" } else { "es" };
-            let mut changes = vec![format!("{stretches} stretch{plural} computed in bands")];
-            let Some(prepared) = prepare(&model) else { return };
-            let shorter = shrink::shorten_lifetimes(&prepared);
-            changes.extend(shorter.is_some().then(|| SHORTER.into()));
-            let smallest = self.try_graph(shorter.as_ref().unwrap_or(&prepared), &changes);
-            if self.fits() {
-                return;
+            if !(low..high).contains(&target) {
+                target = low.midpoint(high);
             }
-            let miss = smallest.map_or(1.0, |cost| budget / cost.sram as f64);
-            target = target.min(peak as f64) * miss.max(0.5) * AIM;
+            let is_fast = self.best_cost().cycles as f64 <= self.first.cycles as f64 * FAST_ENOUGH;
+            // The last build is for the arena.
+            let is_spent = self.builds_left <= usize::from(self.fits());
+            if is_spent || low >= high * AIM || self.fits() && is_fast {
+                break;
+            }
+        }
+        if let Some((graph, changes, cost)) = fastest {
+            self.spend_the_rest(&graph, &changes, cost);
         }
     }
 
-    /// The cost of the smallest build of `graph`.
-    fn try_graph(&mut self, graph: &Model<'_>, changes: &[String]) -> Option<Cost> {
-        if !self.goal.may_tune {
-            return self.try_build(graph, changes, &[]);
+    fn try_graph(&mut self, graph: &Model<'_>, changes: &[String]) {
+        if let Some(smallest) = self.try_smallest(graph, changes) {
+            self.spend_the_rest(graph, changes, smallest);
         }
-        let smallest = self.try_build(graph, changes, &["--optimise".into(), "Size".into()])?;
-        let mut arena = self.goal.sram;
-        for _ in (0..ARENA_TRIES).filter(|_| smallest.sram < self.goal.sram) {
+    }
+
+    fn try_smallest(&mut self, graph: &Model<'_>, changes: &[String]) -> Option<Cost> {
+        let flags = ["--optimise".into(), "Size".into()];
+        self.try_build(graph, changes, if self.goal.may_tune { &flags } else { &[] })
+    }
+
+    /// Lets Vela use what the `smallest` build of `graph` leaves of the budget.
+    fn spend_the_rest(&mut self, graph: &Model<'_>, changes: &[String], smallest: Cost) {
+        let (budget, mut arena) = (self.goal.sram, self.goal.sram);
+        if !self.goal.may_tune || smallest.sram >= budget {
+            return;
+        }
+        for _ in 0..ARENA_TRIES {
             let flags = ["--arena-cache-size".into(), arena.to_string()];
             match self.try_build(graph, changes, &flags) {
-                Some(cost) if cost.sram > self.goal.sram && cost.cycles < smallest.cycles => {
+                Some(cost) if cost.sram > budget && cost.cycles < smallest.cycles => {
                     // An arena that Vela did not fill must come down by more than the excess.
-                    let excess = cost.sram - self.goal.sram;
-                    let slack = self.goal.sram - smallest.sram;
-                    arena = arena.saturating_sub(excess + slack / 4).max(1);
+                    let step = cost.sram - budget + (budget - smallest.sram) / 4;
+                    arena = arena.saturating_sub(step).max(1);
                 }
                 _ => break,
             }
         }
-        Some(smallest)
     }
 
     fn try_build(

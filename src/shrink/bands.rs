@@ -14,12 +14,14 @@ use crate::target::{Npu, cost};
 
 /// The numbers of bands to choose from. Vela takes at most 64 operands in a CONCAT.
 const COUNTS: [i64; 10] = [2, 3, 4, 6, 8, 12, 16, 24, 32, 64];
-/// The number at which stretches are compared with each other.
-const TRIAL_COUNT: i64 = 12;
+/// The numbers at which stretches are compared with each other.
+const TRIAL_COUNTS: [i64; 2] = [4, 16];
 /// How many steps past the peak a root may be, and how many of the smallest there are tried.
 const REACH: usize = 60;
 const ROOTS: usize = 8;
 const MOST_STRETCHES: usize = 12;
+/// What doubling the cycles weighs, where all of the excess weighs 1.
+const THRIFTS: [f64; 2] = [0.25, 2.0];
 /// What starting one more operator on the NPU takes.
 const START_CYCLES: f64 = 300.0;
 
@@ -96,11 +98,25 @@ fn elements(op: OpView<'_>) -> f64 {
 }
 
 /// Cuts stretches until the estimate is within `target`, or no cut helps. Says how many it cut.
+///
+/// One long stretch removes the most at once, but short ones overlap less. Neither is always
+/// better, so the cutting is done once with little regard for cycles and once with much.
 pub(super) fn cut(graph: &mut Editor<'_>, costs: &Costs, target: u64) -> usize {
-    (0..MOST_STRETCHES).take_while(|_| cut_one(graph, costs, target).is_some()).count()
+    let cut_all = |graph: &mut Editor<'_>, thrift: f64| {
+        (0..MOST_STRETCHES).take_while(|_| cut_one(graph, costs, target, thrift).is_some()).count()
+    };
+    let outcome = |thrift: &f64| {
+        let mark = graph.mark();
+        cut_all(graph, *thrift);
+        let excess = costs.usage(graph).peak().1.saturating_sub(target);
+        let cycles = costs.standing(graph, target).cycles as u64;
+        graph.roll_back(mark);
+        (excess, cycles)
+    };
+    THRIFTS.into_iter().min_by_key(outcome).map_or(0, |thrift| cut_all(graph, thrift))
 }
 
-fn cut_one(graph: &mut Editor<'_>, costs: &Costs, target: u64) -> Option<()> {
+fn cut_one(graph: &mut Editor<'_>, costs: &Costs, target: u64, thrift: f64) -> Option<()> {
     let now = costs.standing(graph, target);
     let stretches = stretches(graph, &costs.usage(graph), target);
     let mut score = |stretch: &Stretch, count: i64| {
@@ -108,15 +124,15 @@ fn cut_one(graph: &mut Editor<'_>, costs: &Costs, target: u64) -> Option<()> {
         let after = stretch.cut(graph, count).map(|()| costs.standing(graph, target));
         graph.roll_back(mark);
         let after = after.filter(|after| after.excess < now.excess)?;
-        // The root makes the last of the excess count, since a graph that nearly fits does not fit.
-        Some((after.excess as f64 / now.excess as f64).sqrt() + 0.25 * after.cycles / now.cycles)
+        // The square root makes the last of the excess count, since a graph that nearly fits does not fit.
+        Some((after.excess as f64 / now.excess as f64).sqrt() + thrift * after.cycles / now.cycles)
     };
     let mut best_of = |choices: &mut dyn Iterator<Item = (usize, i64)>| {
         let scored =
             choices.filter_map(|(at, count)| Some((score(&stretches[at], count)?, at, count)));
         scored.min_by(|a, b| a.0.total_cmp(&b.0))
     };
-    let (_, best, _) = best_of(&mut (0..stretches.len()).map(|at| (at, TRIAL_COUNT)))?;
+    let (_, best, _) = best_of(&mut (0..stretches.len()).cartesian_product(TRIAL_COUNTS))?;
     let (_, _, count) = best_of(&mut COUNTS.into_iter().map(|count| (best, count)))?;
     stretches[best].cut(graph, count)
 }

@@ -246,12 +246,10 @@ impl<'p> Runner<'p> {
         for (&place, size) in operands.iter().zip(sizes.by_ref()) {
             self.read(place, size)?;
         }
-        let mut memory = self.scratch.bytes().to_vec();
-        let done = kernel.run(&mut memory, &self.program.weights, operands, results);
+        let done = kernel.run(self.scratch.bytes_mut(), &self.program.weights, operands, results);
         done.map_err(|failure| PlayFault::Cpu(KernelFault { failure, origin: *origin }))?;
         for (&offset, size) in results.iter().zip(sizes) {
             let bytes = self.scratch.overwrite(within(self.program.scratch_size, offset, size)?);
-            bytes.copy_from_slice(&memory[offset as usize..][..size as usize]);
             watch(Written::Cpu { origin: *origin, bytes });
         }
         Ok(())
