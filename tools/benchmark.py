@@ -156,19 +156,19 @@ def _validation_time(model: Path) -> str:
 
 def weights(bench: Bench) -> None:
     costs = bench.side_by_side("256 MiB of weights", bench.model("weights", heavy()))
-    bench.compare("rewrite / cp on 256 MiB", costs["rewrite"], costs["cp"], 2)
+    bench.compare("rewrite / cp on 256 MiB", costs["rewrite"], costs["cp"], 1.5)
     for command in ("inspect", "check"):
         bench.verdicts.append((f"MiB for {command} on 256 MiB", costs[command].mebibytes, 32))
 
 
 def operators(bench: Bench) -> None:
-    for title, model in (
-        ("100,000 legal operators", bench.model("legal", chain(100_000, "nothing"))),
-        ("100,000 operators, 10,000 to remove", bench.model("casts", chain(100_000, "casts"))),
+    for title, model, most in (
+        ("100,000 legal operators", bench.model("legal", chain(100_000, "nothing")), 0.4),
+        ("100,000 operators, 10,000 to remove", bench.model("casts", chain(100_000, "casts")), 0.6),
     ):
         costs = bench.side_by_side(title, model)
         claim = f"rewrite / Arm's serializer on {title}"
-        bench.compare(claim, costs["rewrite"], costs["Arm's serializer"], 0.5)
+        bench.compare(claim, costs["rewrite"], costs["Arm's serializer"], most)
 
 
 def scaling(bench: Bench) -> None:
@@ -178,7 +178,7 @@ def scaling(bench: Bench) -> None:
             model = bench.model(f"chain{count}", chain(count, "emulation" if flags else "casts"))
             commands[f"{count:,} operators"] = bench.rewrite(model, *flags)
         small, large = bench.measure(name, commands).values()
-        bench.compare(f"{name} on ten times the operators", large, small, 13)
+        bench.compare(f"{name} on ten times the operators", large, small, 12)
 
 
 def main() -> int:

@@ -25,7 +25,7 @@ What becomes of each of the {OPERATORS_IN_TOSA} operators of TOSA 1.0 on the U55
 - **native**: `check` passes it and `rewrite --emulate` leaves it alone.
 - **emulated**: `rewrite --emulate` replaces it by the stated number of operators, with the
   [rules](rewrite.md#rules) named.
-- **impossible**: it is refused, for the reason given.
+- **impossible**: it is refused, for the reason given. `compile --auto` runs it on the CPU.
 
 Tensors have the shape `[1,8,8,16]` unless the case gives one. Convolutions, MATMUL and bilinear
 RESIZE include their RESCALE. Cycles are the estimate of Vela {vela.VERSION} for
@@ -52,8 +52,8 @@ def row(tool: Product, case: Case, folder: Path) -> str:
         finding = report["findings"][0]
         if not finding["code"].startswith("U"):
             raise ValueError(f"not valid TOSA: {finding['message']}")
-        reasons = [it for it in finding["notes"] if it.startswith("not repaired: ")]
-        reason = reasons[0].removeprefix("not repaired: ") if reasons else finding["message"]
+        reasons = (refusal["why"] for refusal in finding["refusals"] if "why" in refusal)
+        reason = next(reasons, finding["message"])
         return f"{start} impossible | | {reason} |"
     verdict = vela.verdict(result)
     if verdict.error is not None:

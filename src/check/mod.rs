@@ -50,9 +50,8 @@ impl Options {
 }
 
 /// Runs every rule. It takes any model, however broken.
-///
-/// The findings do not say which rewrite would fix them: [`crate::check()`] adds that.
-pub fn check(model: &Model<'_>, options: &Options) -> Report {
+/// The public [`crate::check()`] adds which rewrite would fix each finding.
+pub(crate) fn check(model: &Model<'_>, options: &Options) -> Report {
     let breaches = engine::run(model, options.target);
     // A dynamic batch would hide every operator, so the rest is checked as if it were 1.
     if breaches.iter().any(is_dynamic_shape)

@@ -1,6 +1,7 @@
 //! What a caller can ask of a rewrite.
 
 use crate::check;
+use crate::ir::OpKind;
 use crate::optimize::Trust;
 
 /// What to rewrite for, and how far to go. By default casts are tidied, and whatever Vela would
@@ -22,6 +23,8 @@ pub struct Options {
     /// How far a repair may expand an operator.
     pub budget: Budget,
     pub(crate) trust: Trust,
+    /// In emulation, treat the model's operators of this kind as if the NPU lacked them.
+    pub(crate) distrusted: Option<OpKind>,
 }
 
 /// How far the repair of one operator may expand.

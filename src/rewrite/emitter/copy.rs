@@ -10,6 +10,9 @@ use crate::ranges::Range;
 use crate::rewrite::rule::{Call, Decline};
 use crate::{edit, target};
 
+/// A constant up to this size is stored again for each output that it becomes.
+const MAX_REPEATED_BYTES: usize = 1 << 12;
+
 /// A source block, and the new value for each of its values so far.
 struct Walk<'a> {
     block: &'a Block<'a>,
@@ -222,6 +225,7 @@ impl<'a> Emitter<'a> {
         let block = walk.block;
         let mut ports: HashSet<ValueId> =
             block.inputs.iter().filter_map(|input| walk.values[input.index()]).collect();
+        let mut repeated = HashSet::default();
         let mut outputs = Vec::with_capacity(block.outputs.len());
         for &old in &block.outputs {
             let mut new = self.operand(walk, old);
@@ -239,8 +243,9 @@ impl<'a> Emitter<'a> {
                     let summary = "a constant that is both an output and an operand is doubled";
                     self.report("own-constant", summary);
                 }
-                // A survey can do without the data, of which many outputs may want a copy.
-                if self.is_constant(new) && self.purpose == Purpose::Rewrite {
+                // Many outputs of one large constant copy it at run time, and share its flash.
+                let is_large = self.draft.borrow().block[new].data.len() > MAX_REPEATED_BYTES;
+                if self.is_constant(new) && (!is_large || repeated.insert(new)) {
                     let value = self.draft.borrow().block[new].clone();
                     new = self.add_own_constant(value);
                 } else if self.is_constant(new) || ports.contains(&new) {

@@ -120,6 +120,7 @@ pub(super) struct Emitter<'a> {
     target: Target,
     /// The codes of the faults that are to stay.
     allowed: Vec<&'static str>,
+    distrusted: Option<OpKind>,
     purpose: Purpose,
     meter: budget::Meter,
     draft: RefCell<Draft<'a>>,
@@ -164,6 +165,7 @@ impl<'a> Emitter<'a> {
             rules: [Vec::new()].into_iter().chain(OpKind::ALL.iter().map(of_kind)).collect(),
             target,
             allowed: options.allowed_codes(),
+            distrusted: options.distrusted,
             purpose,
             meter: budget::Meter::new(options.budget),
             draft: RefCell::default(),
@@ -251,7 +253,8 @@ impl<'a> Emitter<'a> {
         let rules = self.rules.get(call.kind.wire() as usize)?;
         let is_foreign = LazyCell::new(|| {
             let is_integer = |dtype: DType| dtype.bounds().is_some();
-            is_integer(call.from) && is_integer(call.dtype) && !self.view(call, target::is_native)
+            let is_distrusted = self.distrusted == Some(call.kind) && !self.is_nested();
+            is_integer(call.from) && is_integer(call.dtype) && (is_distrusted || !self.view(call, target::is_native))
         });
         let (depth, offered) = (self.depth.get(), self.site.get());
         for &rule in rules.iter().filter(|rule| rule.when != When::Emulating || self.emulates()) {
