@@ -128,7 +128,7 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
     let model = args.flags.shapes.model(&input)?;
     let result = rewrite_with_progress(&model, &options, progress("verifying"));
     if let Ok(rewritten) = &result {
-        args.destination.write(&rewritten.model, Form::Tosa)?;
+        args.destination.write_over(&args.file, &rewritten.model, Form::Tosa)?;
     }
     let (file, target, output) = (&input.label, options.check.target, &args.destination.output);
     let print = if io::is_stream(output) { io::eprint } else { io::print };

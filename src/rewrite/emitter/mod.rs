@@ -254,7 +254,9 @@ impl<'a> Emitter<'a> {
         let is_foreign = LazyCell::new(|| {
             let is_integer = |dtype: DType| dtype.bounds().is_some();
             let is_distrusted = self.distrusted == Some(call.kind) && !self.is_nested();
-            is_integer(call.from) && is_integer(call.dtype) && (is_distrusted || !self.view(call, target::is_native))
+            is_integer(call.from)
+                && is_integer(call.dtype)
+                && (is_distrusted || !self.view(call, target::is_native))
         });
         let (depth, offered) = (self.depth.get(), self.site.get());
         for &rule in rules.iter().filter(|rule| rule.when != When::Emulating || self.emulates()) {

@@ -49,7 +49,8 @@ fn equal_casts_of_a_constant_share_one_result() {
 
 #[test]
 fn outputs_that_fold_to_one_constant_do_not_each_store_it() {
-    let casts: String = (0..50).map(|n| format!("%n{n}: i8[8192] = cast %c\noutput %n{n}\n")).collect();
+    let casts: String =
+        (0..50).map(|n| format!("%n{n}: i8[8192] = cast %c\noutput %n{n}\n")).collect();
     let before = model(&format!("%c: i32[8192] = const (1, 2, 300, ...)\n{casts}"));
     let after = rewrite(&before, &Options { verify: true, ..Options::default() }).unwrap().model;
     assert!(constant_bytes(&after) < 3 * 8192);
