@@ -86,14 +86,15 @@ def test_cargo(examples):
     assert "error[" in cargo("build", fails=True)
 
 
-def streamed(weights, bias, shift, scale, zero_point):
+def streamed(weights, bias, shift, scale, zero_point, output_zero_point):
     """What the streaming example should print, worked out from real numbers."""
     frames = np.float32(0.3) * np.float32((7 * np.arange(6)[:, None] + 5 * np.arange(4)) % 11) - 1.5
     steps = np.clip(np.rint(frames / scale), -128 - zero_point, 127 - zero_point).astype(int)
     length = len(weights[0]) // 4
     steps = np.concatenate([np.zeros((length - 1, 4), int), steps])
     sums = np.array([weights @ steps[time : time + length].ravel() + bias for time in range(6)])
-    return [[0.0625 * score for score in pair] for pair in (sums + (1 << shift - 1)) >> shift]
+    scores = np.clip(((sums + (1 << shift - 1)) >> shift) + output_zero_point, -128, 127)
+    return (0.0625 * (scores - output_zero_point)).tolist()
 
 
 def test_a_streaming_model_goes_the_whole_way_on_a_cortex_m55(examples):
@@ -106,9 +107,9 @@ def test_a_streaming_model_goes_the_whole_way_on_a_cortex_m55(examples):
     assert printed("self-test") == [[0], [0]]
     assert printed("load") == [[0], [-13]]
     weights = np.resize([3, -5, 7, 2, -4, 6, 1], (2, 16))
-    assert printed("built-in") == streamed(weights, [40, -25], 4, 0.03125, -28)
+    assert printed("built-in") == streamed(weights, [40, -25], 4, 0.03125, -28, 5)
     weights = np.resize([-2, 9, 4, -7, 5], (2, 24))
-    assert printed("updated") == streamed(weights, [-10, 90], 5, 0.015625, 11)
+    assert printed("updated") == streamed(weights, [-10, 90], 5, 0.015625, 11, -3)
 
 
 def test_a_mixed_model_runs_on_a_cortex_m55(examples):
