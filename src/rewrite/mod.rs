@@ -26,7 +26,6 @@ mod lower;
 mod options;
 mod outcome;
 mod plan;
-mod rule;
 mod rules;
 mod spatial;
 #[cfg(test)]

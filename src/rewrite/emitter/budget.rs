@@ -3,9 +3,9 @@
 use std::cell::Cell;
 
 use super::Emitter;
+use super::rule::Decline;
 use crate::diag::{Refusal, Resource};
 use crate::rewrite::Budget;
-use crate::rewrite::rule::Decline;
 
 /// An amount of expansion.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

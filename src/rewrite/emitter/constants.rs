@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 
+use super::rule::{Call, Lowered};
 use super::{Emitter, Size};
 use crate::ir::{Attr, DType, Dims, Op, OpKind, Value, ValueId};
-use crate::rewrite::rule::{Call, Lowered};
 
 /// Constants up to this many bytes are made once and shared.
 const SHARED_CONSTANT_BYTES: usize = 256;

@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
+use super::rule::{Call, Decline};
 use super::{Draft, Emitter, Purpose, Results};
 use crate::ir::{Block, BlockId, DType, HashSet, Op, OpId, OpKind, Site, Value, ValueId, Wiring};
 use crate::ranges::Range;
-use crate::rewrite::rule::{Call, Decline};
 use crate::{edit, target};
 
 /// A constant up to this size is stored again for each output that it becomes.

@@ -6,10 +6,10 @@
 //! an operator like one that was left out before takes no time.
 
 use super::budget::Size;
+use super::rule::Call;
 use super::{Emitter, Purpose, Repair, Results, price};
 use crate::diag::Refusal;
 use crate::ir::{DType, OpKind, OpView, ValueId};
-use crate::rewrite::rule::Call;
 use crate::target;
 
 /// The most that a repair may take and stay in the draft.

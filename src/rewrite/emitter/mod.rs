@@ -20,6 +20,7 @@ mod one_hot;
 mod price;
 mod queries;
 mod rescaled;
+mod rule;
 mod staged;
 mod widths;
 
@@ -32,9 +33,9 @@ use smallvec::SmallVec;
 use budget::Size;
 pub(super) use layout::around;
 pub use price::Cost;
+pub(super) use rule::{Apply, Call, Decline, Lowered, Rule, When};
 
 use super::Options;
-use super::rule::{Apply, Call, Decline, Rule, When};
 use crate::diag::Refusal;
 use crate::edit::{self, Build, Sink};
 use crate::faults;

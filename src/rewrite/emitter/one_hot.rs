@@ -1,11 +1,11 @@
 //! Indexing as a product with a matrix of flags.
 
 use super::Emitter;
+use super::rule::Lowered;
 use crate::ir::DType::{I8, I32};
 use crate::ir::OpKind::MatMul;
 use crate::ir::ValueId;
 use crate::ranges::Range;
-use crate::rewrite::rule::Lowered;
 
 /// Up to this many rows, each index is compared with all of them at once.
 const DIRECT_ROWS: i32 = 256;

@@ -1,9 +1,9 @@
 //! Questions about the values made so far.
 
 use super::Emitter;
+use super::rule::Call;
 use crate::ir::{Attr, DType, Dims, Op, OpKind, OpView, ValueId, element_count};
 use crate::ranges::Range;
-use crate::rewrite::rule::Call;
 
 /// Equal for operators that get the same repair, or give the same result if all is constant.
 #[derive(PartialEq, Eq, Hash)]

@@ -1,8 +1,8 @@
 //! For rules that replace an operator together with the RESCALE that reads it.
 
 use super::Emitter;
+use super::rule::Call;
 use crate::ir::{OpKind, ValueId};
-use crate::rewrite::rule::Call;
 
 impl Emitter<'_> {
     /// Whether the source does nothing with `value` but pass it to one RESCALE.

@@ -5,8 +5,7 @@
 
 use crate::ir::DType::I32;
 use crate::ir::OpKind::{ArgMax, ReduceMax};
-use crate::rewrite::emitter::{Emitter, around};
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When, around};
 
 pub(super) const RULE: Rule = Rule {
     name: "argmax",

@@ -12,8 +12,7 @@
 use crate::ir::DType::{I8, I16, I32};
 use crate::ir::{Attr, Dims, OpKind, ResizeMode, ValueId};
 use crate::ranges::Range;
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When};
 use crate::rewrite::spatial::{
     Convolution, Period, Scale, Slide, Wide, pick, resample, scaled, split, with_rescale,
 };

@@ -7,8 +7,7 @@
 use crate::ir::DType::I8;
 use crate::ir::OpKind::{BitwiseAnd, BitwiseOr, BitwiseXor};
 use crate::ir::ValueId;
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "bitwise",

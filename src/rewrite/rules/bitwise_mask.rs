@@ -6,8 +6,7 @@
 
 use crate::ir::OpKind::{BitwiseAnd, BitwiseNot, BitwiseOr, BitwiseXor};
 use crate::ir::{DType, ValueId};
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "bitwise-mask",

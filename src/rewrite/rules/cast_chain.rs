@@ -5,8 +5,7 @@
 
 use crate::ir::DType::{self, *};
 use crate::ir::OpKind;
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When};
 use crate::{spec, target};
 
 pub(super) const RULE: Rule = Rule {

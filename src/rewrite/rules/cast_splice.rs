@@ -8,8 +8,7 @@
 
 use crate::ir::DType::*;
 use crate::ir::OpKind;
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When};
 use crate::spec::cast_is_legal;
 
 pub(super) const RULE: Rule = Rule {

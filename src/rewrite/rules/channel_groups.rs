@@ -3,8 +3,7 @@
 //! Each channel is computed by itself, so they can be taken in groups.
 
 use crate::ir::OpKind::{AvgPool2d, MaxPool2d, Resize};
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When};
 use crate::rewrite::spatial::channel_groups;
 use crate::target::window;
 

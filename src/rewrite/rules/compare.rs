@@ -4,8 +4,7 @@
 //! Otherwise one operand is first pinned to within 1 of the other, which is exact for all int32.
 
 use crate::ir::OpKind::{Equal, Greater, GreaterEqual};
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "compare",

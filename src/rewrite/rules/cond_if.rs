@@ -4,8 +4,7 @@
 //! division by 0. So it is given zeros instead, or ones, whichever it is seen to be defined on.
 
 use crate::ir::{OpKind, ValueId};
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "cond-if",

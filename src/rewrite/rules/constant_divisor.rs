@@ -9,8 +9,7 @@
 use crate::ir::DType::I32;
 use crate::ir::OpKind;
 use crate::ranges::Range;
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "constant-divisor",

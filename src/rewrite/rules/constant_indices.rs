@@ -3,8 +3,7 @@
 
 use crate::ir::OpKind::{Gather, Scatter};
 use crate::ir::ValueId;
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "constant-indices",

@@ -5,8 +5,7 @@
 
 use crate::ir::DType::I48;
 use crate::ir::OpKind::{Conv3d, Rescale};
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When};
 use crate::rewrite::spatial::{convolve, is_past_window_limits, with_rescale};
 use crate::target::window::is_planar;
 

@@ -6,8 +6,7 @@
 //! More than 65,536 channels are taken in groups.
 
 use crate::ir::OpKind::{Conv2d, DepthwiseConv2d, Rescale};
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When};
 use crate::rewrite::spatial::{convolve, is_past_window_limits, with_rescale};
 
 pub(super) const RULE: Rule = Rule {

@@ -6,8 +6,7 @@
 
 use crate::ir::DType::I8;
 use crate::ir::{OpKind, ValueId};
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When};
 use crate::target::limits::MAX_AXIS;
 
 pub(super) const RULE: Rule = Rule {

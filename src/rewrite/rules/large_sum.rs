@@ -4,8 +4,7 @@
 //! terms keep their order, so no partial sum is new.
 
 use crate::ir::OpKind;
-use crate::rewrite::emitter::{Emitter, around};
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When, around};
 
 pub(super) const RULE: Rule = Rule {
     name: "large-sum",

@@ -4,8 +4,7 @@
 //! will do. If even single entries are too large, each comes back here and is cut along another.
 
 use crate::ir::OpKind;
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When};
 use crate::target::transposition::Transposition;
 
 pub(super) const RULE: Rule = Rule {

@@ -1,8 +1,7 @@
 //! The logical operators, as arithmetic on flags of 0 and 1.
 
 use crate::ir::OpKind::{LogicalAnd, LogicalNot, LogicalOr, LogicalXor};
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "logic",

@@ -5,8 +5,7 @@
 //! in three int32 limbs, and the RESCALE is worked out on those exactly.
 
 use crate::ir::OpKind;
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When};
 use crate::rewrite::spatial::{Products, Scale, scaled, with_rescale};
 use crate::{DType, target};
 

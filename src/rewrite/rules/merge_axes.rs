@@ -6,8 +6,7 @@
 
 use crate::ir::OpKind::*;
 use crate::ir::{Dims, OpView, ValueId};
-use crate::rewrite::emitter::{Emitter, around};
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When, around};
 use crate::target::{self, limits::MANY_NPU_OPERATIONS};
 
 pub(super) const RULE: Rule = Rule {

@@ -1,6 +1,6 @@
 //! The rules, one to a file. An operator is offered to them in this order.
 
-use super::rule::Rule;
+use crate::rewrite::emitter::Rule;
 
 macro_rules! rules {
     ($($rule:ident,)*) => {

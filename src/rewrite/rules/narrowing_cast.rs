@@ -5,8 +5,7 @@
 
 use crate::ir::DType::{I8, I16, I32};
 use crate::ir::OpKind;
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "narrowing-cast",

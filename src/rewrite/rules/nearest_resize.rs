@@ -5,8 +5,7 @@
 //! one period.
 
 use crate::ir::{Attr, OpKind, ResizeMode};
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When};
 use crate::rewrite::spatial::{Period, resample};
 use crate::target::resize::Sampling;
 

@@ -6,8 +6,7 @@
 //! is dropped.
 
 use crate::ir::{Attr, OpKind};
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When};
 use crate::rewrite::spatial::{Slide, is_past_window_limits};
 use crate::target::limits::MAX_PADDED_AVERAGE_KERNEL;
 

@@ -7,8 +7,7 @@
 use crate::ir::DType::{I16, I32};
 use crate::ir::OpKind::{self, ReduceAll, ReduceAny, ReduceMax, ReduceMin};
 use crate::ir::{Attr, ValueId};
-use crate::rewrite::emitter::{Emitter, around};
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When, around};
 
 pub(super) const RULE: Rule = Rule {
     name: "reduce",

@@ -6,8 +6,7 @@
 
 use crate::ir::DType::{I8, I16, I32};
 use crate::ir::{Attr, OpKind, ValueId};
-use crate::rewrite::emitter::{Emitter, around};
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When, around};
 
 pub(super) const RULE: Rule = Rule {
     name: "reverse",

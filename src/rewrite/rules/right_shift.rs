@@ -6,8 +6,7 @@
 use crate::ir::OpKind::{ArithmeticRightShift, LogicalRightShift};
 use crate::ir::{Attr, DType};
 use crate::ranges::Range;
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "right-shift",

@@ -5,8 +5,7 @@
 //! convolution is depthwise. That is exact, and tens of times slower.
 
 use crate::ir::OpKind::{Conv2d, Conv3d, DepthwiseConv2d, Rescale};
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When};
 use crate::rewrite::spatial::{convolve, is_convolution, with_rescale};
 use crate::target;
 

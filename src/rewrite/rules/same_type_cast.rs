@@ -3,8 +3,7 @@
 //! If it joined an input to an output, the emitter leaves an IDENTITY, which Vela compiles.
 
 use crate::ir::OpKind;
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "same-type-cast",

@@ -2,8 +2,7 @@
 //! index names it, or keeps its value if none does. TOSA lets no index occur twice.
 
 use crate::ir::OpKind;
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "scatter",

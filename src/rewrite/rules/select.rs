@@ -1,8 +1,7 @@
 //! SELECT is `c * a + (1 - c) * b`. One of the products is 0, so the sum cannot overflow.
 
 use crate::ir::OpKind;
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "select",

@@ -4,8 +4,7 @@
 
 use crate::ir::DType::I48;
 use crate::ir::OpKind;
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When};
 use crate::rewrite::spatial::{is_convolution, scaled, with_rescale};
 
 pub(super) const RULE: Rule = Rule {

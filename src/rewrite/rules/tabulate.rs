@@ -8,8 +8,7 @@ use crate::ir::DType::I8;
 use crate::ir::OpKind::*;
 use crate::ir::ValueId;
 use crate::ranges::Range;
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "tabulate",

@@ -9,8 +9,7 @@
 
 use crate::ir::DType::{I8, I48};
 use crate::ir::{Attr, OpKind, ValueId};
-use crate::rewrite::emitter::{Emitter, around};
-use crate::rewrite::rule::{Apply, Call, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When, around};
 use crate::rewrite::spatial::{Convolution, Slide, lower_convolution, window, with_rescale};
 use crate::target;
 

@@ -7,8 +7,7 @@
 use crate::edit::{Build, Rescale};
 use crate::ir::DType::{I8, I16, I32, I48};
 use crate::ir::{Attr, OpKind};
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Lowered, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "unsigned-rescale",

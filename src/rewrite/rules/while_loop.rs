@@ -1,8 +1,7 @@
 //! WHILE_LOOP is unrolled for as long as its condition folds to a constant.
 
 use crate::ir::{OpKind, ValueId};
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Apply, Call, Decline, Rule, When};
+use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Rule, When};
 
 pub(super) const RULE: Rule = Rule {
     name: "while-loop",

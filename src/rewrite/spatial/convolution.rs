@@ -10,8 +10,7 @@ use super::{Scale, Slide, Wide, channel_groups, scaled};
 use crate::ir::DType::{I8, I16, I32, I48};
 use crate::ir::{Attr, Dims, OpKind, ValueId};
 use crate::ranges::Range;
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Call, Decline, Lowered};
+use crate::rewrite::emitter::{Call, Decline, Emitter, Lowered};
 
 #[derive(Clone)]
 pub(in crate::rewrite) struct Convolution<'c> {

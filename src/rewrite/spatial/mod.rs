@@ -14,8 +14,7 @@ pub(super) use scale::{Scale, scaled, with_rescale};
 pub(super) use slide::Slide;
 pub(super) use wide::{Wide, split};
 
-use super::emitter::Emitter;
-use super::rule::Call;
+use crate::rewrite::emitter::{Call, Emitter};
 use crate::target::{
     self,
     limits::{MANY_NPU_OPERATIONS, MAX_AXIS},

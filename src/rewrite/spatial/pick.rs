@@ -4,8 +4,7 @@
 //! of that axis is then one operation.
 
 use crate::ir::{HashMap, OpKind, ValueId, element_count};
-use crate::rewrite::emitter::{Emitter, around};
-use crate::rewrite::rule::Lowered;
+use crate::rewrite::emitter::{Emitter, Lowered, around};
 use crate::target::resize::Sampling;
 use crate::target::window::gcd;
 

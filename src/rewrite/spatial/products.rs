@@ -4,8 +4,7 @@ use super::{Wide, split};
 use crate::ir::DType::I16;
 use crate::ir::{OpKind, ValueId};
 use crate::ranges::Range;
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Decline, Lowered};
+use crate::rewrite::emitter::{Decline, Emitter, Lowered};
 
 /// Each row of `rows: [N, H, C]` times each row of `columns: [N, W, C]`, which gives `[N, H, W]`.
 /// Both are int16.

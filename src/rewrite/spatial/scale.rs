@@ -7,8 +7,7 @@
 
 use crate::ir::DType::{self, I8, I16, I32, I48};
 use crate::ir::{Attr, OpKind, RoundingMode, ValueId};
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Call, Decline, Lowered};
+use crate::rewrite::emitter::{Call, Decline, Emitter, Lowered};
 
 /// A RESCALE of int32 or int48, which TOSA allows no input zero point and nothing unsigned.
 #[derive(Clone)]

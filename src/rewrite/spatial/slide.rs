@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use super::pick::lanes;
 use crate::ir::{OpKind, ValueId};
-use crate::rewrite::emitter::Emitter;
-use crate::rewrite::rule::{Call, Lowered};
+use crate::rewrite::emitter::{Call, Emitter, Lowered};
 use crate::target::limits::MAX_STRIDE;
 
 /// Tap `k` of output `o` reads the input at `origin + o * stride + k * dilation`. Whatever lies

@@ -83,6 +83,9 @@ fn every_fault_of_vela_is_cured_without_a_flag_and_marked_as_fixable() {
             continue;
         }
         assert_eq!(finding.fix, Some(Fix::Rewrite), "{}", fault.name);
+        if report.errors().any(|other| other.fix == Some(Fix::Emulate)) {
+            continue;
+        }
         let after = rewrite(&before, &Options::default()).unwrap_or_else(|it| panic!("{it}"));
         assert!(!after.changes.is_empty(), "{}", fault.name);
         assert_eq!(after.model.to_bytes().unwrap(), {

@@ -3,7 +3,7 @@
 
 use super::{model, repaired};
 use crate::fold::Element;
-use crate::rewrite::rule::{Rule, When};
+use crate::rewrite::emitter::{Rule, When};
 use crate::rewrite::rules::ALL;
 
 const TRIALS: u64 = 200;

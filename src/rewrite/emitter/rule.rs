@@ -2,12 +2,12 @@
 
 use std::ops::Deref;
 
-use super::emitter::Emitter;
+use super::Emitter;
 use crate::diag::Refusal;
 use crate::ir::{DType, Dims, Op, OpKind, ValueId};
 
 /// One way to replace an operator. Each lives in a file of its own under `rules/`.
-pub(super) struct Rule {
+pub(in crate::rewrite) struct Rule {
     /// Stable: reports name it.
     pub name: &'static str,
     /// What the rule does, in one line for reports and the manual.
@@ -23,7 +23,7 @@ pub(super) struct Rule {
 
 /// When a rule is in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum When {
+pub(in crate::rewrite) enum When {
     Always,
     /// Unless the target is TOSA itself.
     ForNpu,
@@ -33,7 +33,7 @@ pub(super) enum When {
 
 /// The body of a rule, and what it is offered.
 #[derive(Clone, Copy)]
-pub(super) enum Apply {
+pub(in crate::rewrite) enum Apply {
     /// Integer operators that are not native to the U55.
     Foreign(fn(&Call, &Emitter<'_>) -> Lowered),
     /// Every operator with one result.
@@ -44,11 +44,11 @@ pub(super) enum Apply {
 
 /// The value that replaces an operator's result. It has the result's shape and holds the same
 /// integers, in whichever of int8, int16 and int32 came out cheapest.
-pub(super) type Lowered = Result<ValueId, Decline>;
+pub(in crate::rewrite) type Lowered = Result<ValueId, Decline>;
 
 /// Why a rule gave no replacement. Whatever it emitted first is swept away later.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Decline {
+pub(in crate::rewrite) enum Decline {
     /// Not this rule's case: the next one is tried.
     Pass,
     /// No exact replacement exists.
@@ -57,14 +57,14 @@ pub(super) enum Decline {
 
 impl Decline {
     /// `why` completes "not repaired: ".
-    pub(super) fn because(why: impl Into<String>) -> Self {
+    pub(in crate::rewrite) fn because(why: impl Into<String>) -> Self {
         Self::Because(Refusal::inexact(why))
     }
 }
 
 /// An operator whose operands are values of the graph being built. It dereferences to the operator.
 #[derive(Clone, Debug)]
-pub(super) struct Call {
+pub(in crate::rewrite) struct Call {
     pub op: Op<'static>,
     /// The type of the first operand. This and `dtype` say bool even where it is stored as int8.
     pub from: DType,
@@ -75,11 +75,11 @@ pub(super) struct Call {
 
 impl Call {
     /// The first `N` operands.
-    pub(super) fn operands<const N: usize>(&self) -> [ValueId; N] {
+    pub(in crate::rewrite) fn operands<const N: usize>(&self) -> [ValueId; N] {
         std::array::from_fn(|index| self.inputs[index])
     }
 
-    pub(super) fn axis(&self) -> usize {
+    pub(in crate::rewrite) fn axis(&self) -> usize {
         self.attr.axis().unwrap_or(0) as usize
     }
 }
