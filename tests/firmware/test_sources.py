@@ -158,3 +158,12 @@ def test_velas_real_complaints_are_one_message(flags, cause, tmp_path):
     said = run("tosa-u55", "compile", ODD, "-o", tmp_path / "out", "--", *flags, fails=True)
     assert cause in said.splitlines()[-1] and "Traceback" not in said
     assert not (tmp_path / "out").exists()
+
+
+def test_every_region_has_the_alignment_that_vela_was_asked_for(tmp_path):
+    for language in ("c", "rust"):
+        compile_model(ODD, tmp_path, "--emit", language, "--", "--cpu-tensor-alignment=256")
+    assert "MODEL_ALIGNMENT 256\n" in (tmp_path / "model.h").read_text()
+    for records in dumps(tmp_path):
+        regions = records["commands"] + records["region"]
+        assert [int(address) % 256 for address, _, _ in regions] == [0, 0, 0]
