@@ -72,7 +72,7 @@ def score(mode: str, tool: Product, flags: list[str], path: Path) -> scoring.Out
         return scoring.Outcome(scoring.Grade.SKIPPED, "invalid")
     if mode == "interpret":
         return scoring.interpret(tool, path)
-    return scoring.repair(tool, path, flags) if mode == "repair" else scoring.baseline(path)
+    return scoring.repair(tool, path, flags) if mode == "repair" else scoring.baseline(tool, path)
 
 
 def main() -> int:

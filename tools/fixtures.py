@@ -9,10 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from harness import ROOT, vela
-from harness.model import Model
 from harness.product import Product, add_tool_option
-from harness.replay import departs
-from harness.scoring import EXAMPLES
+from harness.replay import stream_is_right
 
 FIXTURES = ROOT / "vela-fixtures"
 RECORD = FIXTURES / "verdicts.tsv"
@@ -27,16 +25,16 @@ def row(tool: Product, fixture: Path) -> str:
             converted = tool.run("convert", fixture, "-o", model)
             if converted.returncode:
                 raise SystemExit(converted.stderr)
-        word = verdict_on(model, replay=fixture.parent.name != "models")
+        word = verdict_on(tool, model, replay=fixture.parent.name != "models")
     return f"{fixture.relative_to(FIXTURES).as_posix()}\t{word}\n"
 
 
-def verdict_on(path: Path, *, replay: bool) -> str:
-    """`miscompiles` says that the command stream, on our model of the NPU, gives other numbers."""
+def verdict_on(tool: Product, path: Path, *, replay: bool) -> str:
+    """`miscompiles` says that the command stream, on our simulator of the NPU, is wrong."""
     verdict, _ = vela.compile_model(path)
     if not verdict.compiles:
         return "fails"
-    return "miscompiles" if replay and departs(Model(path), EXAMPLES) else "compiles"
+    return "miscompiles" if replay and not stream_is_right(tool, path) else "compiles"
 
 
 def main() -> int:

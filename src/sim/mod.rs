@@ -36,6 +36,8 @@ mod output;
 mod payload;
 mod registers;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod window;
 
 pub use archive::{Archive, ArchiveError, Slot};

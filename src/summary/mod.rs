@@ -9,6 +9,7 @@ pub use listing::{Operator, operators};
 use serde::Serialize;
 
 use crate::ir::{Block, DType, HashMap, Model, OpKind, SoftwareVersion, Value, ValueId};
+use crate::spec::ports::Meaning;
 use crate::spec::{self, Features};
 
 /// A model on one screen. It displays as a small table.
@@ -43,6 +44,8 @@ pub struct Port {
     pub name: String,
     /// The type of its elements.
     pub dtype: DType,
+    /// Whether the graph takes its integers to have no sign.
+    pub unsigned: bool,
     /// Its dimensions, with -1 for a dynamic one. `None` if its rank is unknown.
     pub shape: Option<Vec<i32>>,
     /// Its size, if the shape is static.
@@ -86,8 +89,8 @@ impl Summary {
             tosa_version: model.version.to_string(),
             writer: model.writer.as_ref().map(software_version),
             requires: ops().map(Features::of).collect::<Features>().names().collect(),
-            inputs: main.map(|block| ports(block, &block.inputs)).unwrap_or_default(),
-            outputs: main.map(|block| ports(block, &block.outputs)).unwrap_or_default(),
+            inputs: main.map(|block| ports(block, &block.inputs, model.input_meanings())).unwrap_or_default(),
+            outputs: main.map(|block| ports(block, &block.outputs, model.output_meanings())).unwrap_or_default(),
             graphs: blocks().count(),
             operators: tally(ops().map(|op| op.kind), |kind| kind.spec_name())
                 .map(|(kind, count)| OperatorCount { operator: kind.spec_name(), count })
@@ -109,17 +112,18 @@ fn software_version(SoftwareVersion { major, minor, micro, modifier }: &Software
     format!("{major}.{minor}.{micro}{}", modifier.as_deref().unwrap_or_default())
 }
 
-fn ports(block: &Block<'_>, ids: &[ValueId]) -> Vec<Port> {
-    let port = |value: &Value<'_>| {
+fn ports(block: &Block<'_>, ids: &[ValueId], meanings: Vec<Meaning>) -> Vec<Port> {
+    let port = |value: &Value<'_>, meaning: Meaning| {
         let ranked = !value.is_unranked();
         Port {
             name: value.name.to_string(),
             dtype: value.dtype,
+            unsigned: meaning.unsigned,
             shape: ranked.then(|| value.dims.to_vec()),
             bytes: value.byte_len().filter(|_| ranked),
         }
     };
-    ids.iter().map(|&id| port(&block[id])).collect()
+    ids.iter().zip(meanings).map(|(&id, meaning)| port(&block[id], meaning)).collect()
 }
 
 fn constant_bytes(value: &Value<'_>) -> u64 {

@@ -10,10 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from harness import reference, vela
-from harness.miscompiles import is_miscompiled
 from harness.model import Model
 from harness.product import Product
-from harness.replay import departs
+from harness.replay import stream_is_right
 from harness.values import as_stored
 
 EXAMPLES = 3
@@ -36,7 +35,7 @@ class Outcome:
     cycles: int | None = None
 
 
-def predict(tool: Product, path: Path, *, valid: bool = True, replay: bool = False) -> Outcome:
+def predict(tool: Product, path: Path, *, valid: bool = True) -> Outcome:
     """`check --strict` may pass only what Vela compiles rightly, and `check` has to pass that."""
     lenient = tool.run("check", "--format", "short", path)
     if lenient.returncode not in (0, 1, 2):
@@ -51,14 +50,14 @@ def predict(tool: Product, path: Path, *, valid: bool = True, replay: bool = Fal
         if trusted:
             return Outcome(Grade.FAULT, "false pass", verdict.error)
         return Outcome(Grade.GOOD, "Vela fails" if lenient.returncode else "Vela fails, warned")
-    if is_miscompiled(Model(path), verdict):
+    if not stream_is_right(tool, path):
+        if not _has_defined_input(Model(path)):
+            return Outcome(Grade.SKIPPED, "no defined input")
         if trusted:
             return Outcome(Grade.FAULT, "missed miscompile")
         return Outcome(Grade.GOOD, "miscompiled")
     if lenient.returncode:
         return Outcome(Grade.SHORTFALL, "false rejection", lenient.stdout + lenient.stderr)
-    if trusted and replay and departs(Model(path), EXAMPLES):
-        return Outcome(Grade.FAULT, "command stream differs")
     return Outcome(Grade.GOOD, "compiles" if trusted else "compiles, warned")
 
 
@@ -85,9 +84,7 @@ def interpret(tool: Product, path: Path) -> Outcome:
     return outcome
 
 
-def repair(
-    tool: Product, path: Path, flags: Sequence[str] = (), *, replay: bool = False
-) -> Outcome:
+def repair(tool: Product, path: Path, flags: Sequence[str] = ()) -> Outcome:
     """What `rewrite --emulate` writes has to compile and give the original's numbers."""
     original = Model(path)
     if not _suits_a_u55(original):
@@ -105,23 +102,21 @@ def repair(
         verdict = vela.verdict(out)
         if verdict.error is not None:
             return Outcome(Grade.FAULT, "Vela fails", verdict.error)
-        if is_miscompiled(rewritten, verdict):
-            return Outcome(Grade.FAULT, "still miscompiled")
         outcome = Outcome(Grade.SKIPPED, "no defined input")
         for inputs, expected in reference.examples(original, EXAMPLES):
             found = reference.run(rewritten, inputs)
             if not reference.agree(expected, found):
                 return Outcome(Grade.FAULT, "wrong values" if found else "undefined result")
             outcome = Outcome(Grade.GOOD, "repaired", cycles=verdict.cycles)
-        if replay and departs(rewritten, EXAMPLES):
+        if outcome.grade is Grade.GOOD and not stream_is_right(tool, out):
             return Outcome(Grade.FAULT, "command stream differs")
         doubts = tool.run("check", "--strict", "--format", "short", out)
         if doubts.returncode and outcome.grade is Grade.GOOD:
-            return Outcome(Grade.GOOD, "repaired, warned", doubts.stdout, verdict.cycles)
+            return Outcome(Grade.SHORTFALL, "repaired, warned", doubts.stdout, verdict.cycles)
         return outcome
 
 
-def baseline(path: Path) -> Outcome:
+def baseline(tool: Product, path: Path) -> Outcome:
     """What Vela achieves alone on the graphs that `repair` is given."""
     model = Model(path)
     if not _suits_a_u55(model):
@@ -129,9 +124,16 @@ def baseline(path: Path) -> Outcome:
     verdict = vela.verdict(path)
     if verdict.error is not None:
         return Outcome(Grade.SHORTFALL, "Vela fails", verdict.error)
-    if is_miscompiled(model, verdict):
+    if not stream_is_right(tool, path):
+        if not _has_defined_input(model):
+            return Outcome(Grade.SKIPPED, "no defined input")
         return Outcome(Grade.SHORTFALL, "miscompiled")
     return Outcome(Grade.GOOD, "compiles", cycles=verdict.cycles)
+
+
+def _has_defined_input(model: Model) -> bool:
+    """A dynamic shape counts as one: Vela's stream for it is wrong whatever the input."""
+    return model.is_dynamic or any(True for _ in reference.examples(model, EXAMPLES))
 
 
 def _suits_a_u55(model: Model) -> bool:
