@@ -6,6 +6,7 @@ mod compile;
 mod completions;
 mod convert;
 mod explain;
+mod hunt;
 mod inspect;
 mod io;
 mod npy;
@@ -70,6 +71,9 @@ enum Command {
     Convert(convert::Args),
     /// Print shell completions or the man page
     Completions(completions::Args),
+    /// Build generated networks, to look for faults of Vela's
+    #[command(hide = true)]
+    Hunt(hunt::Args),
 }
 
 /// How a command ended, from best to worst.
@@ -97,6 +101,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Compile(args) => compile::run(args),
         Command::Profile(args) => profile::run(args),
         Command::Reduce(args) => reduce::run(args),
+        Command::Hunt(args) => hunt::run(args),
         Command::Run(args) => run::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Convert(args) => convert::run(args),

@@ -6,9 +6,9 @@ mod stream;
 use std::path::PathBuf;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tosa_u55::Model;
 use tosa_u55::interp::{self, Interpreter};
 use tosa_u55::sim::Archive;
+use tosa_u55::{Meaning, Model};
 
 use super::io::{self, Input};
 use super::npy::Port;
@@ -104,7 +104,13 @@ fn interpret(args: &Args, model: &Model<'_>, label: &str) -> Result<Option<Strin
         Ok(interpreter) => interpreter,
         Err(error) => return Ok(Some(format!("{error}{}", advice(&error)))),
     };
-    let job = Job::new(args, Port::list(interpreter.inputs()), Port::list(interpreter.outputs()))?;
+    let ports = |ports, meanings: Vec<Meaning>| {
+        let with_sign =
+            |(port, meaning): (Port, Meaning)| Port { unsigned: meaning.unsigned, ..port };
+        Port::list(ports).into_iter().zip(meanings).map(with_sign).collect()
+    };
+    let inputs = ports(interpreter.inputs(), model.input_meanings());
+    let job = Job::new(args, inputs, ports(interpreter.outputs(), model.output_meanings()))?;
     let play = |interpreter: &mut Interpreter<'_>| {
         job.play(&mut |inputs, progress| interpreter.run_with_progress(inputs, progress))
     };

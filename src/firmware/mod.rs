@@ -53,6 +53,7 @@ pub use emit::{Language, Output};
 pub use error::{Error, Suspect};
 pub use options::{Activity, Options, Progress};
 pub(crate) use part::Part;
+pub(crate) use partition::state::expose as expose_variables;
 pub(crate) use pipeline::try_vela;
 pub use pipeline::{build, compile};
 pub use vela::{VelaLimits, stop_vela};

@@ -28,7 +28,8 @@ fn member(file: &[u8], name: &str) -> Vec<u8> {
 
 fn recordings() -> Vec<Recording> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/streams");
-    let mut paths: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut paths: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "npz"));
     paths.sort();
     let read = |path: &std::path::PathBuf| {
@@ -57,8 +58,16 @@ impl Recording {
         for slot in inputs {
             input.read_exact(scratch.overwrite(slot.range())).unwrap();
         }
-        stream.play(weights, scratch.whole(), Memory::junk(self.archive.fast_scratch_size).whole())?;
-        Ok(outputs.iter().flat_map(|slot| scratch.read(slot.range()).unwrap_or(&[])).copied().collect())
+        stream.play(
+            weights,
+            scratch.whole(),
+            Memory::junk(self.archive.fast_scratch_size).whole(),
+        )?;
+        Ok(outputs
+            .iter()
+            .flat_map(|slot| scratch.read(slot.range()).unwrap_or(&[]))
+            .copied()
+            .collect())
     }
 
     /// The fault once `change` has had each one-word command, as a code and a parameter.
@@ -115,7 +124,10 @@ fn what_a_board_would_suffer_is_a_fault() {
     let mut without_input = recording("cascade.u55-128");
     let address = without_input.archive.inputs.remove(0).offset as usize;
     let fault = without_input.play(&without_input.stream()).unwrap_err();
-    assert_eq!(fault, Fault { operation: 0, kind: FaultKind::Unwritten { space: Space::Scratch, address } });
+    assert_eq!(
+        fault,
+        Fault { operation: 0, kind: FaultKind::Unwritten { space: Space::Scratch, address } }
+    );
 }
 
 #[test]

@@ -9,8 +9,7 @@ pub use listing::{Operator, operators};
 use serde::Serialize;
 
 use crate::ir::{Block, DType, HashMap, Model, OpKind, SoftwareVersion, Value, ValueId};
-use crate::spec::ports::Meaning;
-use crate::spec::{self, Features};
+use crate::spec::{self, Features, Meaning};
 
 /// A model on one screen. It displays as a small table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

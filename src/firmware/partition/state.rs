@@ -8,7 +8,7 @@ use crate::ir::{Block, BlockId, HashMap, HashSet, Model, Op, OpKind, Value, Valu
 
 /// One variable of the original model.
 #[derive(Clone)]
-pub(in crate::firmware) struct Variable {
+pub(crate) struct Variable {
     /// Its declaration, with the initial value if it has one.
     pub declaration: Value<'static>,
     /// The position of the output that has its next value, unless it never changes.
@@ -18,10 +18,10 @@ pub(in crate::firmware) struct Variable {
 /// The condition of a loop has one result, so it cannot hand on a changed variable.
 #[derive(Debug, thiserror::Error)]
 #[error("the condition of a WHILE_LOOP writes the variable {0:?}; move that into its body")]
-pub(in crate::firmware) struct WrittenInCondition(String);
+pub(crate) struct WrittenInCondition(String);
 
 /// Removes the variables from `model`, and returns them in the order of their new inputs.
-pub(in crate::firmware) fn expose(
+pub(crate) fn expose(
     model: &mut Model<'_>,
 ) -> Result<Vec<Variable>, WrittenInCondition> {
     let mut variables = declarations(model);
