@@ -2,13 +2,13 @@
 
 use super::*;
 use crate::generate;
-use crate::ir::{OpKind, Wiring};
+use crate::ir::{OpId, OpKind, Wiring};
 
 /// Whether a CLAMP reads the RESCALE of a CONV2D.
 fn has_pattern(block: &Block<'_>) -> bool {
     let wiring = Wiring::of(block);
     let before =
-        |op, kind| wiring.producer(block[op].inputs[0]).filter(|&op| block[op].kind == kind);
+        |op: OpId, kind| wiring.producer(block[op].inputs[0]).filter(|&op| block[op].kind == kind);
     let mut clamps = block.op_ids().filter(|&op| block[op].kind == OpKind::Clamp);
     clamps.any(|op| before(op, OpKind::Rescale).and_then(|op| before(op, OpKind::Conv2d)).is_some())
 }

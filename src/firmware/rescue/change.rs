@@ -9,7 +9,7 @@ use crate::ir::{Block, Model, Op, OpId, OpKind, Value, ValueId};
 use crate::target::{Npu, Target};
 use crate::{fold, rewrite};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Change {
     /// The result of an operator whose operands are all constant.
     Fold,

@@ -1,5 +1,7 @@
 //! The graph under search: its prefixes, and its spellings with changes made.
 
+use std::hash::{Hash, Hasher};
+
 use itertools::Itertools;
 
 use super::change::{Change, give_plain_names, is_view};
@@ -14,10 +16,16 @@ const MAX_CANDIDATES: usize = 14;
 const REACH: usize = 3;
 
 /// One change at one operator.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Step {
     pub op: OpId,
     pub change: Change,
+}
+
+impl Hash for Step {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.op.hash(hasher);
+    }
 }
 
 /// A graph in an order of execution. Steps name its operators, whatever other steps do.
