@@ -72,7 +72,7 @@ fn emulated(block: &Block<'_>, op: OpId, npu: Npu) -> Option<(Model<'static>, Ve
     give_plain_names(&mut alone);
     let alone = Model::of_block(alone);
     let mut options = rewrite::Options { emulate: true, ..rewrite::Options::default() };
-    (options.check.target, options.distrusted) = (Target::Npu(npu), Some(block[op].kind));
+    options.check.target = Target::Npu(npu);
     // Only the rule for this kind is wanted. The registry has had its turn.
     options.check.allow = faults::ALL.iter().filter_map(|fault| Rule::find(fault.code)).collect();
     let rewritten = rewrite::rewrite(&alone, &options).ok()?;
