@@ -4,16 +4,9 @@
 //! settled. If the rest of the body cannot see the counter, then one iteration that changes nothing
 //! else proves that no later one will.
 
-use super::plan::Graph;
+use super::plan::{Counter, Graph};
 use super::{Data, Error, Tensor};
 use crate::ir::{DType, OpKind, OpView, ValueId};
-
-/// A loop-carried int32 scalar that the body only steps and the condition only orders.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Counter {
-    position: usize,
-    step: i64,
-}
 
 impl Counter {
     pub(super) fn find(condition: &Graph<'_>, body: &Graph<'_>) -> Option<Self> {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::tensor::{coordinates, extents};
+use super::extents::{coordinates, extents};
 use crate::diag::Report;
 use crate::ir::{OpId, OpView};
 

@@ -1,58 +1,77 @@
 //! Carries out a plan: moves tensors between kernels, follows control flow and keeps variables.
 
-use super::counted_loop::Counter;
+use super::extents::extents;
 use super::kernels::Call;
-use super::plan::{Action, Graph, Plan, Step};
-use super::tensor::extents;
+use super::plan::{Action, Counter, Graph, Plan, Step};
 use super::{Error, Fault, Options, Tensor};
 use crate::ir::{Site, ValueId};
 
-/// Sees each float tensor that an operator computes, in any graph, and may replace it.
-pub(crate) type Settle<'s> = dyn FnMut(Site, &Call<'_>, &mut Tensor) + 's;
+/// Follows a run, and may take part in it.
+pub(crate) trait Observer {
+    /// Sees each result of the main graph.
+    fn computed(&mut self, _step: &Step, _id: ValueId, _tensor: &Tensor) {}
+
+    /// Gives the one result of an operator of the main graph, if that is known without running it.
+    fn recall(&mut self, _result: ValueId) -> Option<Tensor> {
+        None
+    }
+
+    /// Sees each float result, in any graph, and may put in its place another that TOSA allows.
+    fn settle(&mut self, _origin: Site, _call: &Call<'_>, _result: &mut Tensor) {}
+}
 
 /// The state of one run.
-pub(super) struct Machine<'p, 'm, 's> {
+pub(super) struct Machine<'p, 'm> {
     plan: &'p Plan<'m>,
     options: &'p Options,
-    settle: &'p mut Settle<'s>,
+    observer: &'p mut dyn Observer,
     pub variables: Vec<Option<Tensor>>,
     pub work_done: u64,
     iterations: u64,
 }
 
-impl<'p, 'm, 's> Machine<'p, 'm, 's> {
+impl<'p, 'm> Machine<'p, 'm> {
     pub(super) fn new(
         plan: &'p Plan<'m>,
         options: &'p Options,
-        settle: &'p mut Settle<'s>,
+        observer: &'p mut dyn Observer,
         variables: Vec<Option<Tensor>>,
     ) -> Self {
-        Self { plan, options, settle, variables, work_done: 0, iterations: 0 }
+        Self { plan, options, observer, variables, work_done: 0, iterations: 0 }
     }
 
     pub(super) fn execute(
         &mut self,
         graph: &Graph<'m>,
         inputs: Vec<Tensor>,
-        watch: &mut dyn FnMut(&Step, ValueId, &Tensor),
     ) -> Result<Vec<Tensor>, Error> {
-        let block = graph.block;
+        let (block, is_main) = (graph.block, graph.id == self.plan.main().id);
         self.work_done = self.work_done.saturating_add(graph.work);
         let mut slots = vec![None; block.values.len()];
         for (&id, tensor) in block.inputs.iter().zip(inputs) {
             *self.home(graph, &mut slots, id) = Some(tensor);
         }
         let (mut operands, mut results) = (Vec::new(), Vec::new());
+        let mut work_before = 0;
         for step in &graph.steps {
             let op = block.view(step.op);
             let undefined = |element, reason| {
                 Error::Undefined(Box::new(Fault::new(op, step.op, element, reason)))
             };
-            operands.extend(op.inputs.iter().map(|&id| self.read(graph, &mut slots, id)));
+            let work = step.work_so_far - std::mem::replace(&mut work_before, step.work_so_far);
+            if let (true, &[result]) = (is_main, &op.outputs[..])
+                && let Some(known) = self.observer.recall(result)
+            {
+                self.work_done = self.work_done.saturating_sub(work);
+                results.push(known);
+            } else {
+                operands.extend(op.inputs.iter().map(|&id| self.read(graph, &mut slots, id)));
+            }
             for id in &step.frees {
                 slots[id.index()] = None;
             }
             match &step.action {
+                _ if !results.is_empty() => {}
                 Action::Compute(kernel) => {
                     for (result, value) in op.output_values().enumerate() {
                         let (dtype, shape, options) = (value.dtype, &extents(value), self.options);
@@ -60,7 +79,7 @@ impl<'p, 'm, 's> Machine<'p, 'm, 's> {
                         let mut tensor = kernel(&call)
                             .map_err(|failure| undefined(failure.element, failure.reason))?;
                         if dtype.is_float() {
-                            (self.settle)(graph.origin(step.op), &call, &mut tensor);
+                            self.observer.settle(graph.origin(step.op), &call, &mut tensor);
                         }
                         results.push(tensor);
                     }
@@ -86,7 +105,9 @@ impl<'p, 'm, 's> Machine<'p, 'm, 's> {
             }
             operands.clear();
             for (&id, tensor) in op.outputs.iter().zip(results.drain(..)) {
-                watch(step, id, &tensor);
+                if is_main {
+                    self.observer.computed(step, id, &tensor);
+                }
                 if block[id].is_variable() || !step.frees.contains(&id) {
                     *self.home(graph, &mut slots, id) = Some(tensor);
                 }
@@ -128,7 +149,7 @@ impl<'p, 'm, 's> Machine<'p, 'm, 's> {
         graph: usize,
         arguments: Vec<Tensor>,
     ) -> Result<Vec<Tensor>, Error> {
-        let mut results = self.execute(&self.plan.graphs[graph], arguments, &mut |_, _, _| {});
+        let mut results = self.execute(&self.plan.graphs[graph], arguments);
         if let Err(Error::Undefined(fault) | Error::LoopBound(fault)) = &mut results {
             fault.outermost = Some(caller.op);
         }

@@ -19,18 +19,21 @@
 
 mod counted_loop;
 mod error;
+mod extents;
 pub(crate) mod float;
 mod kernels;
 mod machine;
 pub(crate) mod plan;
+mod planner;
 mod tensor;
 #[cfg(test)]
 mod tests;
 
 pub use error::{Error, Fault};
+pub(crate) use extents::coordinates;
 pub(crate) use kernels::Call;
-pub(crate) use machine::Settle;
-pub(crate) use tensor::{Data, coordinates, stored_width};
+pub(crate) use machine::Observer;
+pub(crate) use tensor::{Data, stored_width};
 pub use tensor::{Scalar, Tensor};
 
 use crate::check;
@@ -150,16 +153,19 @@ impl<'m> Interpreter<'m> {
         inputs: &[Tensor],
         watch: &mut dyn FnMut(&Step, ValueId, &Tensor),
     ) -> Result<Vec<Tensor>, Error> {
-        self.run_settled(inputs, watch, &mut |_, _, _| {})
+        struct Watch<'w>(&'w mut dyn FnMut(&Step, ValueId, &Tensor));
+        impl Observer for Watch<'_> {
+            fn computed(&mut self, step: &Step, id: ValueId, tensor: &Tensor) {
+                self.0(step, id, tensor);
+            }
+        }
+        self.run_observed(inputs, &mut Watch(watch))
     }
 
-    /// Like [`run_watched`](Self::run_watched), letting `settle` choose among the float results
-    /// that TOSA allows.
-    pub(crate) fn run_settled(
+    pub(crate) fn run_observed(
         &mut self,
         inputs: &[Tensor],
-        watch: &mut dyn FnMut(&Step, ValueId, &Tensor),
-        settle: &mut Settle<'_>,
+        observer: &mut dyn Observer,
     ) -> Result<Vec<Tensor>, Error> {
         if inputs.len() != self.inputs.len() {
             let (expected, found) = (self.inputs.len(), inputs.len());
@@ -168,8 +174,8 @@ impl<'m> Interpreter<'m> {
         for (port, tensor) in self.inputs.iter().zip(inputs) {
             port.admit(tensor)?;
         }
-        let mut machine = Machine::new(&self.plan, &self.options, settle, self.variables.clone());
-        let outputs = machine.execute(self.plan.main(), inputs.to_vec(), watch);
+        let mut machine = Machine::new(&self.plan, &self.options, observer, self.variables.clone());
+        let outputs = machine.execute(self.plan.main(), inputs.to_vec());
         self.work_done = self.work_done.saturating_add(machine.work_done);
         if outputs.is_ok() {
             self.variables = machine.variables;
@@ -221,7 +227,7 @@ fn port(model: &Model<'_>, graph: &Graph<'_>, id: ValueId) -> Port {
     Port {
         name: value.name.to_string(),
         dtype: value.dtype,
-        shape: tensor::extents(value).to_vec(),
+        shape: extents::extents(value).to_vec(),
         unsigned: read_unsigned || written_unsigned || imported.is_some_and(|port| port.unsigned),
     }
 }

@@ -4,14 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use byteorder::{ByteOrder, LittleEndian};
-use smallvec::SmallVec;
 
 use super::Error;
+use super::extents::{Extents, coordinates, extents};
 use super::float::{self, Format};
 use crate::ir::{DType, Value};
-
-/// The dimensions of a tensor, outermost first.
-pub(crate) type Extents = SmallVec<[usize; 6]>;
 
 /// A tensor in row-major order. Clones share their elements.
 ///
@@ -253,18 +250,4 @@ pub(crate) fn stored_width(dtype: DType) -> usize {
 
 pub(super) fn is_wide(dtype: DType) -> bool {
     dtype.bits() > 32
-}
-
-/// The dimensions of a value that is known to be static.
-pub(super) fn extents(value: &Value<'_>) -> Extents {
-    value.dims.iter().map(|&dim| dim as usize).collect()
-}
-
-/// Where row-major element `flat` lies in `shape`.
-pub(crate) fn coordinates(shape: &[usize], mut flat: usize) -> Vec<usize> {
-    let mut index = vec![0; shape.len()];
-    for (coordinate, &extent) in index.iter_mut().zip(shape).rev() {
-        (flat, *coordinate) = (flat / extent, flat % extent);
-    }
-    index
 }

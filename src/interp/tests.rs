@@ -302,17 +302,20 @@ fn nan_wins_argmax_unless_it_is_ignored() {
 
 #[test]
 fn each_float_operator_has_its_own_tolerance() {
+    /// Asks about the float that is this many places past the interpreter's.
+    struct Probe(i32, Option<bool>);
+    impl Observer for Probe {
+        fn settle(&mut self, _: crate::ir::Site, call: &Call<'_>, result: &mut Tensor) {
+            let found = Data::Narrow(vec![result.narrow()[0] + self.0]);
+            self.1 = Some(call.tolerates(result, &Tensor::new(DType::F32, &[1], found)));
+        }
+    }
     let tolerates = |text: &str, ulps: i32| {
         let text = format!("%y: f32[1] = {text}\noutput %y");
-        let (model, mut verdict) = (Model::from_text(&text).unwrap(), None);
+        let (model, mut probe) = (Model::from_text(&text).unwrap(), Probe(ulps, None));
         let mut interpreter = Interpreter::new(&model, &Options::default()).unwrap();
-        let settle: &mut Settle<'_> = &mut |_, call, result| {
-            let found =
-                Tensor::new(DType::F32, &[1], Data::Narrow(vec![result.narrow()[0] + ulps]));
-            verdict = Some(call.tolerates(result, &found));
-        };
-        interpreter.run_settled(&[], &mut |_, _, _| {}, settle).unwrap();
-        verdict.unwrap()
+        interpreter.run_observed(&[], &mut probe).unwrap();
+        probe.1.unwrap()
     };
     for (text, most) in [
         ("add f32[1](1.0), f32[1](0.5)", 0),

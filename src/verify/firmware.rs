@@ -8,8 +8,8 @@
 use std::collections::VecDeque;
 
 use super::runner::{PlayFault, Runner, Watch, Written};
-use crate::interp::plan::Plan;
-use crate::interp::{Call, Error, Interpreter, Tensor, stored_width};
+use crate::interp::plan::{Plan, Step};
+use crate::interp::{Call, Error, Interpreter, Observer, Tensor, stored_width};
 use crate::ir::{HashMap, OpKind, Site, ValueId};
 use crate::program::Program;
 
@@ -27,11 +27,11 @@ pub(super) struct Firmware<'p> {
 type Outputs = (Vec<Tensor>, Result<Vec<Tensor>, PlayFault>);
 
 /// What the CPU's kernels gave for the float operators in one run.
-#[derive(Default)]
-struct Floats {
+struct Floats<'c> {
     results: Vec<(OpKind, Vec<u8>)>,
     /// The results of each operator that are not yet used, in order.
     pending: HashMap<Site, VecDeque<usize>>,
+    computed: &'c mut dyn FnMut(ValueId, &Tensor),
 }
 
 impl<'p> Firmware<'p> {
@@ -57,13 +57,12 @@ impl<'p> Firmware<'p> {
     ) -> Result<Outputs, Error> {
         let placed = self.program.inputs.iter().zip(inputs);
         let bytes: Vec<_> = placed.map(|(port, input)| input.to_le_bytes(port.dtype)).collect();
-        let watch = &mut |_: &_, id, tensor: &Tensor| computed(id, tensor);
         let (expected, found);
         if self.float_operators.is_empty() {
-            expected = model.run_watched(inputs, watch)?;
+            expected = model.run_watched(inputs, &mut |_, id, tensor| computed(id, tensor))?;
             found = self.runner.run_watched(&bytes, written);
         } else {
-            let mut floats = Floats::default();
+            let mut floats = Floats { results: Vec::new(), pending: HashMap::default(), computed };
             found = self.runner.run_watched(&bytes, &mut |result| {
                 if let Written::Cpu { origin: Some(site), bytes } = result
                     && let Some(&kind) = self.float_operators.get(&site)
@@ -73,8 +72,7 @@ impl<'p> Firmware<'p> {
                 }
                 written(result);
             });
-            let settle = &mut |site, call: &Call<'_>, own: &mut _| floats.settle(site, call, own);
-            expected = model.run_settled(inputs, watch, settle)?;
+            expected = model.run_observed(inputs, &mut floats)?;
         }
         let decode = |outputs: Vec<Vec<u8>>| {
             let placed = self.program.outputs.iter().zip(&expected).zip(outputs);
@@ -89,7 +87,11 @@ impl<'p> Firmware<'p> {
     }
 }
 
-impl Floats {
+impl Observer for Floats<'_> {
+    fn computed(&mut self, _: &Step, id: ValueId, tensor: &Tensor) {
+        (self.computed)(id, tensor);
+    }
+
     /// Replaces `own` by what the firmware gave, if TOSA allows that.
     fn settle(&mut self, site: Site, call: &Call<'_>, own: &mut Tensor) {
         let allowed = |(kind, bytes): &(OpKind, Vec<u8>)| {

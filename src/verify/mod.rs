@@ -36,6 +36,7 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 mod twins;
+mod wording;
 
 pub use outcome::{Cause, Coverage, Culprit, Difference, Mismatch, Obstacle, Outcome, Subject};
 pub(crate) use runner::Runner;

@@ -1,7 +1,5 @@
 //! What a verification found.
 
-use std::fmt;
-
 use super::runner::PlayFault;
 use super::slots::SlotError;
 use crate::diag::Origin;
@@ -177,7 +175,7 @@ impl Outcome {
 
 impl Subject {
     /// What messages call the two sides.
-    fn names(self) -> [&'static str; 2] {
+    pub(super) fn names(self) -> [&'static str; 2] {
         match self {
             Self::Model => ["BEFORE", "AFTER"],
             Self::Stream => ["the model", "the command stream"],
@@ -229,93 +227,10 @@ impl Difference {
             after: after.scalar(flat),
         })
     }
-
-    fn describe(&self, subject: Subject) -> String {
-        let (Self { tensor, index, before, after }, [first, second]) = (self, subject.names());
-        format!("{tensor:?} at {index:?} is {before} in {first} and {after} in {second}")
-    }
 }
 
 impl From<Obstacle> for Outcome {
     fn from(obstacle: Obstacle) -> Self {
         Self::NotVerified(obstacle)
-    }
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Equal(coverage) => write!(f, "verified: {coverage}"),
-            Self::Mismatch(mismatch) => write!(f, "mismatch: {mismatch}"),
-            Self::NotVerified(obstacle) => write!(f, "not verified: {obstacle}"),
-        }
-    }
-}
-
-impl fmt::Display for Coverage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.subject {
-            Subject::Model => "equal",
-            Subject::Stream => "the command stream, on our simulator of the NPU, equals the model",
-            Subject::Mixed => {
-                "the plan of CPU kernels and command streams, on our simulator of the NPU, equals \
-                 the model"
-            }
-            Subject::Cpu => "the plan of CPU kernels equals the model",
-        })?;
-        let (count, plural) = (self.compared, if self.compared == 1 { "" } else { "s" });
-        match (self.exhaustive, self.stateful) {
-            (true, _) => write!(f, " on every possible input, in {count} run{plural}")?,
-            (_, true) => write!(f, " on {count} input{plural}, with the state carried on")?,
-            _ => write!(f, " on {count} input{plural}")?,
-        }
-        if self.floats && self.subject != Subject::Model {
-            write!(f, ", floats within TOSA's tolerance")?;
-        }
-        if let count @ 1.. = self.discarded {
-            write!(f, "; discarded {count} on which {} has no result", self.subject.names()[0])?;
-        }
-        match self.inner_difference.as_ref().filter(|_| !self.exhaustive) {
-            Some(name) => write!(f, "; the inner tensor {name:?} differs, but no output did"),
-            None => Ok(()),
-        }
-    }
-}
-
-impl fmt::Display for Mismatch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.inference > 1 {
-            write!(f, "in inference {}, ", self.inference)?;
-        }
-        match &self.cause {
-            Cause::Values { output, first } if output.tensor == first.tensor => {
-                write!(f, "the output {}", output.describe(self.subject))?;
-            }
-            Cause::Values { output, first } => write!(f, "{first}\nand so the output {output}")?,
-            Cause::Undefined(fault) => write!(f, "BEFORE is defined but AFTER is not: {fault}")?,
-            Cause::Fault(fault) => write!(f, "{fault}")?,
-        }
-        match self.culprit.as_ref().filter(|_| self.subject != Subject::Model) {
-            Some(culprit) => write!(f, "; the first operator that goes wrong is {culprit}"),
-            None => Ok(()),
-        }
-    }
-}
-
-impl fmt::Display for Culprit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} computing {:?}", self.operator, self.tensor)?;
-        match &self.origin {
-            Some(Origin { file: Some(file), line: Some(line), .. }) => {
-                write!(f, " ({}:{line})", file.escape_debug())
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-impl fmt::Display for Difference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.describe(Subject::Model))
     }
 }

@@ -73,7 +73,9 @@ impl<'m> Pair<'m> {
         let after = Interpreter::new(after, &strict).map_err(Obstacle::After)?;
         pair.ports = ports::of_models("input", pair.before.inputs(), after.inputs())?;
         ports::of_models("output", pair.before.outputs(), after.outputs())?;
-        let twins = Twins::new(pair.plan().main(), after.plan().main(), limits.max_memory / 2);
+        let mut twins = Twins::new(pair.plan().main(), after.plan().main(), limits.max_memory / 2);
+        // The second model has to run an operator itself to find that it wraps.
+        twins.shares_results = !forbid_wrapping;
         pair.after = After::Model(Box::new(after), twins);
         Ok(pair)
     }
@@ -245,7 +247,7 @@ impl<'m> Pair<'m> {
                     twins.expect(id, tensor);
                 });
                 let (expected, inputs) = (expected.map_err(Stop::Before)?, typed(after, inputs));
-                match after.run_watched(&inputs, &mut |_, id, tensor| twins.compare(id, tensor)) {
+                match after.run_observed(&inputs, twins) {
                     Ok(found) => (expected, found),
                     Err(Error::Undefined(fault)) => return Ok(Some(Cause::Undefined(*fault))),
                     Err(error) => return Err(Stop::After(error)),

@@ -28,7 +28,7 @@ impl Effort {
     pub(super) const BUILD: Self = Self { work: 1 << 26, fewest: 3, most: 200 };
     pub(super) const STREAM: Self = Self { work: 1 << 30, fewest: 16, most: 1000 };
     /// For two models that are known to differ inside.
-    const LEAD: Self = Self { work: 1 << 34, fewest: 16, most: 20_000 };
+    const LEAD: Self = Self { work: 1 << 35, fewest: 16, most: 20_000 };
 
     /// From 0 to 1.
     fn share_done(self, work: u64, trials: u64) -> f64 {

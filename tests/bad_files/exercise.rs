@@ -1,11 +1,11 @@
 //! Everything that the library does with a file, and what must hold whatever the file is.
 
-use tosa_u55::check::{self, Target};
+use tosa_u55::check::Target;
 use tosa_u55::interp::{self, Interpreter, Port, Tensor};
 use tosa_u55::picture::Picture;
 use tosa_u55::summary::Summary;
 use tosa_u55::verify::{self, Obstacle, Outcome};
-use tosa_u55::{DType, Model, Shapes, rewrite};
+use tosa_u55::{DType, Model, Shapes, check, rewrite};
 
 /// Larger models and tensors only make the same work slower.
 const MOST_BYTES: usize = 1 << 17;
@@ -21,7 +21,7 @@ pub fn exercise(bytes: &[u8]) -> bool {
     Summary::of(&model);
     // The file picks its own flags and inputs, so that a failure repeats.
     let mut rng = fastrand::Rng::with_seed(bytes.iter().map(|&it| u64::from(it)).sum());
-    let picture = Picture::of(&model, &check::check(&model, &check::Options::new(Target::U55)));
+    let picture = Picture::of(&model, &check(&model, &check::Options::new(Target::U55)));
     // Laying out an SVG takes longer than all the rest.
     let _ = if rng.u8(..16) == 0 { picture.to_svg() } else { picture.to_dot() };
     let _ = model.pin_shapes(&Shapes::default().batch(1));
@@ -33,7 +33,7 @@ pub fn exercise(bytes: &[u8]) -> bool {
         (options.budget.operators, options.budget.bytes) = (1000, MOST_BYTES as u64);
         repair(&model, &options, inputs.as_deref());
     }
-    check::check(&model, &check::Options::new(Target::Tosa)).passed()
+    check(&model, &check::Options::new(Target::Tosa)).passed()
 }
 
 /// A rewrite is refused, or gives a legal file that computes what `model` does.
@@ -53,7 +53,7 @@ fn repair(model: &Model<'_>, options: &rewrite::Options, inputs: Option<&[(Strin
         Err(error) => return assert!(model.to_bytes().is_err(), "{options:?}\n{error}"),
     };
     let after = Model::from_bytes(&bytes).expect("we read what we write");
-    let report = check::check(&after, &options.check);
+    let report = check(&after, &options.check);
     assert!(report.passed(), "{options:?}\n{rewritten}\n{report}");
     if let Some(inputs) = inputs.filter(|_| rewritten.quantized_ports.is_empty()) {
         let mut comparison = verify::Options::default();

@@ -48,9 +48,18 @@ pub(super) fn depthwise(call: &Call<'_>) -> Computed {
             let pixels = input[run.input * depth..].chunks(depth);
             pixels.zip(weights[run.kernel * channels..].chunks(channels)).take(run.length)
         });
-        if sums.cannot_overflow && multiplier == 1 {
+        if sums.cannot_overflow {
             totals.fill(0);
             for (pixel, weights) in taps {
+                if multiplier > 1 {
+                    let groups = totals.chunks_mut(multiplier).zip(weights.chunks(multiplier));
+                    for ((totals, weights), &a) in groups.zip(pixel) {
+                        for (total, &b) in totals.iter_mut().zip(weights) {
+                            *total = total.wrapping_add(i32::from(a) * i32::from(b));
+                        }
+                    }
+                    continue;
+                }
                 for (total, (&a, &b)) in totals.iter_mut().zip(pixel.iter().zip(weights)) {
                     *total = total.wrapping_add(i32::from(a) * i32::from(b));
                 }
