@@ -68,7 +68,7 @@ fn assert_fails(flags: &str, variables: &[(&str, &str)], status: i32, cause: &st
 #[test]
 fn prints_the_cost() {
     let text = printed(&mut Project::new().compile(""), 0);
-    for line in ["cycles  424 ", "SRAM    160 bytes", "flash   788 bytes", "input \"unread\""] {
+    for line in [" 424 on the NPU", "SRAM    224 bytes", "flash   864 bytes", "simulator", "input \"unread\""] {
         assert!(text.contains(line), "no {line:?} in {text}");
     }
 }
@@ -135,11 +135,78 @@ fn what_vela_would_get_wrong_never_reaches_it() {
     assert!(!project.path("out").exists());
 }
 
+/// The stand-in answers with the stream for other weights.
+#[test]
+fn a_wrong_stream_is_never_written_unasked() {
+    let project = Project::new();
+    let changed = project.read("model.tir").replace("(1, -2, 3,", "(1, -3, 3,");
+    fs::write(project.path("model.tir"), changed).unwrap();
+    let text = printed(&mut project.compile("--keep kept"), 1);
+    assert!(text.contains("the firmware would be wrong") && text.contains("--auto"), "{text}");
+    assert!(!project.path("out").exists() && project.path("kept/failed/model.tosa").exists());
+    assert!(!printed(&mut project.compile("--no-verify"), 0).contains("verified"));
+}
+
+#[test]
+fn auto_gives_the_cpu_what_vela_fails_on() {
+    let project = Project::new();
+    let text = printed(project.compile("--auto").env("STAND_IN", "crash"), 0);
+    assert!(text.contains("1 CONV2D") && text.contains("Vela gets it wrong"), "{text}");
+}
+
+#[test]
+fn strict_refuses_an_untested_vela() {
+    assert_fails("--strict", &[("STAND_IN_VERSION", "5.1.0")], 1, "Vela 5.1.0 is untested");
+}
+
+#[cfg(target_os = "linux")]
+mod a_vela_that_hangs {
+    use std::os::unix::process::ExitStatusExt;
+    use std::time::Duration;
+
+    use super::*;
+
+    fn wait_until(is_so: impl Fn() -> bool) {
+        let pause = |_: &u32| std::thread::sleep(Duration::from_millis(10));
+        assert!((0..6000).inspect(pause).any(|_| is_so()));
+    }
+
+    /// A process that nobody has reaped has no command line.
+    fn wait_for_the_end(project: &Project) {
+        let command = format!("/proc/{}/cmdline", project.read("hung").trim());
+        wait_until(|| fs::read(&command).unwrap_or_default().is_empty());
+    }
+
+    #[test]
+    fn is_stopped_at_its_limit() {
+        let project = Project::new();
+        let text = printed(project.compile("--vela-timeout 1").env("STAND_IN", "hang"), 1);
+        assert!(text.contains("stopped after its limit of 1 second"), "{text}");
+        wait_for_the_end(&project);
+    }
+
+    #[test]
+    fn ends_with_the_command_and_leaves_no_file() {
+        for signal in [rustix::process::Signal::INT, rustix::process::Signal::TERM] {
+            let project = Project::new();
+            fs::create_dir(project.path("tmp")).unwrap();
+            let mut command = project.compile("");
+            let mut child = command.env("STAND_IN", "hang").env("TMPDIR", project.path("tmp")).spawn().unwrap();
+            wait_until(|| fs::read(project.path("hung")).is_ok_and(|pid| pid.ends_with(b"\n")));
+            rustix::process::kill_process(rustix::process::Pid::from_child(&child), signal).unwrap();
+            assert_eq!(child.wait().unwrap().signal(), Some(signal.as_raw()));
+            wait_for_the_end(&project);
+            assert_eq!(fs::read_dir(project.path("tmp")).unwrap().count(), 0);
+        }
+    }
+}
+
 #[test]
 fn a_budget_may_be_met_exactly() {
-    printed(&mut Project::new().compile("--max-sram 0xA0 --max-flash 788"), 0);
-    assert_fails("--max-sram 159", &[], 1, "160 bytes of SRAM, 1 over the limit of 159");
-    assert_fails("--max-flash 0.5kB", &[], 1, "788 bytes of flash, 276 over the limit of 512");
+    printed(&mut Project::new().compile("--max-sram 0xE0 --max-flash 864"), 0);
+    assert_fails("--max-sram 223", &[], 1, "224 bytes of SRAM, 1 over the limit of 223");
+    assert_fails("--max-cycles 400", &[], 1, "over the limit of 400");
+    assert_fails("--max-flash 0.5kB", &[], 1, "864 bytes of flash, 352 over the limit of 512");
     assert_fails("--max-flash lots", &[], 2, "expected a number of bytes");
 }
 
@@ -153,7 +220,9 @@ fn bad_options_are_refused() {
         ("--accelerator ethos-u85-256", "invalid value"),
         ("--depfile ./out/model.c", "is another output too"),
         ("-- --output-format=tflite", "cannot be passed on to Vela"),
-        ("-- --accel ethos-u55-32", "give --accelerator before"),
+        ("-- --accel ethos-u55-32", "choose the accelerator"),
+        ("--target u65 --accelerator ethos-u55-32", "conflicts with"),
+        ("-- --cop-format COP2", "reads only COP1"),
     ] {
         assert_fails(flags, &[], 2, cause);
     }

@@ -45,14 +45,14 @@ pub(super) fn mistake_in_settings(ended: &Ended) -> Option<String> {
     is_of_file.then(|| format!("its configuration is faulty: {cause}"))
 }
 
+pub(super) fn timeout(limits: VelaLimits) -> String {
+    let seconds = diag::counted(limits.time.as_secs() as usize, "second");
+    format!("Vela was stopped after its limit of {seconds}")
+}
+
 pub(super) fn failure(ended: &Ended, limits: VelaLimits) -> String {
     let Ended { stdout, stderr, status } = ended;
-    let Some(status) = status else {
-        return format!(
-            "Vela was stopped after its limit of {} seconds",
-            limits.time.as_secs_f32()
-        );
-    };
+    let Some(status) = status else { return timeout(limits) };
     if ["MemoryError", "bad_alloc", "Cannot allocate memory"]
         .iter()
         .any(|sign| stderr.contains(sign))

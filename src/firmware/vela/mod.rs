@@ -8,6 +8,7 @@ mod summary;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use sha2::{Digest, Sha256};
@@ -20,8 +21,11 @@ use super::{Error, Options};
 use crate::files::TemporaryFolder;
 use crate::ir::HashMap;
 use crate::sim::Archive;
-use crate::target::VelaVersion;
+use crate::target::{Family, VelaVersion};
 use process::Running;
+
+/// After so many runs that passed the limit on time, a build waits for no more.
+const MAX_TIMEOUTS: usize = 3;
 
 /// An installed Vela, with the user's flags. It is asked each question once.
 pub(super) struct Vela<'o> {
@@ -32,6 +36,7 @@ pub(super) struct Vela<'o> {
     probe: Mutex<Option<Running>>,
     version: OnceLock<Result<(VelaVersion, String), String>>,
     runs: Mutex<HashMap<[u8; 32], Arc<Run>>>,
+    timeouts: AtomicUsize,
     first_files: OnceLock<Vec<(PathBuf, Vec<u8>)>>,
 }
 
@@ -68,7 +73,8 @@ impl<'o> Vela<'o> {
             probe,
             version: OnceLock::new(),
             runs: Mutex::default(),
-            first_files: OnceLock::new(),
+            timeouts: AtomicUsize::new(0),
+first_files: OnceLock::new(),
         })
     }
 
@@ -103,6 +109,10 @@ impl<'o> Vela<'o> {
         if let Some(known) = runs().get(&key) {
             return Ok(Arc::clone(known));
         }
+        if self.timeouts.load(Ordering::Relaxed) >= MAX_TIMEOUTS {
+            let message = messages::timeout(self.options.vela_limits);
+            return Err(Error::vela_failed(message, String::new()));
+        }
         let run = Arc::new(self.run(file, format, more)?);
         Ok(Arc::clone(runs().entry(key).or_insert(run)))
     }
@@ -126,6 +136,7 @@ impl<'o> Vela<'o> {
         self.version()?;
         let ended = ended.map_err(|cause| install::cannot_start(&self.path, &cause))?;
 
+        self.timeouts.fetch_add(ended.status.is_none().into(), Ordering::Relaxed);
         let log = messages::log(&ended);
         let files = match self.options.keep {
             Some(_) => contents(folder, &log).map_err(Error::writing(folder))?,
@@ -151,7 +162,15 @@ impl<'o> Vela<'o> {
                 None => Err(messages::failure(&ended, self.options.vela_limits)),
             },
         };
+        let family = self.options.accelerator.family();
         match result {
+            Ok((_, summary, _)) if summary.scratch_is_in_dram && family == Family::U55 => {
+                Err(Error::Usage(format!(
+                    "the memory mode {} puts the scratch behind AXI1, over which an Ethos-U55 \
+                     cannot write",
+                    messages::printable(&summary.memory_mode)
+                )))
+            }
             Ok((archive, summary, layers)) => {
                 let is_listing = self.flags.asks_for_details || self.options.per_layer;
                 let remarks = messages::remarks(&ended.stdout).filter(|_| !is_listing).collect();
