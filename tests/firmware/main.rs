@@ -68,7 +68,13 @@ fn assert_fails(flags: &str, variables: &[(&str, &str)], status: i32, cause: &st
 #[test]
 fn prints_the_cost() {
     let text = printed(&mut Project::new().compile(""), 0);
-    for line in [" 424 on the NPU", "SRAM    224 bytes", "flash   864 bytes", "simulator", "input \"unread\""] {
+    for line in [
+        " 424 on the NPU",
+        "SRAM    224 bytes",
+        "flash   864 bytes",
+        "simulator",
+        "input \"unread\"",
+    ] {
         assert!(text.contains(line), "no {line:?} in {text}");
     }
 }
@@ -191,9 +197,11 @@ mod a_vela_that_hangs {
             let project = Project::new();
             fs::create_dir(project.path("tmp")).unwrap();
             let mut command = project.compile("");
-            let mut child = command.env("STAND_IN", "hang").env("TMPDIR", project.path("tmp")).spawn().unwrap();
+            let mut child =
+                command.env("STAND_IN", "hang").env("TMPDIR", project.path("tmp")).spawn().unwrap();
             wait_until(|| fs::read(project.path("hung")).is_ok_and(|pid| pid.ends_with(b"\n")));
-            rustix::process::kill_process(rustix::process::Pid::from_child(&child), signal).unwrap();
+            rustix::process::kill_process(rustix::process::Pid::from_child(&child), signal)
+                .unwrap();
             assert_eq!(child.wait().unwrap().signal(), Some(signal.as_raw()));
             wait_for_the_end(&project);
             assert_eq!(fs::read_dir(project.path("tmp")).unwrap().count(), 0);

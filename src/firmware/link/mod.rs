@@ -7,6 +7,8 @@ mod draft;
 mod memory;
 mod resolve;
 mod task;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

@@ -14,7 +14,11 @@ fn linked(text: &str) -> Linked {
     let variables = state::expose(&mut pure).unwrap();
     let on_cpu = |(id, block): (_, &Block<'_>)| {
         let all = stages(block, &vec![Some(CpuReason::Cheaper); block.ops.len()]).into_iter();
-        (id, all.map(Task::of_cpu_stage).collect())
+        let task = |stage| match stage {
+            Stage::Cpu(op, reason) => Task::Cpu { op, reason },
+            Stage::Npu(_) => unreachable!("all is on the CPU"),
+        };
+        (id, all.map(task).collect())
     };
     let tasks: Tasks = pure.blocks().map(on_cpu).collect();
     let board = Board { accelerator: Accelerator::default(), alignment: 32 };
@@ -68,7 +72,11 @@ fn a_loop_counts_as_often_as_it_runs_and_carries_variables() {
     use crate::edit::{Build, Editor};
     let model = |trips| {
         let carried = |graph: &mut Editor<'_>| {
-            [graph.input("n", DType::I32, &[]), graph.input("x", DType::I8, &[64]), graph.input("z", DType::I8, &[64])]
+            [
+                graph.input("n", DType::I32, &[]),
+                graph.input("x", DType::I8, &[64]),
+                graph.input("z", DType::I8, &[64]),
+            ]
         };
         let (mut test, mut body, mut main) = (Editor::new(), Editor::new(), Editor::new());
         let [count, ..] = carried(&mut test);
@@ -81,7 +89,9 @@ fn a_loop_counts_as_often_as_it_runs_and_carries_variables() {
         let (one, old) = (body.scalar_like(count, 1), body.read_variable(state));
         let (next, mixed) = (body.add(count, one), body.bitwise_xor(old, z));
         body.write_variable(state, x);
-        [("n2", next), ("x2", mixed), ("z2", x)].into_iter().for_each(|(name, value)| body.output(name, value));
+        [("n2", next), ("x2", mixed), ("z2", x)]
+            .into_iter()
+            .for_each(|(name, value)| body.output(name, value));
 
         let (zero, x) = (main.constant(DType::I32, &[], [0]), main.input("x", DType::I8, &[64]));
         let results = main.while_loop(&[zero, x, x], test, body);

@@ -74,7 +74,7 @@ impl<'o> Vela<'o> {
             version: OnceLock::new(),
             runs: Mutex::default(),
             timeouts: AtomicUsize::new(0),
-first_files: OnceLock::new(),
+            first_files: OnceLock::new(),
         })
     }
 
