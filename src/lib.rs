@@ -1,8 +1,9 @@
-//! Checks and repairs TOSA models so that Arm's Vela compiles them for the Ethos-U55.
+//! Turns quantised TOSA and TFLite models into checked firmware for the Ethos-U55 and U65.
 //!
-//! Open a [`Source`], take its [`Model`], then [check](fn@check), [rewrite](fn@rewrite),
-//! [verify](verify::verify) and [write](Model::write) it. [`firmware`] goes on to run Vela.
-//! The library never prints or exits.
+//! Open a [`Source`] and take its [`Model`]. [`firmware::build`] does all the rest, with Arm's Vela
+//! compiler. The steps are public too, and need no Vela: [check](fn@check), [rewrite](fn@rewrite),
+//! [verify](verify::verify) and [write](Model::write) a model, or build and change one with
+//! [`edit`]. The library never prints or exits.
 //!
 //! ```
 //! use tosa_u55::diag::Fix;
@@ -30,45 +31,38 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod error;
-mod ir;
-mod parallel;
-
-pub mod diag;
-pub mod files;
-mod format;
-mod text;
-
-mod storage;
-
-mod fold;
-mod ranges;
-mod spec;
-
-pub mod edit;
-pub mod generate;
-pub mod target;
-
-mod faults;
-mod tflite;
-
+// docs/architecture.md has the layers, and tests/layers.rs what each module may import.
 pub mod check;
 mod cpu;
-pub mod interp;
-pub mod sim;
-
-pub mod integer_io;
-mod optimize;
-mod program;
-pub mod rewrite;
-mod shrink;
-pub mod verify;
-
+pub mod diag;
+pub mod edit;
+mod error;
+mod faults;
+pub mod files;
 pub mod firmware;
+mod fold;
+mod format;
+pub mod generate;
+pub mod integer_io;
+pub mod interp;
+mod ir;
+mod optimize;
+mod parallel;
 pub mod picture;
 pub mod profile;
+mod program;
+mod ranges;
 pub mod reduce;
+pub mod rewrite;
+mod shrink;
+pub mod sim;
+mod spec;
+mod storage;
 pub mod summary;
+pub mod target;
+mod text;
+mod tflite;
+pub mod verify;
 
 pub use error::Error;
 pub use format::file::Source;

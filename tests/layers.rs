@@ -18,28 +18,28 @@ const LAYERS: &[(&str, &str)] = &[
     ("spec", ""),
     ("edit", ""),
     ("format", ""),
-    ("text", ""),
-    ("tflite", "edit format"),
-    ("storage", "format text tflite"),
+    ("text", "format"),
     ("fold", ""),
+    ("tflite", "edit format fold"),
+    ("storage", "format text tflite"),
     ("ranges", "fold"),
     ("target", "fold ranges"),
     ("faults", "edit fold ranges target"),
     ("check", "text ranges target faults"),
     // The three that judge each other share no arithmetic, with one another or with the rewriter.
-    ("interp", ""),
+    ("interp", "check"),
     ("cpu", ""),
     ("sim", "target"),
     ("generate", "edit"),
     ("program", "target cpu"),
-    ("integer_io", "edit ranges"),
+    ("integer_io", "edit fold ranges"),
     ("verify", "ranges target interp cpu sim program integer_io"),
     ("optimize", "edit fold ranges target faults"),
     ("rewrite", "edit fold ranges target faults check integer_io verify optimize"),
     ("shrink", "edit fold ranges target"),
     (
         "firmware",
-        "edit target faults check interp cpu sim program integer_io verify rewrite shrink",
+        "edit target faults check interp cpu sim program integer_io verify optimize rewrite shrink",
     ),
     ("picture", "text"),
     ("summary", "text"),
@@ -113,11 +113,11 @@ fn paths(module: &Name, code: &str, starts: &[(&str, usize)]) -> Vec<Name> {
     found.flat_map(|(at, skip)| expand(&code[at + skip..]).0).map(absolute).collect()
 }
 
-/// The file that defines `path`, through any re-exports.
-fn home(modules: &BTreeMap<Name, String>, path: &[String]) -> Name {
+/// The file that defines `path`, through any re-exports. `modules` has what each file uses.
+fn home(modules: &BTreeMap<Name, Vec<Name>>, path: &[String]) -> Name {
     let depth = (0..=path.len()).rfind(|&depth| modules.contains_key(&path[..depth])).unwrap();
     let module = path[..depth].to_vec();
-    let imported = paths(&module, &modules[&module], &[("use ", 4)]);
+    let imported = &modules[&module];
     match imported.iter().find(|from| from.last() == path.get(depth) && from[..] != path[..=depth])
     {
         Some(from) => home(modules, from),
@@ -129,9 +129,14 @@ fn home(modules: &BTreeMap<Name, String>, path: &[String]) -> Name {
 fn imports() -> BTreeMap<Name, BTreeSet<Name>> {
     let mut modules = BTreeMap::new();
     read_modules(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), Vec::new(), &mut modules);
+    let uses =
+        |(module, code): (&Name, &String)| (module.clone(), paths(module, code, &[("use ", 4)]));
+    let uses = modules.iter().map(uses).collect();
     let of_file = |(module, code): (&Name, &String)| {
-        let named = paths(module, code, &[("crate::", 0), ("super::", 0)]);
-        let homes = named.iter().map(|path| home(&modules, path));
+        // `use super::*` is how a module within a file sees that file.
+        let named =
+            paths(module, &code.replace("use super::*;", ""), &[("crate::", 0), ("super::", 0)]);
+        let homes = named.iter().map(|path| home(&uses, path));
         (module.clone(), homes.filter(|home| home != module && !home.is_empty()).collect())
     };
     modules.iter().filter(|(module, _)| !module.is_empty()).map(of_file).collect()
@@ -167,26 +172,21 @@ fn each_module_imports_only_what_is_listed_for_it() {
 /// A module's own file may call its parts, which use its types: only siblings and strangers count.
 #[test]
 fn no_files_import_each_other_in_a_circle() {
-    let mut left = imports();
-    left.iter_mut().for_each(|(file, imported)| imported.retain(|other| !other.starts_with(file)));
-    // What is left when the files that no circle passes through are peeled off from both ends.
-    loop {
-        let needed: BTreeSet<Name> = left.values().flatten().cloned().collect();
-        let (files, before): (BTreeSet<Name>, _) = (left.keys().cloned().collect(), left.len());
-        left.retain(|file, imported| {
-            imported.retain(|other| files.contains(other));
-            !imported.is_empty() && needed.contains(file)
-        });
-        if left.len() == before {
-            break;
-        }
+    let mut edges = imports();
+    for (file, imported) in &mut edges {
+        imported.retain(|other| !other.starts_with(file));
     }
-    let show = |(file, imported): (&Name, &BTreeSet<Name>)| {
-        format!(
-            "{} -> {:?}",
-            file.join("/"),
-            imported.iter().map(|other| other.join("/")).collect::<Vec<_>>()
-        )
+    let leads_to = |from: &Name, to: &Name| {
+        let (mut seen, mut pending) = (BTreeSet::new(), vec![from]);
+        while let Some(file) = pending.pop() {
+            pending.extend(edges[file].iter().filter(|&next| seen.insert(next)));
+        }
+        seen.contains(to)
     };
-    assert!(left.is_empty(), "{:#?}", left.iter().map(show).collect::<Vec<_>>());
+    let pairs = edges.iter().flat_map(|(file, all)| all.iter().map(move |other| (file, other)));
+    let circular = pairs.filter(|(file, other)| leads_to(other, file));
+    let circular: Vec<_> = circular
+        .map(|(file, other)| format!("{} imports {}", file.join("/"), other.join("/")))
+        .collect();
+    assert!(circular.is_empty(), "{circular:#?}");
 }

@@ -43,6 +43,10 @@ pub(super) fn sram(linked: &Linked) -> u64 {
     memories(linked)[0].bytes
 }
 
+pub(super) fn flash(linked: &Linked) -> u64 {
+    memories(linked).last().map_or(0, |flash| flash.bytes)
+}
+
 /// For each call of the NPU, the SRAM that is not its part's to save.
 pub(super) fn sram_around_each_part(linked: &Linked) -> Vec<(Arc<Part>, u64)> {
     let (program, summary) = (&linked.program, summary(linked));

@@ -7,13 +7,14 @@ use super::part::{Legal, Part};
 use super::vela::{Format, Run, Vela};
 use super::{Activity, Error, Options, guard, rescue};
 use crate::ir::Model;
+use crate::optimize::Trust;
 use crate::rewrite;
 use crate::target::{self, Npu, Target};
 use crate::verify::{self, Outcome};
 use crate::{cpu, parallel};
 
-/// Vela is not asked about the plain graph if we estimate the optimized one at under this share.
-const CLEAR_WIN: f64 = 0.5;
+/// Vela is not asked about a plainer graph if we estimate the optimized one at under this share.
+const CLEAR_WIN: f64 = 0.7;
 
 /// All that stays the same from one part to the next.
 #[derive(Clone, Copy)]
@@ -42,7 +43,11 @@ impl Compiler<'_> {
     }
 
     pub(super) fn legalize(&self, source: &Model<'_>, optimize: bool) -> Result<Legal, Error> {
-        let rewritten = rewrite::rewrite(source, &self.rewriting(optimize))?;
+        Self::legalize_with(source, &self.rewriting(optimize))
+    }
+
+    fn legalize_with(source: &Model<'_>, options: &rewrite::Options) -> Result<Legal, Error> {
+        let rewritten = rewrite::rewrite(source, options)?;
         Ok(Legal {
             model: Arc::new(rewritten.model.into_owned().detached()),
             changes: rewritten.changes,
@@ -84,9 +89,18 @@ impl Compiler<'_> {
         let estimate = |legal: &Legal| {
             legal.model.main().map_or(0, |main| target::cost::of_block(self.npu, main)) as f64
         };
-        let plain = self.legalize(source, false).ok();
-        let plain = plain.filter(|plain| estimate(&optimized) > CLEAR_WIN * estimate(plain));
-        Ok([optimized].into_iter().chain(plain).collect())
+        let cautious = rewrite::Options { trust: Trust::Cautious, ..self.rewriting(true) };
+        let mut spellings = vec![optimized];
+        for options in [cautious, self.rewriting(false)] {
+            let Ok(other) = Self::legalize_with(source, &options) else { continue };
+            if estimate(&spellings[0]) <= CLEAR_WIN * estimate(&other) {
+                break;
+            }
+            if spellings.iter().all(|known| known.model != other.model) {
+                spellings.push(other);
+            }
+        }
+        Ok(spellings)
     }
 
     /// One run of Vela.

@@ -117,8 +117,8 @@ fn choose<'b>(
     reference: &Model<'_>,
 ) -> Result<(Candidate<'b>, Option<String>), Error> {
     let (compiler, options) = (router.compiler, router.compiler.options);
-    let fitted =
-        |candidate| budget::meet(compiler, candidate, options.max_sram.unwrap_or(u64::MAX));
+    let goal = options.max_sram.unwrap_or(u64::MAX);
+    let fitted = |candidate| budget::meet(compiler, candidate, goal);
     let verified = |candidate: Candidate<'b>| {
         if options.skip_verification {
             return Ok((candidate, None));
@@ -131,10 +131,16 @@ fn choose<'b>(
             unknown => Err(Error::Unverified(Box::new(unknown))),
         }
     };
-    let mut first_error = None;
+    let (mut first_error, mut smallest) = (None, None::<Candidate<'b>>);
+    let sram = |candidate: &Candidate<'_>| account::sram(&candidate.linked);
     for candidate in candidates {
         let route = candidate.route.clone();
-        let result = match (fitted(candidate).and_then(verified), &route) {
+        let candidate = fitted(candidate)?;
+        if sram(&candidate) > goal {
+            smallest = smallest.into_iter().chain([candidate]).min_by_key(sram);
+            continue;
+        }
+        let result = match (verified(candidate), &route) {
             // Vela's reading of the file is not ours to mend.
             (Err(_), Route::Tflite) => continue,
             (Err(Error::Miscompiled(_)), _) => {
@@ -148,8 +154,12 @@ fn choose<'b>(
             Err(error) => _ = first_error.get_or_insert(error),
         }
     }
-    Err(first_error
-        .unwrap_or_else(|| Error::Unfit("Vela's stream for the .tflite file is wrong".into())))
+    match (first_error, smallest) {
+        (Some(error), _) => Err(error),
+        // It will be refused for its size, so it needs no verdict.
+        (None, Some(too_large)) => Ok((too_large, None)),
+        (None, None) => Err(Error::Unfit("Vela's stream for the .tflite file is wrong".into())),
+    }
 }
 
 fn account_for(

@@ -167,8 +167,11 @@ impl<'b> Router<'b> {
         let tolerable =
             candidates.iter().find(is_velas).map(sram).map(|bytes| bytes + bytes / SRAM_TOLERANCE);
         let most = self.compiler.options.max_sram.or(tolerable).unwrap_or(u64::MAX);
+        let flash = |candidate: &Candidate<'_>| account::flash(&candidate.linked);
+        let most_flash = self.compiler.options.max_flash.unwrap_or(u64::MAX);
         candidates.sort_by_key(|candidate| {
-            (sram(candidate) > most, candidate.linked.cycles(), sram(candidate))
+            let excess = (flash(candidate) > most_flash, sram(candidate) > most);
+            (excess, candidate.linked.cycles(), sram(candidate))
         });
         Ok(candidates)
     }

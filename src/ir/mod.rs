@@ -6,6 +6,7 @@
 mod attr;
 pub(crate) mod data;
 mod dtype;
+mod empty_fields;
 mod import;
 mod model;
 mod omitted;

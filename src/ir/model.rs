@@ -7,7 +7,7 @@ use std::ops::{Index, IndexMut};
 use smallvec::SmallVec;
 
 use super::value::owned;
-use super::{Attr, Import, Omitted, OpKind, OpView, Value, ValueId};
+use super::{Attr, Import, Omitted, OpKind, Value, ValueId};
 
 /// A TOSA model. Names and constants stay borrowed from the bytes it was loaded from.
 ///
@@ -155,10 +155,6 @@ impl<'a> Block<'a> {
         for id in of_ops.chain(&mut self.inputs).chain(&mut self.outputs) {
             *id = new_ids[id.index()].expect("a value in use is kept");
         }
-    }
-
-    pub(crate) fn view(&self, id: OpId) -> OpView<'_> {
-        OpView { block: self, op: &self[id] }
     }
 }
 

@@ -1,12 +1,18 @@
 //! An operator seen together with its operands.
 
-use super::{Block, Op, Value};
+use super::{Block, Op, OpId, Value};
 
 /// An operator and the block that holds its values. It dereferences to the operator.
 #[derive(Clone, Copy)]
 pub(crate) struct OpView<'m> {
     pub block: &'m Block<'m>,
     pub op: &'m Op<'m>,
+}
+
+impl Block<'_> {
+    pub(crate) fn view(&self, id: OpId) -> OpView<'_> {
+        OpView { block: self, op: &self[id] }
+    }
 }
 
 impl<'m> OpView<'m> {

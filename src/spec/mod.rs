@@ -3,6 +3,7 @@
 mod casts;
 mod features;
 pub(crate) mod level;
+mod needs;
 mod operators;
 mod pin;
 mod ports;
