@@ -6,7 +6,7 @@ use super::expr::{Buffer, Expr, Variable};
 use super::routine::{Address, Body, Failure, Local, Memory, Routine, Statement};
 use super::tensor::{Tensor, encode};
 use super::word::{Cell, Type};
-use crate::ir::{DType, OpKind, OpView, Value};
+use crate::ir::{DType, HashMap, OpKind, OpView, Value, ValueId};
 use crate::spec::{Shown, signature};
 
 /// Why an operator has no kernel.
@@ -27,7 +27,13 @@ pub(super) struct Axis {
 }
 
 pub(super) struct Builder<'m> {
+    /// The operator being written. It starts as the last of a chain.
     pub op: OpView<'m>,
+    kinds: Vec<OpKind>,
+    /// By buffer.
+    values: Vec<&'m Value<'m>>,
+    /// A value that is an operand twice is read through its first buffer.
+    buffers: HashMap<ValueId, Buffer>,
     routine: Routine,
     /// The innermost body that is open.
     body: Body,
@@ -37,39 +43,49 @@ pub(super) struct Builder<'m> {
 }
 
 impl<'m> Builder<'m> {
-    pub(super) fn new(op: OpView<'m>) -> Result<Self, Unsupported> {
-        let signature = signature(op.kind).filter(|signature| signature.accepts_counts(op.op));
-        let signature = signature.ok_or(Unsupported::Operator)?;
-        let mut buffers = Vec::new();
-        for (operand, value) in signature.inputs_of(op).chain(signature.outputs_of(op)) {
+    pub(super) fn new(ops: &[OpView<'m>]) -> Result<Self, Unsupported> {
+        let (&op, mut named) = (ops.last().ok_or(Unsupported::Operator)?, Vec::new());
+        for (position, &op) in ops.iter().enumerate() {
+            let signature = signature(op.kind).filter(|signature| signature.accepts_counts(op.op));
+            let signature = signature.ok_or(Unsupported::Operator)?;
+            named.extend(signature.inputs_of(op));
+            named.extend(signature.outputs_of(op).filter(|_| position + 1 == ops.len()));
+        }
+        let memories = named.iter().map(|(operand, value)| {
             let cell = Cell::of(value.dtype).ok_or(Unsupported::Type(value.dtype))?;
             let least = u64::from(value.dtype != DType::Shape);
             let fits = |count: &u64| (least..=i32::MAX as u64 / cell.size()).contains(count);
             let count = value.element_count().filter(fits).ok_or(Unsupported::Size)?;
-            let name = match op.kind {
-                OpKind::Concat if buffers.len() < op.inputs.len() => {
-                    format!("input{}", buffers.len() + 1)
-                }
-                _ => operand.name.to_ascii_lowercase(),
-            };
-            buffers.push(Memory { name, cell, count });
+            Ok(Memory { name: operand.name.to_ascii_lowercase(), cell, count })
+        });
+        let mut buffers = HashMap::default();
+        for (buffer, &value) in ops.iter().flat_map(|op| &op.op.inputs).enumerate() {
+            buffers.entry(value).or_insert(buffer);
         }
         let routine = Routine {
-            kind: op.kind,
+            name: if ops.len() > 1 { "chain".into() } else { op.kind.to_string() },
             summary: String::new(),
             operands: Vec::new(),
-            results: (op.inputs.len()..buffers.len()).collect(),
-            buffers,
+            results: (named.len() - op.outputs.len()..named.len()).collect(),
+            buffers: memories.collect::<Result<_, _>>()?,
             in_place: None,
             locals: Vec::new(),
             body: Vec::new(),
         };
-        let body = Body { statements: Vec::new(), runs: 1 };
-        Ok(Self { op, routine, body, in_scope: Vec::new(), replaceable: Vec::new() })
+        Ok(Self {
+            op,
+            kinds: ops.iter().map(|op| op.kind).collect(),
+            values: named.into_iter().map(|(_, value)| value).collect(),
+            buffers,
+            routine,
+            body: Body { statements: Vec::new(), runs: 1 },
+            in_scope: Vec::new(),
+            replaceable: Vec::new(),
+        })
     }
 
     pub(super) fn finish(self) -> Routine {
-        let Self { op, mut routine, body, replaceable, .. } = self;
+        let Self { op, kinds, values, mut routine, body, replaceable, .. } = self;
         routine.body = body.statements;
         drop_unused(&mut routine.body, &mut vec![false; routine.locals.len()]);
         let mut operands = Vec::new();
@@ -83,19 +99,25 @@ impl<'m> Builder<'m> {
             Statement::Adopt { from, .. } => operands.push(*from),
             _ => {}
         });
-        operands.retain(|&buffer| buffer < op.inputs.len());
+        operands.retain(|&buffer| !routine.results.contains(&buffer));
         routine.operands = operands.into_iter().sorted().dedup().collect();
         routine.in_place = replaceable.into_iter().find(|buffer| routine.operands.contains(buffer));
+        if kinds.len() > 1 || op.kind == OpKind::Concat {
+            for (&operand, number) in routine.operands.iter().zip(1..) {
+                routine.buffers[operand].name = format!("input{number}");
+            }
+        }
         let typed = |value: &Value<'_>| format!("{}{}", value.dtype, Shown(&value.dims));
-        let from = routine.operands.iter().take(4).map(|&index| typed(op.input(index))).join(", ");
+        let from = routine.operands.iter().take(4).map(|&buffer| typed(values[buffer])).join(", ");
         let more = if routine.operands.len() > 4 { ", ..." } else { "" };
-        routine.summary = format!("{} {from}{more} -> {}", op.kind.spec_name(), typed(op.output()));
+        let kinds = kinds.iter().map(|kind| kind.spec_name()).join(", ");
+        routine.summary = format!("{kinds} {from}{more} -> {}", typed(op.output()));
         routine
     }
 
     /// An operand that is read from memory.
     pub(super) fn input(&self, index: usize) -> Tensor {
-        self.tensor(index, self.op.input(index))
+        Tensor::of(self.buffers[&self.op.inputs[index]], self.op.input(index))
     }
 
     /// An operand that stands in the code if it is constant and its elements are all equal.
@@ -112,29 +134,11 @@ impl<'m> Builder<'m> {
     }
 
     pub(super) fn output(&self, index: usize) -> Tensor {
-        self.tensor(self.op.inputs.len() + index, &self.op.block[self.op.outputs[index]])
-    }
-
-    fn tensor(&self, buffer: Buffer, value: &Value<'_>) -> Tensor {
-        let dims = value.dims.iter().map(|&dim| dim.into()).collect();
-        let cell = self.routine.buffers[buffer].cell;
-        Tensor { buffer, dtype: value.dtype, cell, dims, baked: None }
-    }
-
-    /// From now on the integers of `buffer` have no sign.
-    pub(super) fn drop_sign(&mut self, buffer: Buffer) -> Result<(), Unsupported> {
-        let cell = &mut self.routine.buffers[buffer].cell;
-        *cell = match cell {
-            Cell::I8 => Cell::U8,
-            Cell::I16 => Cell::U16,
-            _ => return Err(Unsupported::Operator),
-        };
-        Ok(())
+        Tensor::of(self.routine.results[index], &self.op.block[self.op.outputs[index]])
     }
 
     pub(super) fn allow_in_place(&mut self, operand: &Tensor) {
-        let value = self.op.input(operand.buffer);
-        if !value.is_constant() {
+        if !self.values[operand.buffer].is_constant() {
             self.replaceable.push(operand.buffer);
         }
     }

@@ -4,8 +4,9 @@
 //! `tests/calibration.rs`.
 
 use super::expr::{Expr, Operator};
-use super::routine::{Routine, Statement};
-use super::word::{Cell, Type};
+use super::helpers::Helper;
+use super::routine::{Address, Routine, Statement};
+use super::word::Type;
 
 /// Passing the pointers, and saving and restoring registers.
 const CALL: u64 = 12;
@@ -14,7 +15,10 @@ const LOOP_ENTRY: u64 = 3;
 /// A comparison and a branch.
 const BRANCH: u64 = 2;
 /// The longest copy that compilers do without a call, in bytes.
-const INLINE_COPY: u64 = 16;
+const INLINE_COPY: u64 = 64;
+
+/// What an operator saves on each element by joining a chain: a store, a load and a loop's turn.
+pub(crate) const PASS_CYCLES: u64 = 3;
 
 /// The cycles of a `memcpy` between aligned addresses.
 pub(crate) fn copy_cycles(bytes: u64) -> u64 {
@@ -36,6 +40,7 @@ pub(super) fn cycles(routine: &Routine, in_place: bool) -> u64 {
 fn total(routine: &Routine, statements: &[Statement], runs: u64, in_place: bool) -> u64 {
     let costs = statements.iter().map(|statement| {
         let own = match statement {
+            Statement::Set(_, Expr::Variable(..)) => 1,
             Statement::Let(_, value) | Statement::Set(_, value) => instructions(value),
             Statement::Store(to, value) => 1 + addressing(&to.index) + instructions(value),
             Statement::For { count, .. } => LOOP_ENTRY + instructions(count),
@@ -43,17 +48,21 @@ fn total(routine: &Routine, statements: &[Statement], runs: u64, in_place: bool)
                 instructions(condition)
             }
             Statement::Copy { to, from, count } => {
-                let bytes = count * routine.buffers[to.buffer].cell.size();
-                let moves =
-                    if bytes <= INLINE_COPY { 2 * bytes.div_ceil(4) } else { copy_cycles(bytes) };
-                moves + 2 + addressing(&to.index) + addressing(&from.index)
+                let size = routine.buffers[to.buffer].cell.size();
+                let moves = match count * size {
+                    bytes @ ..=INLINE_COPY => 2 * bytes.div_ceil(4),
+                    bytes if is_aligned(to, size) && is_aligned(from, size) => copy_cycles(bytes),
+                    // Of rows at any address, one in four is copied by words, and the rest by bytes.
+                    bytes => (copy_cycles(bytes) + 3 * (10 + 4 * bytes)) / 4,
+                };
+                moves + 1 + addressing(&to.index) + addressing(&from.index)
             }
             Statement::Adopt { .. } if in_place => BRANCH,
             Statement::Adopt { to, .. } => copy_cycles(routine.buffers[*to].size()),
-            Statement::Fill { to, .. } => 20 + routine.buffers[*to].size() * 5 / 16,
+            Statement::Fill { to, .. } => 20 + routine.buffers[*to].size() * 7 / 16,
         };
         let inner = match statement {
-            Statement::For { body, .. } => (body.runs.saturating_mul(BRANCH))
+            Statement::For { body, .. } => (body.runs.saturating_mul(turn(&body.statements)))
                 .saturating_add(total(routine, &body.statements, body.runs, in_place)),
             Statement::If(_, body) => total(routine, &body.statements, body.runs, in_place),
             _ => 0,
@@ -61,6 +70,22 @@ fn total(routine: &Routine, statements: &[Statement], runs: u64, in_place: bool)
         own.saturating_mul(runs).saturating_add(inner)
     });
     costs.fold(0, u64::saturating_add)
+}
+
+/// An innermost loop ends in one instruction, the low-overhead branch.
+fn turn(body: &[Statement]) -> u64 {
+    let is_simple = |statement: &Statement| {
+        matches!(statement, Statement::Let(..) | Statement::Set(..) | Statement::Store(..))
+    };
+    if body.iter().all(is_simple) { 1 } else { BRANCH }
+}
+
+/// Whether `address` is always at a whole word. `size` is that of an element.
+fn is_aligned(address: &Address, size: u64) -> bool {
+    let is_whole = |elements: i64| elements * size as i64 % 4 == 0;
+    let index = address.index.affine();
+    index
+        .is_none_or(|(offset, terms)| is_whole(offset) && terms.iter().all(|term| is_whole(term.1)))
 }
 
 /// An affine index becomes a pointer that the load or store itself advances.
@@ -71,9 +96,7 @@ fn addressing(index: &Expr) -> u64 {
 fn instructions(expr: &Expr) -> u64 {
     let own = match expr {
         Expr::Constant(..) | Expr::Variable(..) => 0,
-        Expr::Load(cell, _, index) => {
-            return 1 + u64::from(*cell == Cell::F32) / 2 + addressing(index);
-        }
+        Expr::Load(.., index) => return 1 + addressing(index),
         Expr::Binary(..) if expr.affine().is_some() => return 1,
         Expr::Negate(_) => 1,
         Expr::Convert(Type::F32, operand) if operand.kind() == Type::I64 => 40,
@@ -91,6 +114,7 @@ fn instructions(expr: &Expr) -> u64 {
             _ => 1,
         },
         Expr::Select(_) => 2,
+        Expr::Call(Helper::RoundShiftI64, arguments) if arguments[1].constant().is_some() => 8,
         Expr::Call(helper, _) => helper.price().instructions,
     };
     own + expr.operands().iter().map(instructions).sum::<u64>()
@@ -98,11 +122,11 @@ fn instructions(expr: &Expr) -> u64 {
 
 /// Without the functions of the C library.
 pub(super) fn code_bytes(routine: &Routine) -> u64 {
-    let mut bytes = 16;
+    let mut bytes = 8;
     Statement::walk(&routine.body, &mut |statement| {
         bytes += match statement {
             Statement::Let(..) | Statement::Set(..) => 0,
-            Statement::For { .. } => 20,
+            Statement::For { .. } => 18,
             Statement::Store(..) | Statement::If(..) | Statement::FailIf(..) => 4,
             Statement::Copy { .. } | Statement::Adopt { .. } | Statement::Fill { .. } => 16,
         };
@@ -122,10 +146,9 @@ pub(super) fn code_bytes(routine: &Routine) -> u64 {
 pub(super) fn stack_bytes(routine: &Routine) -> u64 {
     let mut library = 32;
     routine.walk_expressions(&mut |expr| {
-        use super::helpers::Helper::{Cos, Sin};
         library = library.max(match expr {
             // Reducing a huge angle takes long arithmetic.
-            Expr::Call(Sin | Cos, _) => 512,
+            Expr::Call(Helper::Sin | Helper::Cos, _) => 512,
             Expr::Call(helper, _) if helper.is_transcendental() => 96,
             Expr::Binary(Operator::Div, operands) if operands[0].kind() == Type::I64 => 64,
             _ => 0,

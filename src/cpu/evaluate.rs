@@ -5,7 +5,9 @@
 use std::cell::Cell as Flag;
 use std::ops::Range;
 
-use super::expr::{Buffer, Expr, Variable};
+use itertools::iproduct;
+
+use super::expr::{Expr, Variable};
 use super::routine::{Address, Failure, Routine, Statement};
 use super::storage::Place;
 use super::word::{Cell, Word};
@@ -82,17 +84,10 @@ pub(super) fn run(
 
 /// Whether a result overlaps a tensor that it must not.
 fn clobbers(routine: &Routine, regions: &[Region]) -> bool {
-    let replaced = routine.in_place.map(|operand| regions[operand]);
-    routine.results.iter().any(|&result| {
-        let replaced = replaced.filter(|operand| operand.start == regions[result].start);
-        // `x + x` has the operand twice. SCATTER would overwrite rows that it has yet to read.
-        let is_safe = |other: Buffer| {
-            Some(regions[other]) == replaced
-                && (Some(other) == routine.in_place || routine.kind != crate::ir::OpKind::Scatter)
-        };
-        (routine.parameters()).any(|other| {
-            other != result && regions[other].overlaps(regions[result]) && !is_safe(other)
-        })
+    iproduct!(&routine.results, routine.parameters()).any(|(&result, other)| {
+        let is_replaced =
+            Some(other) == routine.in_place && regions[other].start == regions[result].start;
+        other != result && regions[other].overlaps(regions[result]) && !is_replaced
     })
 }
 

@@ -9,7 +9,7 @@ use super::storage::Place;
 use super::{cost, evaluate, operators};
 use crate::ir::OpView;
 
-/// The code for one operator, specialised to its shapes. Clones share it.
+/// The code for one operator or chain, specialised to its shapes. Clones share it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Kernel {
     pub(super) routine: Arc<Routine>,
@@ -18,10 +18,17 @@ pub(crate) struct Kernel {
 impl Kernel {
     /// `op` has to be valid TOSA.
     pub(crate) fn of(op: OpView<'_>) -> Result<Self, Unsupported> {
-        Ok(Self { routine: operators::routine(op)?.into() })
+        Self::of_chain(&[op])
     }
 
-    /// Which of the operator's inputs are read from memory, in rising order.
+    /// One loop that computes `ops` in order, and stores only the result of the last. Each of the
+    /// others has to be one that [`can_precede`](super::can_precede) it.
+    pub(crate) fn of_chain(ops: &[OpView<'_>]) -> Result<Self, Unsupported> {
+        Ok(Self { routine: operators::routine(ops)?.into() })
+    }
+
+    /// Which of the operator's inputs are read from memory, in rising order. Those of a chain are
+    /// numbered on from one operator to the next.
     pub(crate) fn operands(&self) -> &[usize] {
         &self.routine.operands
     }

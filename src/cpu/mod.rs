@@ -29,8 +29,9 @@ mod tensor;
 mod tests;
 mod word;
 
-pub(crate) use cost::{copy_cycles, npu_call_cycles};
+pub(crate) use cost::{PASS_CYCLES, copy_cycles, npu_call_cycles};
 pub(crate) use kernel::Kernel;
+pub(crate) use operators::can_precede;
 pub(crate) use print::Library;
 pub(crate) use routine::Failure;
 pub(crate) use storage::{Place, element_size, stored, stored_size};

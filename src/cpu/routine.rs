@@ -2,7 +2,6 @@
 
 use super::expr::{Buffer, Expr, Variable};
 use super::word::Cell;
-use crate::ir::OpKind;
 
 /// Why a kernel stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
@@ -18,8 +17,9 @@ pub(crate) enum Failure {
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Routine {
-    pub kind: OpKind,
-    /// The operator with its types and shapes, for a comment. It holds no name from the model.
+    /// The stem of the function's name.
+    pub name: String,
+    /// The operators with their types and shapes, for a comment. It holds no name from the model.
     pub summary: String,
     /// Each [`Buffer`], whether it is used or not.
     pub buffers: Vec<Memory>,
@@ -125,7 +125,7 @@ impl Statement {
 
 impl Routine {
     /// The operands and then the results.
-    pub(super) fn parameters(&self) -> impl Iterator<Item = Buffer> {
+    pub(super) fn parameters(&self) -> impl Iterator<Item = Buffer> + Clone {
         self.operands.iter().chain(&self.results).copied()
     }
 

@@ -4,7 +4,7 @@ use super::expr::{Buffer, Expr};
 use super::helpers::Helper;
 use super::routine::Address;
 use super::word::{Cell, Type, Word};
-use crate::ir::DType;
+use crate::ir::{DType, Value};
 
 #[derive(Clone)]
 pub(super) struct Tensor {
@@ -17,6 +17,13 @@ pub(super) struct Tensor {
 }
 
 impl Tensor {
+    /// The builder has made sure that `value` has a cell.
+    pub(super) fn of(buffer: Buffer, value: &Value<'_>) -> Self {
+        let dims = value.dims.iter().map(|&dim| dim.into()).collect();
+        let cell = Cell::of(value.dtype).unwrap_or(Cell::U8);
+        Self { buffer, dtype: value.dtype, cell, dims, baked: None }
+    }
+
     pub(super) fn count(&self) -> i64 {
         self.dims.iter().product()
     }
@@ -58,22 +65,26 @@ impl Tensor {
         decode(self.dtype, self.load(index))
     }
 
-    /// The zero point that this operand holds. TOSA requires 0 of all but `i8` and `u16`.
+    /// The zero point that this operand holds. TOSA requires 0 of all signed types but `i8`.
     pub(super) fn zero_point(&self) -> Expr {
-        match (self.dtype, self.cell) {
-            (DType::I8, _) | (DType::I16, Cell::U16) => self.load(0.into()),
-            _ => 0.into(),
-        }
+        if self.dtype == DType::I8 { self.load(0.into()) } else { 0.into() }
     }
 
     /// The least and greatest value of an integer.
     pub(super) fn bounds(&self) -> (i64, i64) {
-        match self.cell {
-            Cell::U8 => (0, u8::MAX.into()),
-            Cell::U16 => (0, u16::MAX.into()),
-            _ => self.dtype.bounds().unwrap_or_default(),
-        }
+        self.dtype.bounds().unwrap_or_default()
     }
+}
+
+/// The low `bits` of an integer, without a sign.
+pub(super) fn masked(value: Expr, bits: u32) -> Expr {
+    value & ((1 << bits) - 1)
+}
+
+/// The low `bits` of an integer, with their sign.
+pub(super) fn wrapped(value: Expr, bits: u32) -> Expr {
+    let sign = 1i64 << (bits - 1);
+    (masked(value, bits) ^ sign) - sign
 }
 
 /// The bits of the exponent and of the fraction, for a float that is narrower than `f32`.

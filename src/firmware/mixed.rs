@@ -44,7 +44,7 @@ impl<'b> Splitter<'b> {
         let mut tasks = Tasks::new();
         for (id, sides) in placed {
             let compile = |stage| match stage {
-                Stage::Cpu(op, reason) => Ok(vec![Task::Cpu { op, reason }]),
+                Stage::Cpu(ops) => Ok(vec![Task::Cpu(ops)]),
                 Stage::Npu(ops) => self.stream(*id, &ops, is_careful),
             };
             let all = parallel::tasks(stages(&self.model[*id], sides).into_iter(), compile);
@@ -85,7 +85,7 @@ impl<'b> Splitter<'b> {
             return Err(error);
         }
         let Some(cut) = place_to_cut(block, wiring, ops, error.culprit()) else {
-            return Ok(ops.iter().map(|&op| Task::Cpu { op, reason }).collect());
+            return Ok(ops.iter().map(|&op| Task::Cpu(vec![(op, reason)])).collect());
         };
         Ok([self.stream(id, &ops[..cut], is_careful)?, self.stream(id, &ops[cut..], is_careful)?]
             .concat())

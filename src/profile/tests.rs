@@ -157,11 +157,8 @@ fn a_profile_adds_up_to_its_build() {
         assert_eq!(profile.entries.iter().map(|entry| entry.flash).sum::<u64>(), built.flash());
         let peak = profile.entries.iter().map(|entry| entry.sram).max().unwrap();
         assert!((built.sram * 3 / 4..=built.sram).contains(&peak), "{peak} of {}", built.sram);
-        assert!(
-            profile
-                .advice
-                .iter()
-                .any(|advice| advice.remedy == Remedy::Channels { from: 17, to: 16 })
-        );
+        let channels = Remedy::Channels { from: 17, to: 16 };
+        let is_advised = profile.advice.iter().any(|advice| advice.remedy == channels);
+        assert_eq!(is_advised, largest == "CONV2D", "{}", profile.table(9));
     }
 }

@@ -132,8 +132,8 @@ helpers! {
         AbsI32 abs_i32(i32) -> i32, 3, 6;
         AddI64 add_i64(i64, i64) -> i64, 2, 6;
         MulI64 mul_i64(i64, i64) -> i64, 4, 14;
-        MinI32 min_i32(i32, i32) -> i32, 3, 6;
-        MaxI32 max_i32(i32, i32) -> i32, 3, 6;
+        MinI32 min_i32(i32, i32) -> i32, 2, 6;
+        MaxI32 max_i32(i32, i32) -> i32, 2, 6;
         ClampI32 clamp_i32(i32, i32, i32) -> i32, 5, 14;
         ClampI64 clamp_i64(i64, i64, i64) -> i64, 10, 36;
         ShiftLeft shift_left(i32, i32) -> i32, 2, 8;
@@ -142,16 +142,16 @@ helpers! {
         RoundShiftI32 round_shift_i32(i32, i32) -> i32, 7, 22;
         RoundShiftI64 round_shift_i64(i64, i32) -> i64, 14, 48;
         LeadingZeros leading_zeros(i32) -> i32, 1, 4;
-        ReverseBits reverse_bits(i32, i32) -> i32, 30, 24;
+        ReverseBits reverse_bits(i32, i32) -> i32, 20, 24;
         IsNan is_nan(f32) -> bool, 2, 8;
-        MinOrNan min_or_nan(f32, f32) -> f32, 6, 24;
-        MaxOrNan max_or_nan(f32, f32) -> f32, 6, 24;
-        MinNumber min_number(f32, f32) -> f32, 6, 24;
-        MaxNumber max_number(f32, f32) -> f32, 6, 24;
+        MinOrNan min_or_nan(f32, f32) -> f32, 5, 20;
+        MaxOrNan max_or_nan(f32, f32) -> f32, 5, 20;
+        MinNumber min_number(f32, f32) -> f32, 5, 20;
+        MaxNumber max_number(f32, f32) -> f32, 5, 20;
         SaturateI32 saturate_i32(f32) -> i32, 11, 52;
         SaturateI64 saturate_i64(f32) -> i64, 40, 72;
         OddFloat odd_float(i32) -> f32, 8, 28;
-        UnpackBf16 unpack_bf16(i32) -> f32, 2, 6;
+        UnpackBf16 unpack_bf16(i32) -> f32, 1, 6;
         UnpackFloat unpack_float(i32, i32, i32) -> f32, 12, 60;
         PackFloat pack_float(f32, i32, i32) -> i32, 17, 80;
     }
@@ -160,13 +160,13 @@ helpers! {
         Ceil ceilf(f32) = ceil, 1, 4;
         Floor floorf(f32) = floor, 1, 4;
         Rint rintf(f32) = rint, 1, 4;
-        Sqrt sqrtf(f32) = sqrt, 4, 100;
-        Exp expf(f32) = exp, 40, 700;
+        Sqrt sqrtf(f32) = sqrt, 10, 100;
+        Exp expf(f32) = exp, 37, 700;
         Log logf(f32) = log, 40, 700;
         Pow powf(f32, f32) = pow, 80, 1800;
-        Sin sinf(f32) = sin, 50, 1000;
-        Cos cosf(f32) = cos, 50, 1000;
-        Tanh tanhf(f32) = tanh, 70, 900;
-        Erf erff(f32) = erf, 80, 1500;
+        Sin sinf(f32) = sin, 42, 1000;
+        Cos cosf(f32) = cos, 42, 1000;
+        Tanh tanhf(f32) = tanh, 108, 900;
+        Erf erff(f32) = erf, 114, 1500;
     }
 }

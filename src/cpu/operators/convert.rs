@@ -1,65 +1,92 @@
-//! CAST and RESCALE.
+//! Formulas for CAST and RESCALE.
 
-use super::elementwise::{map, round_shift};
+use super::elementwise::round_shift;
 use crate::cpu::builder::{Builder, Unsupported};
 use crate::cpu::expr::Expr;
 use crate::cpu::helpers::Helper;
+use crate::cpu::tensor::{decode, encode, masked, wrapped};
 use crate::cpu::word::Type;
 use crate::ir::{Attr, DType, RoundingMode};
 
-/// Between any two types, since front ends write more pairs than TOSA 1.0 has.
-pub(super) fn cast(code: &mut Builder<'_>) -> Result<(), Unsupported> {
-    if code.op.attr == (Attr::Cast { input_unsigned: true }) {
-        code.drop_sign(0)?;
+/// The value of an integer's bits, read without a sign.
+fn unsigned(cell: Expr, dtype: DType) -> Result<Expr, Unsupported> {
+    match dtype {
+        DType::I8 | DType::I16 => Ok(masked(cell, dtype.bits())),
+        _ => Err(Unsupported::Type(dtype)),
     }
-    let (input, output) = (code.input(0), code.output(0));
-    map(code, [&input], |_, [x]| match (input.dtype, output.dtype) {
-        (_, DType::Bool) => x.to(Type::Bool),
-        (DType::I32, DType::Bf16) => Expr::call(Helper::OddFloat, [x]),
-        (_, to) if to.is_float() => x.to(Type::F32),
-        (from, to) if from.is_float() => {
+}
+
+/// Between any two types, since front ends write more pairs than TOSA 1.0 has.
+pub(super) fn cast(code: &mut Builder<'_>, cells: &[Expr]) -> Result<Expr, Unsupported> {
+    let (from, output) = (code.input(0).dtype, code.output(0));
+    let x = match code.op.attr {
+        Attr::Cast { input_unsigned: true } => unsigned(cells[0].clone(), from)?,
+        _ => decode(from, cells[0].clone()),
+    };
+    let value = match output.dtype {
+        DType::Bool => x.to(Type::Bool),
+        DType::Bf16 if from == DType::I32 => Expr::call(Helper::OddFloat, [x]),
+        to if to.is_float() => x.to(Type::F32),
+        DType::I32 if from.is_float() => Expr::call(Helper::SaturateI32, [nearest(x)]),
+        DType::I64 if from.is_float() => Expr::call(Helper::SaturateI64, [nearest(x)]),
+        to if from.is_float() => {
             let saturate = if to.bits() > 32 { Helper::SaturateI64 } else { Helper::SaturateI32 };
-            let whole = Expr::call(saturate, [Expr::call(Helper::Rint, [x])]);
-            if matches!(to, DType::I32 | DType::I64) { whole } else { whole.clamp(output.bounds()) }
+            Expr::call(saturate, [nearest(x)]).clamp(output.bounds())
         }
         // These two are narrower than their cells, so the store does not wrap them.
-        (from, to @ (DType::I4 | DType::I48)) if from.bits() > to.bits() => {
-            let sign = 1i64 << (to.bits() - 1);
-            ((x.to(output.cell.loaded()) & (2 * sign - 1)) ^ sign) - sign
+        to @ (DType::I4 | DType::I48) if from.bits() > to.bits() => {
+            wrapped(x.to(output.cell.loaded()), to.bits())
         }
         _ => x,
-    });
-    Ok(())
+    };
+    Ok(encode(output.dtype, value))
+}
+
+fn nearest(value: Expr) -> Expr {
+    Expr::call(Helper::Rint, [value])
 }
 
 /// A value beyond the range that TOSA requires for the shift saturates.
-pub(super) fn rescale(code: &mut Builder<'_>) -> Result<(), Unsupported> {
-    let Attr::Rescale { rounding_mode, input_unsigned, output_unsigned, .. } = code.op.attr else {
+pub(super) fn rescale(code: &mut Builder<'_>, cells: &[Expr]) -> Result<Expr, Unsupported> {
+    let (
+        Attr::Rescale { rounding_mode, input_unsigned, output_unsigned, .. },
+        [x, multiplier, shift],
+    ) = (&code.op.op.attr, cells)
+    else {
         return Err(Unsupported::Operator);
     };
-    if input_unsigned {
-        [0, 3].into_iter().try_for_each(|buffer| code.drop_sign(buffer))?;
-    }
-    if output_unsigned {
-        [4, code.output(0).buffer].into_iter().try_for_each(|buffer| code.drop_sign(buffer))?;
-    }
-    let (input, output) = (code.input(0), code.output(0));
-    let [multiplier, shift, input_zp, output_zp] = [1, 2, 3, 4].map(|index| code.parameter(index));
-    let zero = output_zp.zero_point().constant().ok_or(Unsupported::Operator)?;
-    map(code, [&input, &multiplier, &shift], |code, [x, multiplier, shift]| {
-        let value = code.name("value", x - input_zp.zero_point());
-        let shift = code.name("amount", shift);
-        let mut product = match value.kind() {
-            Type::I64 => Expr::call(Helper::MulI64, [value.clone(), multiplier]),
-            _ => value.clone().to(Type::I64) * multiplier,
+    let (from, output) = (code.input(0).dtype, code.output(0));
+    let zero_point = |index, is_unsigned| {
+        let operand = code.parameter(index);
+        let point = if is_unsigned {
+            unsigned(operand.load(0.into()), operand.dtype)?
+        } else {
+            operand.zero_point()
         };
-        if rounding_mode == RoundingMode::Double && value.kind() == Type::I32 {
-            let away_from_zero = value.less(0).select((-1 << 30).into(), (1 << 30).into());
-            product = product + shift.clone().greater(31).select(away_from_zero, 0.into());
-        }
-        let scaled = code.name("scaled", round_shift(product, shift));
-        let (least, greatest) = output.bounds();
-        scaled.clamp((least - zero, greatest - zero)).to(Type::I32) + zero
-    });
-    Ok(())
+        point.constant().ok_or(Unsupported::Operator)
+    };
+    let (input_zp, output_zp) = (zero_point(3, *input_unsigned)?, zero_point(4, *output_unsigned)?);
+    let x = if *input_unsigned { unsigned(x.clone(), from)? } else { x.clone() };
+    let (least, greatest) =
+        if *output_unsigned { (0, (1 << output.dtype.bits()) - 1) } else { output.bounds() };
+
+    let value = code.name("value", x - input_zp);
+    let shift = code.name("amount", shift.clone());
+    let mut product = match value.kind() {
+        Type::I64 => Expr::call(Helper::MulI64, [value.clone(), multiplier.clone()]),
+        _ => value.clone().to(Type::I64) * multiplier,
+    };
+    if *rounding_mode == RoundingMode::Double && value.kind() == Type::I32 {
+        let away_from_zero = value.less(0).select((-1 << 30).into(), (1 << 30).into());
+        product = product + shift.clone().greater(31).select(away_from_zero, 0.into());
+    }
+    let mut scaled = round_shift(product, shift);
+    // The multiplier has 31 bits, so these shifts bring any product back within 32.
+    let long = i64::from(from.bits()) + i64::from(from != DType::I32)..64;
+    let shifts = code.op.input(2);
+    if shifts.is_constant() && shifts.ints().all(|shift| long.contains(&shift)) {
+        scaled = scaled.to(Type::I32);
+    }
+    let scaled = code.name("scaled", scaled);
+    Ok(scaled.clamp((least - output_zp, greatest - output_zp)).to(Type::I32) + output_zp)
 }

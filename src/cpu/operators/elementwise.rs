@@ -1,53 +1,12 @@
-//! Operators that compute each element from those at the same position.
+//! Formulas for the operators that compute each element from those at the same position.
 
-use crate::cpu::builder::{Axis, Builder, Unsupported, merged};
+use crate::cpu::builder::{Builder, Unsupported};
 use crate::cpu::expr::Expr;
 use crate::cpu::helpers::Helper;
 use crate::cpu::routine::Failure;
-use crate::cpu::tensor::{Tensor, decode, encode};
+use crate::cpu::tensor::{Tensor, decode, encode, masked};
 use crate::cpu::word::Type;
 use crate::ir::{Attr, DType, NanMode, OpKind, OpView, data};
-
-/// Fills the result with what `compute` makes of the broadcast operands, all as memory holds them.
-pub(super) fn map_cells<const N: usize>(
-    code: &mut Builder<'_>,
-    operands: [&Tensor; N],
-    compute: impl FnOnce(&mut Builder<'_>, [Expr; N]) -> Expr,
-) {
-    let output = code.output(0);
-    // Going forward, a result that is no wider overwrites only what has been read.
-    for operand in operands {
-        if operand.count() == output.count() && operand.cell.size() >= output.cell.size() {
-            code.allow_in_place(operand);
-        }
-    }
-    let rank = output.dims.len();
-    let stride = |tensor: &Tensor, axis: usize| match (axis + tensor.dims.len()).checked_sub(rank) {
-        Some(own) if tensor.dims[own] > 1 && tensor.baked.is_none() => tensor.strides()[own],
-        _ => 0,
-    };
-    let axes = merged((0..rank).map(|axis| Axis {
-        extent: output.dims[axis],
-        strides: operands.iter().chain([&&output]).map(|tensor| stride(tensor, axis)).collect(),
-    }));
-    code.traverse(&axes, &vec![0; N + 1], |code, indices| {
-        let cell = compute(code, std::array::from_fn(|n| operands[n].load(indices[n].clone())));
-        code.store(&output, indices[N].clone(), cell);
-    });
-}
-
-/// Like [`map_cells`], on numbers and bools.
-pub(super) fn map<const N: usize>(
-    code: &mut Builder<'_>,
-    operands: [&Tensor; N],
-    compute: impl FnOnce(&mut Builder<'_>, [Expr; N]) -> Expr,
-) {
-    let dtype = code.op.output().dtype;
-    map_cells(code, operands, |code, cells| {
-        let values = std::array::from_fn(|n| decode(operands[n].dtype, cells[n].clone()));
-        encode(dtype, compute(code, values))
-    });
-}
 
 pub(super) fn ignores_nan(op: OpView<'_>) -> bool {
     op.attr.nan_mode() == Some(NanMode::Ignore)
@@ -74,11 +33,12 @@ pub(super) fn require_narrow(tensor: &Tensor) -> Result<(), Unsupported> {
     if tensor.cell.loaded() == Type::I64 { Err(Unsupported::Type(tensor.dtype)) } else { Ok(()) }
 }
 
-pub(super) fn unary(code: &mut Builder<'_>) -> Result<(), Unsupported> {
+pub(super) fn unary(code: &mut Builder<'_>, cells: &[Expr]) -> Result<Expr, Unsupported> {
     let (op, input) = (code.op, code.input(0));
     require_narrow(&input)?;
     let one = || Expr::float(1.0);
-    map(code, [&input], |code, [x]| match op.kind {
+    let x = decode(input.dtype, cells[0].clone());
+    let value = match op.kind {
         OpKind::Abs if input.dtype.is_float() => Expr::call(Helper::Abs, [x]),
         OpKind::Abs => Expr::call(Helper::AbsI32, [x]),
         OpKind::BitwiseNot | OpKind::LogicalNot => !x,
@@ -101,8 +61,8 @@ pub(super) fn unary(code: &mut Builder<'_>) -> Result<(), Unsupported> {
         OpKind::Sigmoid => one() / (one() + Expr::call(Helper::Exp, [-x])),
         OpKind::Sin => Expr::call(Helper::Sin, [x]),
         _ => Expr::call(Helper::Tanh, [x]),
-    });
-    Ok(())
+    };
+    Ok(encode(op.output().dtype, value))
 }
 
 fn clamp(op: OpView<'_>, input: &Tensor, x: Expr) -> Expr {
@@ -115,11 +75,12 @@ fn clamp(op: OpView<'_>, input: &Tensor, x: Expr) -> Expr {
     smaller(op, larger(op, x, least), greatest)
 }
 
-pub(super) fn binary(code: &mut Builder<'_>) -> Result<(), Unsupported> {
-    let (op, left, right) = (code.op, code.parameter(0), code.parameter(1));
+pub(super) fn binary(code: &mut Builder<'_>, cells: &[Expr]) -> Result<Expr, Unsupported> {
+    let (op, left) = (code.op, code.input(0));
     require_narrow(&left)?;
     let (is_i32, bits) = (left.dtype == DType::I32, left.dtype.bits());
-    map(code, [&left, &right], |code, [a, b]| match op.kind {
+    let [a, b] = [0, 1].map(|index| decode(left.dtype, cells[index].clone()));
+    let value = match op.kind {
         OpKind::Add if is_i32 => Expr::call(Helper::AddI32, [a, b]),
         OpKind::Add => a + b,
         OpKind::Sub if is_i32 => Expr::call(Helper::SubI32, [a, b]),
@@ -147,11 +108,11 @@ pub(super) fn binary(code: &mut Builder<'_>) -> Result<(), Unsupported> {
         OpKind::GreaterEqual => a.at_least(b),
         OpKind::LogicalLeftShift => Expr::call(Helper::ShiftLeft, [a, b]),
         OpKind::LogicalRightShift if is_i32 => Expr::call(Helper::ShiftRight, [a, b]),
-        OpKind::LogicalRightShift => Expr::call(Helper::ShiftRight, [a & ((1 << bits) - 1), b]),
+        OpKind::LogicalRightShift => Expr::call(Helper::ShiftRight, [masked(a, bits), b]),
         _ if op.attr == (Attr::Shift { round: true }) => Expr::call(Helper::RoundShiftI32, [a, b]),
         _ => Expr::call(Helper::ShiftRightSigned, [a, b]),
-    });
-    Ok(())
+    };
+    Ok(encode(op.output().dtype, value))
 }
 
 /// Divides an `I64` by a power of two, and rounds a half up.
@@ -159,10 +120,7 @@ pub(super) fn round_shift(value: Expr, amount: Expr) -> Expr {
     Expr::call(Helper::RoundShiftI64, [value, amount])
 }
 
-pub(super) fn select(code: &mut Builder<'_>) -> Result<(), Unsupported> {
-    let [condition, then, otherwise] = [0, 1, 2].map(|index| code.parameter(index));
-    map_cells(code, [&condition, &then, &otherwise], |_, [condition, then, otherwise]| {
-        condition.to(Type::Bool).select(then, otherwise)
-    });
-    Ok(())
+pub(super) fn select(_: &mut Builder<'_>, cells: &[Expr]) -> Result<Expr, Unsupported> {
+    let otherwise = cells[2].clone().to(cells[1].kind());
+    Ok(cells[0].clone().to(Type::Bool).select(cells[1].clone(), otherwise))
 }

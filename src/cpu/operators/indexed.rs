@@ -1,6 +1,5 @@
 //! Operators that look elements up by value: TABLE, GATHER and SCATTER.
 
-use super::elementwise::map;
 use crate::cpu::builder::{Builder, Unsupported};
 use crate::cpu::expr::Expr;
 use crate::cpu::routine::{Failure, Statement};
@@ -8,19 +7,18 @@ use crate::cpu::tensor::Tensor;
 use crate::cpu::word::Type;
 use crate::ir::DType;
 
-pub(super) fn table(code: &mut Builder<'_>) -> Result<(), Unsupported> {
-    let (input, table) = (code.input(0), code.input(1));
-    match (input.dtype, table.count()) {
-        (DType::I8, 256) => map(code, [&input], |_, [x]| table.read(x + 128)),
-        (DType::I16, 513) => map(code, [&input], |code, [x]| {
-            let x = code.name("value", x);
+pub(super) fn table(code: &mut Builder<'_>, cells: &[Expr]) -> Result<Expr, Unsupported> {
+    let table = code.input(1);
+    match (code.input(0).dtype, table.count()) {
+        (DType::I8, 256) => Ok(table.read(&cells[0] + 128)),
+        (DType::I16, 513) => {
+            let x = code.name("value", cells[0].clone());
             let entry = code.name("entry", (&x + 32768) >> 7);
             let base = code.name("base", table.read(entry.clone()));
-            &base * 128 + (table.read(entry + 1) - &base) * (x & 127)
-        }),
-        _ => return Err(Unsupported::Size),
+            Ok(&base * 128 + (table.read(entry + 1) - &base) * (x & 127))
+        }
+        _ => Err(Unsupported::Size),
     }
-    Ok(())
 }
 
 pub(super) fn gather(code: &mut Builder<'_>) -> Result<(), Unsupported> {

@@ -1,5 +1,6 @@
 //! The routine for each operator, from the pseudocode of the TOSA 1.0 specification.
 
+mod chain;
 mod convert;
 mod elementwise;
 mod fourier;
@@ -12,22 +13,25 @@ mod resize;
 mod sum;
 mod window;
 
+pub(crate) use chain::can_precede;
+
 use super::builder::{Builder, Unsupported};
 use super::routine::Routine;
 use crate::ir::{OpKind, OpView};
 
-pub(super) fn routine(op: OpView<'_>) -> Result<Routine, Unsupported> {
+/// For one operator, or for a chain.
+pub(super) fn routine(ops: &[OpView<'_>]) -> Result<Routine, Unsupported> {
+    let mut code = Builder::new(ops)?;
+    match ops {
+        &[op] if !chain::is_elementwise(op) => write(&mut code)?,
+        _ => chain::write(&mut code, ops)?,
+    }
+    Ok(code.finish())
+}
+
+fn write(code: &mut Builder<'_>) -> Result<(), Unsupported> {
     use OpKind::*;
-    let write = match op.kind {
-        Abs | BitwiseNot | Ceil | Clamp | Clz | Cos | Erf | Exp | Floor | Log | LogicalNot
-        | Negate | Reciprocal | Rsqrt | Sigmoid | Sin | Tanh => elementwise::unary,
-        Add | ArithmeticRightShift | BitwiseAnd | BitwiseOr | BitwiseXor | Equal | Greater
-        | GreaterEqual | IntDiv | LogicalAnd | LogicalLeftShift | LogicalOr | LogicalRightShift
-        | LogicalXor | Maximum | Minimum | Mul | Pow | Sub => elementwise::binary,
-        Select => elementwise::select,
-        Cast => convert::cast,
-        Rescale => convert::rescale,
-        Table => indexed::table,
+    let write = match code.op.kind {
         Gather => indexed::gather,
         Scatter => indexed::scatter,
         ArgMax => reduce::argmax,
@@ -47,7 +51,5 @@ pub(super) fn routine(op: OpView<'_>) -> Result<Routine, Unsupported> {
         Transpose => layout::transpose,
         _ => return Err(Unsupported::Operator),
     };
-    let mut code = Builder::new(op)?;
-    write(&mut code)?;
-    Ok(code.finish())
+    write(code)
 }

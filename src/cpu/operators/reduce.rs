@@ -65,8 +65,9 @@ pub(super) fn fold(code: &mut Builder<'_>) -> Result<(), Unsupported> {
 pub(super) fn argmax(code: &mut Builder<'_>) -> Result<(), Unsupported> {
     let (op, (input, output)) = (code.op, around_axis(code)?);
     let is_nan = |value: &Expr| Expr::call(Helper::IsNan, [value.clone()]);
-    // How often random values set a new record.
-    let share = (1.0 + (input.dims[1] as f64).ln()) / input.dims[1] as f64;
+    // How often random values set a new record. For integers, compilers do not branch.
+    let records = (1.0 + (input.dims[1] as f64).ln()) / input.dims[1] as f64;
+    let share = if input.dtype.is_float() { records } else { 1.0 };
     code.nest(&[("i", output.dims[0]), ("j", output.dims[1])], |code, position| {
         let best = code.variable("best", extreme(op, &input, false));
         let winner = code.variable("winner", 0.into());

@@ -102,17 +102,17 @@ struct Printer<'r> {
 impl Printer<'_> {
     fn function(&self, lines: &mut Lines, name: &str) {
         let routine = self.routine;
-        let mut parameters = routine.parameters().map(|buffer| {
+        let parameters = routine.parameters().map(|buffer| {
             let constness = if routine.results.contains(&buffer) { "" } else { "const " };
             let (pointee, _) = cell_names(routine.buffers[buffer].cell);
             format!("{constness}{pointee} *{}", self.name(buffer))
         });
         let result = if routine.can_fail() { "bool" } else { "void" };
         lines.push("");
-        lines.push(format!("/* {} */", routine.summary));
+        lines.text += &format!("/* {} */\n", textwrap::wrap(&routine.summary, 94).join("\n * "));
         // Inlined, kernels would share one large frame and vanish from a profiler's view.
         lines.push("__attribute__((noinline))");
-        lines.push(format!("static {result} cpu_{name}({})", parameters.join(", ")));
+        lines.signature(&format!("static {result} cpu_{name}"), &parameters.collect_vec(), "");
         lines.push("{");
         self.statements(lines, &routine.body);
         if routine.can_fail() {

@@ -29,7 +29,7 @@ impl Library {
         let kernels: Vec<_> = kernels.into_iter().unique().cloned().collect();
         let (mut names, mut libm) = (HashMap::default(), BTreeSet::new());
         for (number, kernel) in kernels.iter().enumerate() {
-            names.insert(kernel.clone(), format!("{}_{number}", kernel.routine.kind));
+            names.insert(kernel.clone(), format!("{}_{number}", kernel.routine.name));
             kernel.routine.walk_expressions(&mut |expr| match expr {
                 Expr::Call(helper, _) if helper.is_in_libm() => _ = libm.insert(*helper),
                 _ => {}

@@ -88,15 +88,21 @@ struct Printer<'r> {
 impl Printer<'_> {
     fn function(&self, lines: &mut Lines, name: &str) {
         let routine = self.routine;
-        let mut parameters = routine.parameters().map(|buffer| {
+        let parameters = routine.parameters().map(|buffer| {
             let access = if routine.results.contains(&buffer) { "mut" } else { "const" };
             format!("{}: *{access} {}", self.name(buffer), cell_name(routine.buffers[buffer].cell))
         });
         let result = if routine.can_fail() { " -> bool" } else { "" };
         lines.push("");
-        lines.push(format!("// {}", routine.summary));
+        textwrap::wrap(&routine.summary, 92)
+            .iter()
+            .for_each(|line| lines.push(format!("// {line}")));
         lines.push("#[inline(never)]");
-        lines.push(format!("pub unsafe fn {name}({}){result} {{", parameters.join(", ")));
+        lines.signature(
+            &format!("pub unsafe fn {name}"),
+            &parameters.collect_vec(),
+            &format!("{result} {{"),
+        );
         self.statements(lines, &routine.body);
         if routine.can_fail() {
             lines.push("true");

@@ -14,6 +14,17 @@ pub(super) struct Lines {
 }
 
 impl Lines {
+    /// `head(parameters)tail`, with a line for each parameter if one is too short for all.
+    pub(super) fn signature(&mut self, head: &str, parameters: &[String], tail: &str) {
+        let line = format!("{head}({}){tail}", parameters.join(", "));
+        if line.len() <= WIDTH {
+            return self.push(line);
+        }
+        self.push(format!("{head}("));
+        self.text += &textwrap::indent(&parameters.join(",\n"), "    ");
+        self.push(format!("){tail}"));
+    }
+
     /// A closing brace at the start and an opening one at the end change the indentation.
     pub(super) fn push(&mut self, line: impl AsRef<str>) {
         let line = line.as_ref();
@@ -24,9 +35,7 @@ impl Lines {
             .subsequent_indent(&later)
             .word_splitter(textwrap::WordSplitter::NoHyphenation)
             .break_words(false);
-        if line.starts_with("//") {
-            self.text.extend([&first, line]);
-        } else if !line.is_empty() {
+        if !line.is_empty() {
             self.text += &textwrap::fill(line, options);
         }
         self.text.push('\n');

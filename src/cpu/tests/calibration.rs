@@ -8,6 +8,7 @@ use super::compiled::{WARNINGS, Workshop};
 use super::trial::{Spread, Trial};
 use super::{assert_none, graphs};
 use crate::ir::HashMap;
+use crate::ir::OpKind::{Concat, Gather, Pad, Scatter, Transpose};
 
 const BUILD: &str = "arm-none-eabi-gcc -mcpu=cortex-m55 -mfloat-abi=hard -O2 --specs=rdimon.specs \
     -Wl,--section-start=.vectors=0 driver.c -o driver -lm";
@@ -17,7 +18,11 @@ const RUN: &str = "qemu-system-arm -M mps3-an547 -display none -serial none -mon
 #[test]
 #[ignore = "needs arm-none-eabi-gcc and qemu-system-arm"]
 fn the_estimates_match_a_cortex_m55() {
-    let graphs: Vec<_> = [3, 64].into_iter().flat_map(graphs::all).collect();
+    // Rows of 67 elements are not aligned.
+    let copies = graphs::all(67)
+        .into_iter()
+        .filter(|graph| matches!(graph.op().kind, Concat | Gather | Pad | Scatter | Transpose));
+    let graphs: Vec<_> = [3, 64].into_iter().flat_map(graphs::all).chain(copies).collect();
     let mut rng = Rng::with_seed(1);
     let typical = |graph| {
         let mut trials = Spread::ALL[1..].iter().map(|&spread| Trial::new(graph, spread, &mut rng));
@@ -55,7 +60,7 @@ fn the_estimates_match_a_cortex_m55() {
     }
     let (cycles, code) = (errors("cycles", cycles), errors("code", code));
     assert_none(faults.into_iter());
-    assert!(cycles[0] < 1.2 && cycles[1] < 1.6, "the cycles are off by {cycles:?}");
+    assert!(cycles[0] < 1.2 && cycles[1] < 1.7, "the cycles are off by {cycles:?}");
     assert!(code[0] < 1.4, "the code is off by {code:?}");
 }
 

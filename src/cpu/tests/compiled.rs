@@ -113,14 +113,10 @@ fn sources(kernels: &[&Kernel]) -> std::io::Result<(Vec<u8>, Vec<u8>)> {
     Ok((c, rust))
 }
 
-fn small_graphs() -> Vec<graphs::Graph> {
-    [1, 5].into_iter().flat_map(graphs::all).collect()
-}
-
 #[test]
 #[ignore = "needs gcc with its sanitizers"]
 fn the_c_agrees_with_the_interpreter() {
-    let graphs = small_graphs();
+    let graphs = graphs::small();
     let trials = trials(&graphs);
     let mut workshop = Workshop::new(&trials);
     let sanitizers = "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all";
@@ -132,7 +128,7 @@ fn the_c_agrees_with_the_interpreter() {
 #[test]
 #[ignore = "needs rustc with its address sanitizer"]
 fn the_rust_agrees_with_the_interpreter() {
-    let graphs = small_graphs();
+    let graphs = graphs::small();
     let trials = trials(&graphs);
     let mut workshop = Workshop::new(&trials);
     // Unoptimised, it also checks overflow, alignment and overlap.

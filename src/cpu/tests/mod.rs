@@ -45,7 +45,7 @@ fn graph(line: &str) -> Graph {
 
 #[test]
 fn the_evaluator_agrees_with_the_interpreter() {
-    let graphs: Vec<_> = [1, 5].into_iter().flat_map(graphs::all).collect();
+    let graphs = graphs::small();
     assert_none(trials(&graphs).iter().filter_map(|trial| trial.fault_in(&trial.evaluate())));
 }
 

@@ -70,10 +70,10 @@ impl<'g> Trial<'g> {
         let inputs: Vec<_> =
             interpreter.inputs().iter().map(|port| spread.tensor(port, rng)).collect();
         let op = graph.op();
-        let operands = graph.kernel.operands().iter().map(|&index| {
-            match op.block.inputs.iter().position(|&id| id == op.inputs[index]) {
+        let operands = graph.operands().into_iter().map(|operand| {
+            match op.block.inputs.iter().position(|&id| id == operand) {
                 Some(port) => bytes_of(&inputs[port]),
-                None => stored(op.input(index)).into_owned(),
+                None => stored(&op.block[operand]).into_owned(),
             }
         });
         let in_place = graph.kernel.in_place().is_some() && rng.bool();
@@ -103,13 +103,12 @@ impl<'g> Trial<'g> {
             memory.extend(bytes);
             start as u64
         };
-        let operands =
-            kernel.operands().iter().zip(&self.operands).map(|(&index, bytes)| {
-                match self.graph.op().input(index).is_constant() {
-                    true => Place::Weights(append(&mut weights, bytes)),
-                    false => Place::Scratch(append(&mut scratch, bytes)),
-                }
-            });
+        let operands = self.graph.operands().into_iter().zip(&self.operands).map(|(id, bytes)| {
+            match self.graph.op().block[id].is_constant() {
+                true => Place::Weights(append(&mut weights, bytes)),
+                false => Place::Scratch(append(&mut scratch, bytes)),
+            }
+        });
         let operands: Vec<_> = operands.collect();
         let mut results: Vec<_> =
             self.result_sizes().map(|size| append(&mut scratch, &vec![0xa5; size])).collect();

@@ -7,12 +7,12 @@
 use std::sync::Arc;
 
 use super::memory::{Buffer, BufferId, Time};
-use super::task::{Task, Tasks, is_alias};
+use super::task::{Task, Tasks, is_alias, read_by};
 use crate::cpu::{self, Kernel};
 use crate::firmware::part::Part;
 use crate::firmware::partition::constants::trip_count;
 use crate::firmware::{CpuOperator, CpuReason, Error};
-use crate::ir::{Block, BlockId, HashMap, Model, OpKind, OpView, Site, Value, ValueId};
+use crate::ir::{Block, BlockId, HashMap, Model, OpId, OpKind, OpView, Site, Value, ValueId};
 
 /// Control flow copies a graph into each of its callers, which can multiply without bound.
 const MAX_STEPS: Time = 4_000_000;
@@ -43,7 +43,8 @@ pub(super) enum Work {
         operands: Vec<Home>,
         results: Vec<BufferId>,
         origin: Option<Site>,
-        summary: CpuOperator,
+        /// The last has the kernel's cycles.
+        operators: Vec<CpuOperator>,
     },
     Copy {
         from: Home,
@@ -202,7 +203,7 @@ impl<'m> Drafter<'m> {
                         tasks[number + 1..].iter().position(is_call).map(|at| number + 1 + at);
                     self.call_npu(&mut frame, part, [inputs, outputs], next_call);
                 }
-                &Task::Cpu { op, reason } => self.compute(&mut frame, block.view(op), reason)?,
+                Task::Cpu(chain) => self.compute(&mut frame, chain)?,
             }
         }
         Ok(block.outputs.iter().map(|&id| self.home(&frame, id)).collect())
@@ -260,12 +261,9 @@ impl<'m> Drafter<'m> {
         }
     }
 
-    fn compute(
-        &mut self,
-        frame: &mut Frame<'m>,
-        op: OpView<'m>,
-        reason: CpuReason,
-    ) -> Result<(), Error> {
+    fn compute(&mut self, frame: &mut Frame<'m>, chain: &[(OpId, CpuReason)]) -> Result<(), Error> {
+        let ops: Vec<_> = chain.iter().map(|&(op, _)| frame.block.view(op)).collect();
+        let op = ops[ops.len() - 1];
         if let Some(names) = op.attr.graphs() {
             return self.control(frame, op, names.map(|name| self.graphs[name]));
         }
@@ -275,12 +273,12 @@ impl<'m> Drafter<'m> {
             self.release(home);
             return Ok(());
         }
-        let kernel = Kernel::of(op).map_err(|cause| {
+        let kernel = Kernel::of_chain(&ops).map_err(|cause| {
             let result = op.output_values().next().map_or("", |result| &result.name);
             Error::Unfit(format!("neither the NPU nor the CPU can compute {result:?}: {cause}"))
         })?;
         let operands: Vec<Home> =
-            kernel.operands().iter().map(|&at| self.home(frame, op.inputs[at])).collect();
+            read_by(&kernel, &ops).into_iter().map(|value| self.home(frame, value)).collect();
         let spent: Vec<_> = operands.iter().map(|&home| self.release(home)).collect();
         let reused = kernel.in_place().and_then(|at| spent[at]).filter(|&id| {
             let is_sole = operands.iter().filter(|&&home| home == Home::Buffer(id)).count() == 1;
@@ -293,14 +291,16 @@ impl<'m> Drafter<'m> {
         }
         let homes: Vec<Home> = results.iter().map(|&id| Home::Buffer(id)).collect();
         op.outputs.iter().zip(&homes).for_each(|(&value, &home)| self.bind(frame, value, home));
-        let summary = CpuOperator {
-            operator: op.kind.spec_name(),
-            result: op.output().name.to_string(),
+        let cycles = kernel.cycles(reused.is_some());
+        let operators = ops.iter().zip(chain).map(|(link, &(_, reason))| CpuOperator {
+            operator: link.kind.spec_name(),
+            result: link.output().name.to_string(),
             reason,
-            cycles: kernel.cycles(reused.is_some()),
-        };
+            cycles: if link.outputs == op.outputs { cycles } else { 0 },
+        });
+        let operators = operators.collect();
         let touched = [&operands[..], &homes].concat();
-        self.step(Work::Cpu { kernel, operands, results, origin: op.origin, summary }, touched);
+        self.step(Work::Cpu { kernel, operands, results, origin: op.origin, operators }, touched);
         Ok(())
     }
 

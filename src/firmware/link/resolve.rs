@@ -130,9 +130,9 @@ impl Resolver<'_> {
                     cycles,
                 )
             }
-            Work::Cpu { kernel, operands, results, origin, summary } => {
-                let cycles = repeated(0, summary.cycles);
-                self.linked.cpu_operators.push(summary);
+            Work::Cpu { kernel, operands, results, origin, operators } => {
+                let cycles = repeated(0, operators.last().map_or(0, |last| last.cycles));
+                self.linked.cpu_operators.extend(operators);
                 let operands = operands.into_iter().map(|home| self.place(home)).collect();
                 let results = results.into_iter().map(|id| self.offsets[id]).collect();
                 (Step::Cpu(CpuCall { kernel, operands, results, origin }), cycles)

@@ -12,15 +12,9 @@ use crate::ir::{Block, BlockId, OpId, OpKind, OpView, ValueId};
 #[derive(Clone)]
 pub(in crate::firmware) enum Task {
     /// `inputs` and `outputs` are the graph's values for the ports of `part`.
-    Npu {
-        part: Arc<Part>,
-        inputs: Vec<ValueId>,
-        outputs: Vec<ValueId>,
-    },
-    Cpu {
-        op: OpId,
-        reason: CpuReason,
-    },
+    Npu { part: Arc<Part>, inputs: Vec<ValueId>, outputs: Vec<ValueId> },
+    /// One operator, or a chain of them for one kernel.
+    Cpu(Vec<(OpId, CpuReason)>),
 }
 
 /// The tasks of the main graph, and of each that its control flow reaches.
@@ -29,19 +23,25 @@ pub(in crate::firmware) type Tasks = BTreeMap<BlockId, Vec<Task>>;
 impl Task {
     /// The values that it reads from memory.
     pub(super) fn operands(&self, block: &Block<'_>) -> Vec<ValueId> {
-        let op = match self {
+        let ops: Vec<_> = match self {
             Self::Npu { part, inputs, .. } => {
                 let read = inputs.iter().zip(&part.inputs).filter(|(_, port)| port.size > 0);
                 return read.map(|(&value, _)| value).collect();
             }
-            Self::Cpu { op, .. } => block.view(*op),
+            Self::Cpu(ops) => ops.iter().map(|&(op, _)| block.view(op)).collect(),
         };
-        match Kernel::of(op) {
-            _ if is_alias(op) => vec![op.inputs[0]],
-            Ok(kernel) => kernel.operands().iter().map(|&index| op.inputs[index]).collect(),
-            Err(_) => op.inputs.to_vec(),
+        match Kernel::of_chain(&ops) {
+            _ if is_alias(ops[0]) => vec![ops[0].inputs[0]],
+            Ok(kernel) => read_by(&kernel, &ops),
+            Err(_) => ops[0].inputs.to_vec(),
         }
     }
+}
+
+/// The operands of `kernel`, which computes `ops`.
+pub(super) fn read_by(kernel: &Kernel, ops: &[OpView<'_>]) -> Vec<ValueId> {
+    let inputs: Vec<_> = ops.iter().flat_map(|op| &op.op.inputs).collect();
+    kernel.operands().iter().map(|&index| *inputs[index]).collect()
 }
 
 /// Whether the result of `op` has the bytes of its operand.

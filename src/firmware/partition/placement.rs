@@ -2,14 +2,15 @@
 //!
 //! What the NPU cannot run goes to the CPU, and takes with it the neighbours that it shares a float
 //! or an int48 with. Convolutions and matrix products stay. The rest moves where that saves cycles:
-//! on its own if it pays for another call of the NPU, or at the edge of a stream for nothing, or
-//! with its whole stream if that is too small to be worth a call.
+//! on its own if it pays for another call of the NPU, with the other links that a chain of
+//! elementwise operators on the CPU lacks, at the edge of a stream for nothing, or with its whole
+//! stream if that is too small to be worth a call.
 
-use super::stages::{Sides, Stage, stages};
+use super::stages::{LONGEST_CHAIN, Sides, Stage, chains, stages};
 use super::{can_cross, is_literal};
 use crate::cpu::{self, Kernel};
 use crate::firmware::CpuReason;
-use crate::ir::{Block, BlockId, OpId, OpKind, OpView, Site, ValueId, Wiring};
+use crate::ir::{Block, BlockId, HashSet, OpId, OpKind, OpView, Site, ValueId, Wiring};
 use crate::rewrite::{Plan, Step};
 use crate::target::{self, Npu};
 
@@ -31,6 +32,8 @@ struct Placer<'g> {
     wiring: Wiring,
     /// The live operators that compute something, in an order of execution.
     order: Vec<OpId>,
+    /// By operator: where it is in `order`.
+    positions: Vec<usize>,
     /// By operator, in cycles. One that has to stay costs `u64::MAX` on the CPU.
     on_npu: Vec<u64>,
     on_cpu: Vec<u64>,
@@ -46,7 +49,10 @@ pub(in crate::firmware) fn place(
     let wiring = Wiring::of(block);
     let computes = |&op: &OpId| wiring.is_live(op) && !is_literal(block.view(op));
     let order: Vec<OpId> = wiring.order().iter().copied().filter(computes).collect();
+    let mut positions = vec![0; block.ops.len()];
+    order.iter().enumerate().for_each(|(position, op)| positions[op.index()] = position);
     let mut placer = Placer {
+        positions,
         on_npu: target::cost::of_each_op(npu, block),
         on_cpu: vec![u64::MAX; block.ops.len()],
         sides: vec![None; block.ops.len()],
@@ -74,6 +80,7 @@ pub(in crate::firmware) fn place(
     placer.close_over_types();
     let (necessary, before) = (placer.sides.clone(), placer.estimate());
     placer.move_what_pays_for_a_call();
+    placer.move_links_of_chains();
     placer.move_edges();
     placer.move_small_streams();
     Placements { estimates: [before, placer.estimate()], necessary, cheapest: placer.sides }
@@ -139,6 +146,95 @@ impl Placer<'_> {
         }
     }
 
+    /// Whether one kernel could compute both `from` and `to`, which reads it.
+    fn can_chain(&self, from: OpId, to: OpId) -> bool {
+        let can_move = |op: OpId| self.on_cpu[op.index()] < u64::MAX || self.is_on_cpu(op);
+        can_move(from)
+            && can_move(to)
+            && cpu::can_precede(self.block.view(from), self.block.view(to))
+    }
+
+    /// A chain passes over the elements only once.
+    fn cost_in_a_chain(&self, op: OpId) -> u64 {
+        let elements = self.block.view(op).output().element_count().unwrap_or(0);
+        self.on_cpu[op.index()].saturating_sub(elements.saturating_mul(cpu::PASS_CYCLES))
+    }
+
+    fn move_into_a_chain(&mut self, op: OpId) {
+        self.on_cpu[op.index()] = self.cost_in_a_chain(op);
+        self.sides[op.index()] = Some(CpuReason::Cheaper);
+    }
+
+    /// The operators that one kernel could compute just before `op`.
+    fn links_before(&self, op: OpId) -> impl Iterator<Item = OpId> + '_ {
+        self.sources(op).filter_map(|(_, end)| end).filter(move |&end| self.can_chain(end, op))
+    }
+
+    fn links_after(&self, op: OpId) -> impl Iterator<Item = OpId> + '_ {
+        self.sinks(op).filter_map(|(_, end)| end).filter(move |&end| self.can_chain(op, end))
+    }
+
+    /// Such as the LOGICAL_AND between two comparisons of floats and a SELECT of floats.
+    fn move_links_of_chains(&mut self) {
+        let mut follows_cpu: Vec<bool> = self.sides.iter().map(Option::is_some).collect();
+        let mut leads_to_cpu = follows_cpu.clone();
+        for (&early, &late) in self.order.iter().zip(self.order.iter().rev()) {
+            follows_cpu[early.index()] |=
+                self.links_before(early).any(|end| follows_cpu[end.index()]);
+            leads_to_cpu[late.index()] |=
+                self.links_after(late).any(|end| leads_to_cpu[end.index()]);
+        }
+        let mut seen = HashSet::default();
+        let mut is_new_link = |op: &OpId| {
+            follows_cpu[op.index()]
+                && leads_to_cpu[op.index()]
+                && !self.is_on_cpu(*op)
+                && seen.insert(*op)
+        };
+        let mut moved = Vec::new();
+        for &first in &self.order {
+            let (mut links, mut done) = (Vec::from_iter(Some(first).filter(&mut is_new_link)), 0);
+            while let Some(&op) = links.get(done) {
+                links.extend(
+                    self.links_before(op).chain(self.links_after(op)).filter(&mut is_new_link),
+                );
+                done += 1;
+            }
+            if links.is_empty() {
+                continue;
+            }
+            if self.is_cheaper_in_its_chain(&links) {
+                moved.extend(links);
+            }
+        }
+        moved.into_iter().for_each(|op| self.move_into_a_chain(op));
+    }
+
+    /// Prices the kernels around `links` with them and without.
+    fn is_cheaper_in_its_chain(&self, links: &[OpId]) -> bool {
+        let (mut around, mut done) = (links.to_vec(), 0);
+        while let Some(&op) = around.get(done).filter(|_| done < 2 * LONGEST_CHAIN) {
+            for next in self.links_before(op).chain(self.links_after(op)).take(LONGEST_CHAIN) {
+                around.extend(
+                    Some(next).filter(|next| self.is_on_cpu(*next) && !around.contains(next)),
+                );
+            }
+            done += 1;
+        }
+        around.sort_by_key(|op| self.positions[op.index()]);
+        let cycles = |ops: &[OpId]| {
+            let kernels = chains(self.block, &self.wiring, ops).into_iter().map(|chain| {
+                let ops: Vec<_> = chain.into_iter().map(|op| self.block.view(op)).collect();
+                Kernel::of_chain(&ops).map_or(u64::MAX, |kernel| kernel.cycles(false))
+            });
+            kernels.fold(0, u64::saturating_add)
+        };
+        let together = cycles(&around);
+        around.retain(|&op| self.is_on_cpu(op));
+        let detour = total(&self.on_npu, links).saturating_add(self.cost_of_a_cut(links));
+        together < cycles(&around).saturating_add(detour)
+    }
+
     fn move_edges(&mut self) {
         let forwards = self.order.iter().map(|&op| (op, true));
         let sweeps: Vec<_> =
@@ -148,13 +244,22 @@ impl Placer<'_> {
                 true => self.sources(op).map(|(_, end)| end).collect(),
                 false => self.sinks(op).map(|(_, end)| end).collect(),
             };
+            if self.is_on_cpu(op) || !ends.iter().flatten().all(|&end| self.is_on_cpu(end)) {
+                continue;
+            }
+            let is_link = ends.iter().flatten().any(|&end| match is_forwards {
+                true => self.can_chain(end, op),
+                false => self.can_chain(op, end),
+            });
             let (cpu, npu) = (self.on_cpu[op.index()], self.on_npu[op.index()]);
             let is_gain = match ends.iter().any(Option::is_some) {
                 true => cpu <= npu,
                 false => cpu.saturating_mul(2).saturating_add(CLEAR_GAIN) < npu,
             };
-            if is_gain && ends.iter().flatten().all(|&end| self.is_on_cpu(end)) {
-                self.sides[op.index()].get_or_insert(CpuReason::Cheaper);
+            if is_link && self.cost_in_a_chain(op) <= npu {
+                self.move_into_a_chain(op);
+            } else if is_gain {
+                self.sides[op.index()] = Some(CpuReason::Cheaper);
             }
         }
     }
