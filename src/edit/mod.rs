@@ -21,7 +21,9 @@
 //! assert!(check(&model, &check::Options::default()).passed());
 //! ```
 
+mod add;
 mod build;
+mod change;
 mod editor;
 mod extract;
 mod finish;
