@@ -3,8 +3,8 @@
 use std::ops::Deref;
 
 use super::{Options, check};
+use crate::diag::Report;
 use crate::ir::Model;
-use crate::target::Target;
 
 /// A model with static shapes in which every operator has the operands, attributes, types and
 /// shapes that TOSA asks for, apart from what a rewrite mends. Typed views of its operators exist,
@@ -13,12 +13,14 @@ use crate::target::Target;
 pub(crate) struct Checked<'a>(Model<'a>);
 
 impl<'a> Checked<'a> {
-    /// Gives the model back if it is not sound. A target may allow more than the specification.
-    pub(crate) fn new(model: Model<'a>, target: Target) -> Result<Self, Box<Model<'a>>> {
-        match check(&model, &Options::new(target)).is_sound() {
-            true => Ok(Self(model)),
-            false => Err(Box::new(model)),
-        }
+    /// Also gives the findings, or the model back if it is not sound.
+    /// A target may allow more than the specification.
+    pub(crate) fn new(
+        model: Model<'a>,
+        options: &Options,
+    ) -> Result<(Self, Report), Box<Model<'a>>> {
+        let report = check(&model, options);
+        if report.is_sound() { Ok((Self(model), report)) } else { Err(Box::new(model)) }
     }
 
     /// Applies a pass that keeps a model sound.

@@ -30,7 +30,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-/// Gets TOSA models through Arm's Vela compiler and onto the Ethos-U55.
+/// Turns quantised TOSA and TFLite models into checked firmware for the Ethos-U55 and U65.
 #[derive(Parser)]
 #[command(
     name = "tosa-u55",
@@ -49,7 +49,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Summarise a model, list its operators or draw it
+    /// Turn a model into C or Rust, checked on our simulator of the NPU
+    Compile(compile::Args),
+    /// Show the cycles and memory of each of a model's operators
+    Profile(profile::Args),
+    /// Summarise a model or a command stream, list its operators or draw it
     Inspect(inspect::Args),
     /// Say what Vela would refuse or get wrong, and why
     Check(check::Args),
@@ -57,17 +61,13 @@ enum Command {
     Explain(explain::Args),
     /// Write a model that Vela compiles, or say why there is none
     Rewrite(rewrite::Args),
-    /// Rewrite a model, compile it with Vela and write C or Rust for the firmware
-    Compile(compile::Args),
-    /// Show the cycles and memory of each of a model's operators
-    Profile(profile::Args),
     /// Shrink a model that Vela gets wrong to a few operators, for a bug report
     Reduce(reduce::Args),
-    /// Run a model on .npy inputs
+    /// Run a model, or Vela's command stream, on .npy inputs
     Run(run::Args),
-    /// Check that two models compute the same values
+    /// Check that a model, or Vela's command stream, computes what a model does
     Verify(verify::Args),
-    /// Convert between .tosa and the text form
+    /// Convert .tflite to .tosa, or between .tosa and the text form
     Convert(convert::Args),
     /// Print shell completions or the man page
     Completions(completions::Args),

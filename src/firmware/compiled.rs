@@ -107,7 +107,7 @@ pub struct CpuOperator {
     pub result: String,
     /// Why it is not on the NPU.
     pub reason: CpuReason,
-    /// The estimate for running it once.
+    /// The estimate for running it once. Where several share one loop, the last has it all.
     pub cycles: u64,
 }
 

@@ -36,6 +36,7 @@ impl Compiler<'_> {
     pub(super) fn rewriting(&self, optimize: bool) -> rewrite::Options {
         let mut options = self.options.rewrite.clone();
         options.check.target = Target::Npu(self.npu);
+        options.check.strict = false;
         options.emulate |= self.options.auto;
         // The build does these for the whole model, and for the stream.
         (options.integer_io, options.verify, options.optimize) = (false, false, optimize);

@@ -74,9 +74,7 @@ impl<'b> Splitter<'b> {
             Err(error) => error,
         };
         let reason = match &error {
-            Error::Rejected(_) if !self.compiler.options.rewrite.check.strict => {
-                CpuReason::Unsupported
-            }
+            Error::Rejected(_) => CpuReason::Unsupported,
             Error::VelaFailed { .. } | Error::Miscompiled(_) => CpuReason::Miscompiled,
             _ => return Err(error),
         };

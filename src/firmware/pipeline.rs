@@ -4,7 +4,7 @@ use sha2::{Digest, Sha256};
 
 use super::compiler::{Compiler, rejection};
 use super::part::Legal;
-use super::prepare::Prepared;
+use super::prepare::{Prepared, is_about_meaning};
 use super::route::{Candidate, Route, Router};
 use super::self_test::SelfTest;
 use super::vela::Vela;
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::ir::{Block, Model};
 use crate::program::{Port, Program};
-use crate::rewrite::{RetypedPort, Rewritten};
+use crate::rewrite::{Rejected, RetypedPort, Rewritten};
 use crate::target::{Npu, VelaVersion};
 use crate::verify::{self, Outcome};
 
@@ -105,6 +105,11 @@ fn run(
     compiled = Compiled { verified, vela_version, dependencies: vela.dependencies(), ..compiled };
     keep::parts(&compiled, options)?;
     budget::enforce(&compiled, options)?;
+    // Strictness comes last, so that it cannot change the firmware.
+    if options.rewrite.check.strict && !compiled.report.findings.is_empty() {
+        compiled.report.forbid_warnings();
+        return Err(Rejected { report: compiled.report, verification: None }.into());
+    }
     let plan = || SelfTest::plan(&compiled.program, &reference.model, &verify::Options::default());
     compiled.self_test = options.self_test.then(plan).transpose()?;
     Ok(compiled)
@@ -179,6 +184,7 @@ fn account_for(
         memory_mode: summary.memory_mode,
         model_hash: Sha256::digest(model.to_bytes()?).into(),
         quantized_ports: reference.quantized_ports.clone(),
+        report: reference.doubts.clone(),
         notes: reference.notes.clone(),
         warnings: reference.warnings.clone(),
         ..Compiled::default()
@@ -198,7 +204,8 @@ fn account_for(
     for part in &parts {
         compiled.changes.extend(part.legal.changes.iter().cloned());
         compiled.optimizations.extend(part.legal.optimizations.iter().cloned());
-        compiled.report.findings.extend(part.legal.report.findings.iter().cloned());
+        let of_stream = part.legal.report.findings.iter().filter(|found| !is_about_meaning(found));
+        compiled.report.findings.extend(of_stream.cloned());
         compiled.notes.extend(part.notes.iter().cloned());
         compiled.rescues += usize::from(part.is_rescued);
         compiled.log += &part.run.log;

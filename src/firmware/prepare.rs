@@ -4,6 +4,7 @@ use super::partition::constants;
 use super::partition::state::{self, Variable};
 use super::{Error, Options, describe};
 use crate::check::{self, Checked};
+use crate::diag::{Finding, Report};
 use crate::integer_io::{self, QuantizedPort};
 use crate::ir::{ImportedPort, Model};
 use crate::rewrite;
@@ -16,6 +17,13 @@ pub(super) struct Prepared<'m> {
     pub quantized_ports: Vec<QuantizedPort>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
+    /// The findings that hold whichever processor runs the operator.
+    pub doubts: Report,
+}
+
+/// The codes from U200 on say that a model may not mean what its author thinks.
+pub(super) fn is_about_meaning(finding: &Finding) -> bool {
+    finding.code.starts_with("U2")
 }
 
 /// A model as a pure function: see [`state`].
@@ -61,15 +69,17 @@ impl<'m> Prepared<'m> {
             target: Target::Npu(Npu::new(options.accelerator)),
             ..rewriting.check
         };
-        let model = Checked::new(model, rewriting.check.target).map_err(|model| {
+        let lenient = check::Options { strict: false, ..rewriting.check.clone() };
+        let (model, mut doubts) = Checked::new(model, &lenient).map_err(|model| {
             // The rewriter says best what is wrong, and what would help.
             let rejected = rewrite::rewrite(&model, &rewriting).err();
             rejected.map_or_else(|| Error::Unfit("the model is not valid TOSA".into()), Error::from)
         })?;
+        doubts.findings.retain(is_about_meaning);
         let (model, mut warnings) =
             model.try_map(|model| describe::apply(model, &options.descriptions))?;
         warnings.extend(model.import.caveats.iter().cloned());
-        Ok(Self { model, quantized_ports, notes, warnings })
+        Ok(Self { model, quantized_ports, notes, warnings, doubts })
     }
 
     pub(super) fn pure(&self) -> Result<Pure<'m>, Error> {

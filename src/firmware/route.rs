@@ -20,6 +20,9 @@ use crate::rewrite::{self, Plan, Step};
 
 /// The placement that keeps most on the NPU is not built if we estimate it so many times slower.
 const HOPELESS: u64 = 4;
+/// Control flow of more operators stays with the CPU: Vela's time grows with their square, and a
+/// call of the NPU is little beside so many.
+const MAX_INLINED: u64 = 1000;
 /// A build of ours may take one part in so many more SRAM than Vela's own, if it is faster.
 const SRAM_TOLERANCE: u64 = 10;
 
@@ -93,10 +96,8 @@ impl<'b> Router<'b> {
         let mut routes = vec![Route::Mixed(cheapest.clone())];
         if estimates[0] / HOPELESS <= estimates[1] {
             // Control flow can be inlined, which no placement of single operators shows.
-            let is_inlined = graphs.len() > 1
-                && graphs
-                    .first()
-                    .is_some_and(|&main| refusals(model, &plan, main).next().is_none());
+            let is_inlined =
+                graphs.len() > 1 && graphs.first().is_some_and(|&main| inlines(model, &plan, main));
             routes.extend(is_inlined.then_some(Route::Whole));
             routes.extend((necessary != cheapest).then_some(Route::Mixed(necessary)));
         }
@@ -185,6 +186,17 @@ fn refusals<'p>(
     model[block].op_ids().filter_map(move |op| match plan.at(Site { block, op }) {
         Step::Refused(refusal) => Some(refusal),
         _ => None,
+    })
+}
+
+/// Whether all of `block` can be one stream, without a loop that unrolls to a very long one.
+fn inlines(model: &Model<'_>, plan: &Plan, block: BlockId) -> bool {
+    model[block].op_ids().all(|op| match plan.at(Site { block, op }) {
+        Step::Refused(_) => false,
+        Step::Repaired { cost, .. } if model[block][op].attr.graphs().is_some() => {
+            cost.operators <= MAX_INLINED
+        }
+        _ => true,
     })
 }
 
