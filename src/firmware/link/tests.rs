@@ -15,7 +15,7 @@ fn linked(text: &str) -> Linked {
     let on_cpu = |(id, block): (_, &Block<'_>)| {
         let all = stages(block, &vec![Some(CpuReason::Cheaper); block.ops.len()]).into_iter();
         let task = |stage| match stage {
-            Stage::Cpu(op, reason) => Task::Cpu { op, reason },
+            Stage::Cpu(ops) => Task::Cpu(ops),
             Stage::Npu(_) => unreachable!("all is on the CPU"),
         };
         (id, all.map(task).collect())
