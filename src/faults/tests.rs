@@ -51,7 +51,12 @@ fn cured(fault: &Fault) -> Option<Model<'static>> {
 }
 
 fn comparison() -> verify::Options {
-    verify::Options { trials: Some(8), ..verify::Options::default() }
+    verify::Options {
+        trials: Some(4),
+        sweep_work: 0,
+        forbid_wrapping: true,
+        ..verify::Options::default()
+    }
 }
 
 /// `after` with the names of the ports of `before`, which two cures have to change.

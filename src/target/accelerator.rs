@@ -24,7 +24,7 @@ pub struct Accelerator {
 
 /// A name that is none of [`Accelerator::ALL`].
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("the accelerator {0:?} is none of {names}", names = Accelerator::ALL.map(|it| it.to_string()).join(", "))]
+#[error("the accelerator {0:?} is none of {names}", names = Accelerator::ALL.map(|known| known.to_string()).join(", "))]
 pub struct UnknownAccelerator(String);
 
 impl Accelerator {
@@ -67,7 +67,7 @@ impl FromStr for Accelerator {
     type Err = UnknownAccelerator;
 
     fn from_str(text: &str) -> Result<Self, UnknownAccelerator> {
-        let known = Self::ALL.into_iter().find(|it| it.to_string().eq_ignore_ascii_case(text));
+        let known = Self::ALL.into_iter().find(|known| known.to_string().eq_ignore_ascii_case(text));
         known.ok_or_else(|| UnknownAccelerator(text.into()))
     }
 }

@@ -1,4 +1,4 @@
-//! The limits themselves, as data.
+//! The limits themselves, as data. They are the same on all six NPUs.
 
 use crate::ir::DType::{self, *};
 

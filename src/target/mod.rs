@@ -1,9 +1,10 @@
-//! What Vela compiles for the Ethos-U55 and U65, and what it compiles wrongly.
+//! The NPUs, and what Vela compiles for them.
 //!
-//! Everything here describes Vela 5.2.0 and assumes valid TOSA with static shapes. The limits come
-//! from Vela's source; `vela-fixtures/limits` confirms each from both sides. `check` turns them
-//! into findings and `rewrite` repairs what is not [native](is_native). Some faults take two
-//! operators: [`Graph`] finds those.
+//! Everything here describes Vela 5.2.0 and assumes valid TOSA with static shapes. Each file names
+//! its source in Vela's `ethosu/regor`, and `vela-fixtures/limits` confirms each limit from both
+//! sides. `check` turns the limits into findings, and `rewrite` repairs what is beyond them.
+//! `Graph` shows an operator's neighbours as Vela sees them, and `Fusion` what it merges. With
+//! those, `faults` finds what Vela accepts and gets wrong.
 
 pub(crate) mod cost;
 pub(crate) mod limits;
@@ -14,6 +15,7 @@ pub(crate) mod window;
 mod accelerator;
 mod fusion;
 mod graph;
+mod merged_transposes;
 mod npu;
 mod operators;
 mod scaling;

@@ -1,4 +1,5 @@
-//! Which operators and types the U55 has, and the limits that need no module of their own.
+//! Which operators and types the U55 has, and the limits that need no module of their own:
+//! `SupportedDtypes` and `OperatorQuery` in `ethos_u55_constraints.cpp`.
 
 use super::limits::*;
 use crate::ir::{DType, OpKind, OpView, element_count};

@@ -1,4 +1,5 @@
-//! The few forms of RESIZE that Vela recognises, and whether it samples them as TOSA does.
+//! The few forms of RESIZE that Vela recognises, and whether it samples them as TOSA does:
+//! `RewriteResize` in `graphir_optimiser.cpp`, and `LegaliseResize` in `scheduler_decompose.cpp`.
 
 use std::fmt;
 
@@ -77,27 +78,29 @@ pub(crate) enum ResizeLimit {
 pub(crate) fn lowering(op: OpView<'_>) -> Result<Lowering, ResizeLimit> {
     let axes = Sampling::both(op);
     let nearest = op.attr == Attr::Resize { mode: ResizeMode::Nearest };
-    let unscaled = |it: &Sampling| it.numerator == it.denominator && (nearest || it.numerator == 1);
-    if axes.iter().all(|it| unscaled(it) && it.offset == 0 && it.border == 0) {
+    let unscaled =
+        |axis: &Sampling| axis.numerator == axis.denominator && (nearest || axis.numerator == 1);
+    if axes.iter().all(|axis| unscaled(axis) && axis.offset == 0 && axis.border == 0) {
         return Ok(Lowering::Copy);
     }
     if !nearest {
         return Err(ResizeLimit::Bilinear);
     }
-    if axes.iter().all(|it| it.input == 1) {
+    if axes.iter().all(|axis| axis.input == 1) {
         let crashes = op.output().byte_len() == Some(2) && op.output().element_count() == Some(1);
         return if crashes { Err(ResizeLimit::SingleElement) } else { Ok(Lowering::Broadcast) };
     }
 
-    let half_pixel = axes.iter().all(|it| it.is_half_pixel());
-    let factors = axes.map(|it| if half_pixel { it.numerator / 2 } else { it.numerator });
+    let half_pixel = axes.iter().all(|axis| axis.is_half_pixel());
+    let factors = axes.map(|axis| if half_pixel { axis.numerator / 2 } else { axis.numerator });
     let factor = factors[0].max(factors[1]);
-    let leaves_an_axis = axes.iter().zip(factors).any(|(it, factor)| factor == 1 && it.input > 1);
+    let leaves_an_axis =
+        axes.iter().zip(factors).any(|(axis, factor)| factor == 1 && axis.input > 1);
     if !RESIZE_FACTORS.contains(&factor) || leaves_an_axis {
         return Err(ResizeLimit::Factor);
     }
     // Vela recognises aligned corners by the shapes alone: the larger stretch equals the factor.
-    let surplus = axes.map(|it| it.output - 1 - factor * (it.input - 1).max(1));
+    let surplus = axes.map(|axis| axis.output - 1 - factor * (axis.input - 1).max(1));
     let aligned_corners = surplus[0].max(surplus[1]) == 0;
     if !aligned_corners && !half_pixel {
         Err(ResizeLimit::Alignment)

@@ -1,4 +1,6 @@
-//! Limits on the kernel, stride, dilation and padding of convolutions and pools.
+//! Limits on the kernel, stride, dilation and padding of convolutions and pools:
+//! `OperatorQuery` in `ethos_u55_constraints.cpp`, after `UnrollKernelStrides` and
+//! `RealiseKernelPadding` in `graphir_optimiser.cpp`.
 
 use super::limits::*;
 use super::resize::{self, Lowering};
@@ -145,7 +147,11 @@ pub(crate) fn excess_channels(op: OpView<'_>) -> Option<i64> {
     if op.kind == OpKind::Resize && !matches!(resize::lowering(op), Ok(Lowering::Repeat { .. })) {
         return None;
     }
-    op.input(0).dims.last().map(|&it| i64::from(it)).filter(|&channels| channels > MAX_AXIS)
+    op.input(0)
+        .dims
+        .last()
+        .map(|&channels| i64::from(channels))
+        .filter(|&channels| channels > MAX_AXIS)
 }
 
 /// False for a CONV3D whose kernel has depth: the U55 cannot carry sums between operations.

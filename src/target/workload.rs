@@ -1,4 +1,6 @@
-//! How many NPU operations one operator becomes.
+//! How many NPU operations one operator becomes in `scheduler_decompose.cpp`.
+
+use num_integer::gcd;
 
 use super::limits::{MAX_DILATION, MAX_STRIDE};
 use super::operators::batch;
@@ -30,7 +32,8 @@ pub(crate) fn npu_operations(op: OpView<'_>) -> u64 {
         MatMul => 2 * op.output().dims[2] as u64,
         _ => 1,
     };
-    let swaps = Transposition::within(op).map(|it| it.swaps()).unwrap_or_default();
+    let swaps =
+        Transposition::within(op).map(|transposition| transposition.swaps()).unwrap_or_default();
     swaps.into_iter().fold(own, |sum, swap| sum.saturating_add(swap.npu_operations()))
 }
 
@@ -47,14 +50,14 @@ fn tile_copies(op: OpView<'_>) -> u64 {
 
 fn sweeps(op: OpView<'_>) -> u64 {
     let sweeps = Sweep::both(op).map(Sweep::simplified);
-    let pointwise = |it: &Sweep| it.kernel == 1 && it.stride == 1 && !it.is_padded();
+    let pointwise = |sweep: &Sweep| sweep.kernel == 1 && sweep.stride == 1 && !sweep.is_padded();
     if op.kind == OpKind::Conv2d && sweeps.iter().all(pointwise) {
         return 1;
     }
-    let pieces = if sweeps.iter().any(|it| it.dilation > MAX_DILATION) {
-        sweeps.map(|it| (it.dilation / window::gcd(it.dilation, it.stride)).min(it.output))
-    } else if sweeps.iter().any(|it| it.stride > MAX_STRIDE) {
-        sweeps.map(|it| it.output)
+    let pieces = if sweeps.iter().any(|sweep| sweep.dilation > MAX_DILATION) {
+        sweeps.map(|sweep| (sweep.dilation / gcd(sweep.dilation, sweep.stride)).min(sweep.output))
+    } else if sweeps.iter().any(|sweep| sweep.stride > MAX_STRIDE) {
+        sweeps.map(|sweep| sweep.output)
     } else {
         [1, 1]
     };

@@ -15,7 +15,7 @@ pub(super) const FAULT: Fault = Fault {
     example: "\
 %y: i8[2,2,3] = transpose i8[2,3,2](1, -2, 3, 4, 5, ...) {perms = [2, 0, 1]}
 output %y",
-    remedy: "transpose the constant before exporting, or copy it first with a TILE by all ones",
+    remedy: "copy the constant with a TILE by all ones, or transpose it before exporting",
     detector: Detector::Op(&[OpKind::Transpose], detect),
 };
 

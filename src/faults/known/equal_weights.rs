@@ -1,7 +1,7 @@
 use crate::edit::{Build, Editor};
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Subject, Symptom};
 use crate::faults::workaround::replace;
-use crate::ir::{DType, HashMap, HashSet, OpId, OpKind, OpView, Value, ValueId};
+use crate::ir::{Attr, DType, HashMap, HashSet, OpId, OpKind, OpView, Value, ValueId};
 use crate::spec::typed;
 use crate::target::{Fusion, Scaling, in_lowest_terms, window};
 use itertools::Itertools;
@@ -180,10 +180,8 @@ fn add_channel(
     if let Some(rescale) = rescale {
         let mut operands = editor.operands(rescale).to_vec();
         operands[0] = result;
-        let is_per_channel = matches!(
-            editor.block()[rescale].attr,
-            crate::ir::Attr::Rescale { per_channel: true, .. }
-        );
+        let is_per_channel =
+            matches!(editor.block()[rescale].attr, Attr::Rescale { per_channel: true, .. });
         for operand in operands[1..3].iter_mut().filter(|_| is_per_channel) {
             *operand = with_extra_channel(editor, *operand, channels);
         }

@@ -16,7 +16,7 @@ pub(super) const FAULT: Fault = Fault {
 %product: i32[8] = mul %a: i8[8], %b: i8[8], i8(0)
 %y: i32[8] = rescale %product, i32(1518500250), i8(31), i32(0), i32(0)
 output %y",
-    remedy: "use a newer Vela, or put a copy between the two operators, such as a TILE by all ones",
+    remedy: "put a copy before the RESCALE, or use a newer Vela",
     detector: Detector::Op(&[Rescale], detect),
 };
 

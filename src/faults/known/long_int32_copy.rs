@@ -1,4 +1,4 @@
-use crate::edit::{Build, Editor};
+use crate::edit::{Build, Editor, Sink};
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
 use crate::faults::workaround::replace_reshaped;
 use crate::ir::OpKind::*;
@@ -20,7 +20,7 @@ pub(super) const FAULT: Fault = Fault {
     example: "\
 %y: i32[1,32769] = slice %x: i32[2,32769], shape(1, 0), shape(1, 32769)
 output %y",
-    remedy: "RESHAPE the tensor so that its last axis is shorter",
+    remedy: "give the tensor a last axis of 1 for the copy, or copy it by adding 0",
     detector: Detector::Op(
         &[Concat, Const, Identity, Pad, Reshape, Slice, Tile, Transpose],
         detect,
@@ -123,7 +123,7 @@ fn copy_columns(editor: &mut Editor<'_>, op: OpId) {
     };
     for (operand, more) in operands[1..].iter_mut().zip(additions) {
         let shape = extended(editor, *operand, more);
-        *operand = crate::edit::Sink::literal(editor, shape);
+        *operand = editor.literal(shape);
     }
     let result = editor.repeat(op, |op| op.inputs = operands.into());
     replace_reshaped(editor, op, result);

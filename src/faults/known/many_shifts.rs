@@ -19,7 +19,7 @@ pub(super) const FAULT: Fault = Fault {
     example: "\
 %y: i8[1,40000] = rescale %x: i32[1,40000], i32[40000](1073741825, 1500000001, ...), i8[40000](36, 37, ...), i32(0), i8(0) {per_channel = true, rounding_mode = double_round}
 output %y",
-    remedy: "give the channels one shift, or rescale once for each shift and add the results",
+    remedy: "rescale once for each shift, and add the results",
     detector: Detector::Op(&[OpKind::Rescale], detect),
 };
 

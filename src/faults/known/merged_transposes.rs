@@ -11,8 +11,8 @@ pub(super) const FAULT: Fault = Fault {
     cause: "`MergeTransposes` in `graphir_optimiser.cpp`",
     scope: Scope::Always,
     example: "\
-%first: i8[2,256,257,2] = transpose %x: i8[2,257,256,2] {perms = [3, 2, 1, 0]}
-%y: i8[256,2,257,2] = transpose %first {perms = [1, 0, 2, 3]}
+%first: i32[16385,2,2] = transpose %x: i32[2,2,16385] {perms = [2, 1, 0]}
+%y: i32[2,2,16385] = transpose %first {perms = [1, 2, 0]}
 output %y",
     remedy: "put a copy between the two operators, such as a TILE by all ones",
     detector: Detector::Op(&[OpKind::Transpose], detect),

@@ -1,6 +1,6 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Subject, Symptom};
-use crate::ir::Block;
 use crate::ir::OpKind::*;
+use crate::ir::{Block, OpView};
 use crate::target::Fusion;
 
 pub(super) const FAULT: Fault = Fault {
@@ -24,7 +24,7 @@ output %y",
 };
 
 fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {
-    let found = |(id, op): (_, crate::ir::OpView<'_>)| {
+    let found = |(id, op): (_, OpView<'_>)| {
         let message = format!("Vela does not know {}", op.kind.spec_name());
         (
             Subject::Op(id),

@@ -39,6 +39,9 @@ fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {
     let found = |(count, variable): (usize, ValueId)| {
         let writes = writers.get(variables::identity(&vela.block[variable]))?;
         let (&write, _) = writes.split_first().filter(|_| vela.block[variable].data.is_empty())?;
+        if !writes.iter().all(|&write| (vela.is_valid)(write)) {
+            return None;
+        }
         let state = State::of(variable, write, vela);
         if state.old_readers.is_empty() && writes.len() == 1 {
             return None;

@@ -22,8 +22,7 @@ pub(super) const FAULT: Fault = Fault {
     example: "\
 %y: i32[8] = mul %a: i32[8], %b: i32[8], i8(0)
 output %y",
-    remedy: "bound the operands with MINIMUM and MAXIMUM, or pass them as int16; else multiply \
-        their 16-bit halves",
+    remedy: "multiply the operands' 16-bit halves, unless MINIMUM and MAXIMUM can bound them",
     detector: Detector::Op(&[OpKind::Mul], detect),
 };
 
@@ -52,13 +51,6 @@ fn detect<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Symptom> {
 /// half of the other sign, which leaves the middle sum room for the carry.
 fn multiply_halves(editor: &mut Editor<'_>, mul: OpId) {
     let (a, b) = (editor.operands(mul)[0], editor.operands(mul)[1]);
-    for (value, factor) in [(a, b), (b, a)] {
-        // A left shift keeps the low bits on the NPU too.
-        if let Some(bits) = exponent(editor, factor) {
-            let product = shift_left(editor, value, bits);
-            return replace(editor, mul, product);
-        }
-    }
     let ([a_high, a_low], [b_high, b_low]) = (halves(editor, a), halves(editor, b));
     // A MUL that shifts has to fit, so doubling an operand says that these do not wrap.
     let [a_twice, b_twice] = [a_low, b_low].map(|low| shift_left(editor, low, 1));
@@ -78,13 +70,6 @@ fn multiply_halves(editor: &mut Editor<'_>, mul: OpId) {
     let upper = shift_left(editor, upper, 16);
     let product = editor.add(upper, remainder);
     replace(editor, mul, product);
-}
-
-/// Its exponent, if `factor` is one constant power of two.
-fn exponent(editor: &Editor<'_>, factor: ValueId) -> Option<i64> {
-    let factor = Some(&editor.block()[factor]).filter(|value| value.is_constant())?;
-    let factor = u64::try_from(factor.ints().exactly_one().ok()?).ok()?;
-    factor.is_power_of_two().then(|| factor.ilog2().into())
 }
 
 fn halves(editor: &mut Editor<'_>, value: ValueId) -> [ValueId; 2] {

@@ -1,5 +1,5 @@
 use crate::check::{Check, Context, Problem, Rule, Severity, Verdict};
-use crate::ir::{DType, OpKind, OpView, Value};
+use crate::ir::{DType, OpView, Value};
 use crate::spec::{self, Operand, Row, Signature};
 
 pub(super) const RULE: Rule = Rule {
@@ -18,11 +18,12 @@ output %y",
 };
 
 fn check(op: OpView<'_>, _: &Context<'_>) -> Verdict {
-    let Some(signature) = spec::signature(op.kind).filter(|it| it.row_of(op).is_none()) else {
+    let Some(signature) =
+        spec::signature(op.kind).filter(|signature| signature.row_of(op).is_none())
+    else {
         return Ok(());
     };
-    if op.kind == OpKind::Const && op.output().dtype == DType::I64 {
-        // The `int64` rule has this one.
+    if super::int64::is_legal_as_int32(op) {
         return Ok(());
     }
     let Some(row) = signature.rows.iter().min_by_key(|row| distance(op, signature, row)) else {
