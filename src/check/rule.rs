@@ -2,10 +2,8 @@
 
 use std::fmt;
 
-use super::rules::{self, Stage};
 use super::{Context, Problem, Verdict};
 use crate::diag::Severity;
-use crate::faults;
 use crate::ir::{Model, OpKind, OpView, ValueId};
 
 /// One thing that can be wrong with a model, with the text that explains it.
@@ -43,28 +41,6 @@ pub(crate) enum Check {
     Model(fn(&Model<'_>, &mut Vec<Problem>)),
     /// Several of these.
     All(&'static [Check]),
-}
-
-impl Rule {
-    /// Every rule, in the order of their codes.
-    pub fn all() -> impl Iterator<Item = &'static Self> {
-        let staged = Stage::ALL.iter().flat_map(|stage| stage.tiers()).copied().flatten();
-        let mut rules: Vec<_> = staged.chain(&*rules::faults::RULES).collect();
-        rules.sort_by_key(|rule| rule.code);
-        rules.into_iter()
-    }
-
-    /// The rule with this code or name, in any letter case.
-    pub fn find(code_or_name: &str) -> Option<&'static Self> {
-        let matches = |text: &str| text.eq_ignore_ascii_case(code_or_name);
-        Self::all().find(|rule| matches(rule.code) || matches(rule.name))
-    }
-
-    /// For a fault of Vela's, a paragraph on where in its source it arises, and who has it.
-    pub fn cause(&self) -> Option<String> {
-        let fault = faults::find(self.code)?;
-        Some(format!("Cause in Vela: {}. {}", fault.cause, fault.scope).trim_end().to_owned())
-    }
 }
 
 impl PartialEq for Rule {

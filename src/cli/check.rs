@@ -12,8 +12,8 @@ use super::target::TargetArgs;
 use super::{Failure, Status, explain, print_error, render};
 
 #[derive(clap::Args)]
-#[command(after_help = "If `check --strict` exits 0, Vela compiles the file, unless it does not \
-    fit the memory that Vela is configured with.")]
+#[command(after_help = "This predicts Vela without running it, from its limits and its known faults. \
+    `compile` also tests what Vela really makes of the model.")]
 pub(super) struct Args {
     /// The models, as .tosa or in the text form. All are checked, and the worst status wins
     #[arg(value_name = "FILE", required = true)]
@@ -36,11 +36,12 @@ pub(super) struct Criteria {
     #[command(flatten)]
     pub(super) target: TargetArgs,
 
-    /// Treat warnings as errors
-    #[arg(long)]
+    /// Treat warnings as errors. This changes only the exit status
+    #[arg(long, help_heading = "Findings")]
     strict: bool,
 
-    /// Leave out the findings of a rule, given by its code or name; repeat or separate by commas
+    /// Leave out a rule's findings and its cure, by code or name; repeat or separate by commas
+    #[arg(help_heading = "Findings")]
     #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = explain::rule)]
     allow: Vec<&'static Rule>,
 }

@@ -16,7 +16,7 @@ mod tests;
 mod variables;
 mod workaround;
 
-pub(crate) use cure::{Cured, Cures, Uncured, cure};
+pub(crate) use cure::{Cured, Uncured, cure};
 pub(crate) use detect::{detect, detect_in, lowering};
 pub(crate) use fault::{Cure, Fault, Hit, Place, Scope};
 pub(crate) use known::ALL;
@@ -30,4 +30,13 @@ pub(crate) fn find(code_or_name: &str) -> Option<&'static Fault> {
 /// Whether the findings with this code arise only when Vela itself keeps a variable.
 pub(crate) fn is_about_variables(code: &str) -> bool {
     find(code).is_some_and(|fault| fault.scope == Scope::Variables)
+}
+
+/// Whether a cure can have given the port `before` the name `after`. Two have to rename one.
+pub(crate) fn renames(before: &str, after: &str) -> bool {
+    let is_suffix = |rest: &str| match rest.strip_prefix("_out") {
+        Some(padding) => padding.bytes().all(|byte| byte == b'_'),
+        None => before.contains('\0') && rest.bytes().all(|byte| byte == b'_'),
+    };
+    after.strip_prefix(&before.replace('\0', "_")).is_some_and(is_suffix)
 }

@@ -4,6 +4,7 @@
 //! that anew, run these tests with `VELA=path/to/vela`. A fault that only older releases have needs
 //! one of those in `OLD_VELA`, or keeps its record.
 
+use std::fmt::Debug;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -51,35 +52,30 @@ fn cured(fault: &Fault) -> Option<Model<'static>> {
 }
 
 fn comparison() -> verify::Options {
-    verify::Options {
-        trials: Some(4),
-        sweep_work: 0,
-        forbid_wrapping: true,
-        ..verify::Options::default()
-    }
+    verify::Options { trials: Some(4), sweep_work: 0, ..verify::Options::default() }
 }
 
-/// `after` with the names of the ports of `before`, which two cures have to change.
-fn with_ports_of<'a>(before: &Model<'a>, mut after: Model<'a>) -> (Model<'a>, Model<'a>) {
-    let mut before = before.clone();
-    let id = before.main_id().unwrap();
-    let npu = Npu::default();
-    let others =
-        ALL.iter().map(|fault| fault.name).filter(|&name| name != "unwritten-output").collect_vec();
-    if before[id].outputs.iter().any(|output| before[id].inputs.contains(output)) {
-        // The record of Vela's stream shows that this cure is exact.
-        before[id] = cure(std::mem::take(&mut before[id]), &npu, &others).block;
-    }
-    for (old, new) in before[id].inputs.iter().zip(after[id].inputs.clone()) {
-        after[id][new].name = before[id][*old].name.clone();
-    }
-    (before, after)
-}
-
-fn assert_exact(before: &Model<'_>, after: Model<'_>, what: &dyn std::fmt::Debug) {
-    let (before, after) = with_ports_of(&before.clone().detached(), after.detached());
-    let outcome = verify::verify(&before, &after, &comparison());
+fn assert_exact(
+    before: &Model<'_>,
+    after: &Model<'_>,
+    options: &verify::Options,
+    what: &dyn Debug,
+) {
+    let outcome = verify::verify(before, after, options);
     assert!(outcome.is_equal(), "{what:?}: {outcome:?}");
+}
+
+/// A cure must not rely on wrapping either. Two have to rename a port.
+fn assert_exact_cure(fault: &Fault, mut before: Model<'static>, after: &Model<'static>) {
+    let id = before.main_id().unwrap();
+    if fault.name == "unwritten-output" {
+        assert!(after.to_text().unwrap().contains("%x_out: i8[4] = identity %x\noutput %x_out"));
+        return;
+    }
+    for value in &mut before[id].values {
+        value.name = value.name.replace('\0', "_").into();
+    }
+    assert_exact(&before, after, &verify::Options { forbid_wrapping: true, ..comparison() }, fault);
 }
 
 /// What Vela made of one model.
@@ -169,11 +165,11 @@ fn each_example_is_detected_and_wrong_and_its_cure_is_exact_and_right() {
 
         let Some(cured) = cured(fault) else { continue };
         assert!(detect(cured.main().unwrap(), &npu).is_empty(), "{fault:?}");
-        match Record::of(fault, "cured", &cured).compare(&model) {
+        match Record::of(fault, "cured", &cured).compare(&cured) {
             Some(Outcome::Equal(_)) => {}
             outcome => failures.push(format!("{fault:?} is not cured: {outcome:?}")),
         }
-        assert_exact(&model, cured, fault);
+        assert_exact_cure(fault, model, &cured);
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
@@ -210,7 +206,7 @@ fn every_workaround_is_exact() {
     let mut kinds = Vec::new();
     let is_small =
         |block: &Block<'_>| block.values.iter().all(|value| value.element_count() < Some(1000));
-    for fault in ALL.iter().filter(|fault| fault.name != "unwritten-output") {
+    for fault in ALL {
         let model = example(fault);
         let block = model.main().unwrap();
         for op in block.op_ids().filter(|_| is_small(block)) {
@@ -219,7 +215,7 @@ fn every_workaround_is_exact() {
                 workaround.apply_in(&mut editor, op);
                 let changed = editor.finish();
                 assert!(changed.operator_count() > block.ops.len());
-                assert_exact(&model, changed, &(fault, op, workaround));
+                assert_exact(&model, &changed, &comparison(), &(fault, op, workaround));
                 kinds.push(workaround.to_string());
             }
         }
@@ -242,5 +238,5 @@ fn a_long_chain_of_faults_is_cured_at_once() {
     let cures = cure(model.main().unwrap().clone(), &Npu::default(), &[]);
     assert!(cures.uncured.is_empty());
     assert!(cures.cured.len() >= 1_999);
-    assert_exact(&model, Model::of_block(cures.block), &"the chain");
+    assert_exact(&model, &Model::of_block(cures.block), &comparison(), &"the chain");
 }

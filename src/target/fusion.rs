@@ -86,13 +86,7 @@ impl<'g> Fusion<'g> {
     /// The result of `rescale`, if several elementwise operators read it. `MakeSinglePathRescale`
     /// gives each a copy of the RESCALE, in the hope that it can take that over.
     pub(crate) fn copies_for_readers(&self, rescale: OpView<'_>) -> Option<ValueId> {
-        use OpKind::*;
-        let is_elementwise = |op: OpView<'_>| match op.kind {
-            Abs | Add | ArithmeticRightShift | Cast | Clz | LogicalLeftShift | Maximum
-            | Minimum | Mul | Negate | ReduceMin | Sub => true,
-            Rescale => self.fuses_forward(op),
-            _ => false,
-        };
+        let is_elementwise = |op: OpView<'_>| is_elementwise(op.kind) || self.fuses_forward(op);
         let count = |value: ValueId| {
             self.readers(value)
                 .map(|(_, op)| is_elementwise(op).then_some(1))
@@ -101,7 +95,7 @@ impl<'g> Fusion<'g> {
         let result = self.renamed(rescale.outputs[0]);
         // The readers of a SLICE read the whole tensor.
         let uses = self.readers(result).map(|(_, op)| match op.kind {
-            Slice => count(op.outputs[0]),
+            OpKind::Slice => count(op.outputs[0]),
             _ => is_elementwise(op).then_some(1),
         });
         (uses.sum::<Option<usize>>()? > 1 && !self.wiring.is_output(result)).then_some(result)
@@ -145,7 +139,7 @@ impl<'g> Graph<'g> {
             TransposeConv2d => scaling.starts_by_one,
             MatMul | ReduceSum => scaling.factor.is_some(),
             Mul if !is_zero(2) => by_one,
-            Add | Sub | Mul if self.operand_scaling(host).is_some() => {
+            Add | Sub | Mul if self.owns_operands(host) && self.operand_scaling(host).is_some() => {
                 scaling.suits_arithmetic_on(DType::I8)
             }
             Abs | Add | Sub | Mul | Cast | ReduceMin => arithmetic(),
@@ -191,7 +185,7 @@ impl<'g> Graph<'g> {
             let rescale = self.source(op.inputs[operand])?;
             let scaling = Scaling::of(rescale)?;
             let moves = scaling.can_move_forward() && NARROW.contains(&scaling.from.dtype);
-            (moves && !self.wiring.is_output(rescale.outputs[0])).then_some(scaling)
+            (moves && self.is_private_to_each_reader(rescale)).then_some(scaling)
         });
         let (a, b) = (a?, b?);
         if !a.from.has_type_of(b.from) || a.from.is_uint16() {
@@ -200,7 +194,10 @@ impl<'g> Graph<'g> {
         if a.is_by_one() && b.is_by_one() {
             return Some(OperandScaling::Equal);
         }
-        let narrows = |after: Scaling| after.factor.is_some() && NARROW.contains(&after.to.dtype);
+        let narrows = |after: Scaling| {
+            let fuses = |(multiplier, _)| multiplier == 1 || self.owns_operands(op);
+            after.factor.is_some_and(fuses) && NARROW.contains(&after.to.dtype)
+        };
         if !matches!(op.kind, OpKind::Add | OpKind::Sub)
             || !self.scaling_after(op).is_some_and(narrows)
         {
@@ -215,6 +212,22 @@ impl<'g> Graph<'g> {
             [(a @ ..32_768, 0), (b @ ..32_768, 0)] => Some(OperandScaling::Mismatched([a, b])),
             _ => None,
         }
+    }
+
+    /// Whether nothing else reads either operand. A shared RESCALE is copied and fused only after
+    /// the one that follows `op` has become a MUL.
+    fn owns_operands(self, op: OpView<'_>) -> bool {
+        op.inputs[..2].iter().all(|&operand| self.feeder(operand).is_some())
+    }
+
+    /// Whether `rescale` has one reader, or is copied for each.
+    fn is_private_to_each_reader(self, rescale: OpView<'_>) -> bool {
+        let can_have_a_copy = |(_, reader): (_, OpView<'_>)| {
+            let may_vanish = || Scaling::of(reader).is_some_and(Scaling::is_by_one);
+            is_elementwise(reader.kind) || reader.kind == OpKind::Slice || may_vanish()
+        };
+        let result = self.renamed(rescale.outputs[0]);
+        !self.wiring.is_output(result) && self.readers(result).all(can_have_a_copy)
     }
 
     /// Whether the int48 result of `op` disappears into a RESCALE, as it must: the NPU cannot store it.
@@ -238,6 +251,25 @@ impl<'g> Graph<'g> {
             _ => false,
         }
     }
+}
+
+/// Whether an operator is elementwise, or starts with one that is, once Vela has rewritten it.
+fn is_elementwise(kind: OpKind) -> bool {
+    use OpKind::*;
+    matches!(
+        kind,
+        Abs | Add
+            | ArithmeticRightShift
+            | Cast
+            | Clz
+            | LogicalLeftShift
+            | Maximum
+            | Minimum
+            | Mul
+            | Negate
+            | ReduceMin
+            | Sub
+    )
 }
 
 /// How far the NPU shifts an operand of ADD or SUB to the left before it scales it.

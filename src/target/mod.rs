@@ -39,7 +39,7 @@ use crate::ir::{Attr, DType, OpKind, OpView};
 /// as native, though they compile only as a pair. So does an operator that a RESHAPE alone repairs:
 /// see [`misplaces_scalar`].
 pub(crate) fn is_native(op: OpView<'_>) -> bool {
-    compiles(op) && !is_doubtful(op)
+    compiles(op) && !departs(op)
 }
 
 /// Whether Vela accepts `op`, on the same terms, rightly or wrongly.
@@ -77,9 +77,9 @@ pub(crate) fn compiles(op: OpView<'_>) -> bool {
     }
 }
 
-/// Whether Vela's command stream departs from TOSA for some value of the operands' types, or is
-/// reported to. `op` has to compile.
-fn is_doubtful(op: OpView<'_>) -> bool {
+/// Whether Vela's command stream departs from TOSA for some value of the operands' types. `op` has
+/// to compile. Each case has an entry in `faults`, but for the CAST from int32.
+fn departs(op: OpView<'_>) -> bool {
     match op.kind {
         OpKind::Cast => op.output().dtype.bits() < op.input(0).dtype.bits(),
         OpKind::ArithmeticRightShift => op.attr == Attr::Shift { round: false },

@@ -175,9 +175,6 @@ pub(crate) fn has_planes(op: OpView<'_>) -> bool {
     stays_depthwise(op) && op.input(1).dims[3] > 1
 }
 
-pub(crate) fn gcd(mut a: i64, mut b: i64) -> i64 {
-    while b != 0 {
-        (a, b) = (b, a % b);
-    }
-    a
+pub(crate) fn gcd(a: i64, b: i64) -> i64 {
+    num_integer::gcd(a, b)
 }

@@ -82,7 +82,7 @@ fn cure<'g>(op: OpView<'g>, operand: ValueId, vela: &Fusion<'g>) -> Option<Cure>
     let rank = if op.kind == Conv3d { 4 } else { vela.block[operand].rank() };
     let counts_axes =
         op.kind == ReduceMax || batch(&op.output().dims).max(batch(&slice.output().dims)) > 1;
-    if slice.output().rank() == rank || !counts_axes || slice.input(0).dims == slice.output().dims {
+    if slice.output().rank() == rank || !counts_axes {
         return None;
     }
     // The copy has to come before the RESHAPE, or it would be the next to go wrong.

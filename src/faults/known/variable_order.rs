@@ -21,7 +21,7 @@ tensor %last: i8[4] {variable = true}
 %y: i8[4] = clamp %last {min_val = -100, max_val = 100}
 %last = identity %x: i8[4]
 output %y",
-    remedy: "pass the state as an input and an output",
+    remedy: "let the outputs read a copy of the new value, or pass the state in and out as ports",
     detector: Detector::Graph(detect),
 };
 
