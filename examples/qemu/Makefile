@@ -6,12 +6,17 @@ LDFLAGS = --specs=rdimon.specs -Wl,--section-start=.vectors=0
 QEMU = qemu-system-arm -machine mps3-an547 -display none -semihosting -kernel
 BOARD = board/startup.c board/driver.c
 
-# The command that plays a call, and the NPU that the board has.
-export NPU ?= cargo run --quiet --example npu -- ethos-u55-128
-
 KWS = --auto --ports kws.toml --self-test --output-dir build
 
 run: run-streaming run-mixed
+
+# NPU is the command that plays a call, with the NPU that the board has.
+ifndef NPU
+export NPU = cargo run --quiet --example npu -- ethos-u55-128
+run-streaming run-mixed: simulator
+simulator:
+	cargo build --example npu
+endif
 
 run-streaming: build/retrained.bin
 run-%: build/%.elf
@@ -34,4 +39,4 @@ build/retrained.bin: retrained.tir kws.toml
 build/text.c build/text_invoke.c &: text.tir
 	tosa-u55 compile $< --auto --output-dir build --name text
 
-.PHONY: run
+.PHONY: run simulator
