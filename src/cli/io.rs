@@ -143,6 +143,7 @@ pub(super) struct Destination {
 }
 
 impl Destination {
+    /// Takes any file that it replaces for the input.
     pub(super) fn write(&self, model: &Model<'_>, otherwise: Form) -> Result<(), Failure> {
         self.write_over(&self.output, model, otherwise)
     }
