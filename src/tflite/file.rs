@@ -44,7 +44,7 @@ pub(super) struct Tensor<'a> {
     pub data: &'a [u8],
     pub is_variable: bool,
     pub scales: Vector<'a, f32>,
-    pub zero_points: Vector<'a, i64>,
+    pub zero_points: Vector<'a, wire::Long>,
     /// The axis that has a scale for each index.
     pub channel_axis: i32,
 }
@@ -127,7 +127,8 @@ impl<'a> File<'a> {
         let zero_points = quantization.and_then(|scheme| scheme.zero_point()).unwrap_or_default();
         let is_quantized = dtype.is_integer() && !scales.is_empty();
         let scale = scales.iter().next().filter(|_| is_quantized).unwrap_or(0.0);
-        let zero_point = zero_points.iter().next().filter(|_| is_quantized).unwrap_or(0);
+        let zero_point =
+            zero_points.iter().next().filter(|_| is_quantized).map_or(0, wire::Long::value);
         let zero_point =
             zero_point.saturating_sub(if stored == TensorType::UINT8 { 128 } else { 0 });
         let (least, most) = dtype.bounds().unwrap_or_default();

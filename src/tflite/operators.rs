@@ -146,7 +146,7 @@ lowerings! {
     TILE () => One(shape::tile);
     TRANSPOSE () => One(permute::transpose);
     TRANSPOSE_CONV[2] (INT8 UINT8 INT16 FLOAT32) => One(convolution::transpose_conv);
-    UNIDIRECTIONAL_SEQUENCE_LSTM (INT8 FLOAT32) => One(lstm::lstm);
+    UNIDIRECTIONAL_SEQUENCE_LSTM (INT8 INT16 FLOAT32) => One(lstm::lstm);
     UNPACK () => Many(slice::unpack);
     VAR_HANDLE () => Effect(state::var_handle);
     WHILE () => Many(control::repeat);

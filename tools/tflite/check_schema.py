@@ -9,7 +9,7 @@ from ai_edge_litert import schema_py_generated as theirs
 
 SCHEMA = Path(__file__).parents[2] / "schema" / "tflite.fbs"
 SCALARS = {"bool": "Bool", "byte": "Int8", "ubyte": "Uint8", "int": "Int32", "uint": "Uint32"}
-SCALARS |= {"long": "Int64", "ulong": "Uint64", "float": "Float32"}
+SCALARS |= {"Long": "Int64", "ulong": "Uint64", "float": "Float32"}
 Fact = tuple[str, object, object]
 
 

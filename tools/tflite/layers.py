@@ -54,6 +54,15 @@ def depthwise_conv_2d(m: Model, kind: str) -> None:
     m.op("DEPTHWISE_CONV_2D", operands, [result(m, kind)], "DepthwiseConv2D", **options)
 
 
+@case("INT8 UINT8", 4)
+def pad_and_conv_2d(m: Model, kind: str) -> None:
+    x = m.input(kind, [1, 6, 7, 2])
+    padded, border = m.like(x), [[0, 0], [m.pick(0, 1), 1], [1, m.pick(0, 2, 3)], [0, 0]]
+    m.op("PAD", [x, m.constant(border)], [padded])
+    operands = [padded, *weights_and_bias(m, x, [2, 3, 3, 2])]
+    m.op("CONV_2D", operands, [result(m, kind)], "Conv2D", **convolution(m))
+
+
 @case(LAYERS, 4)
 def transpose_conv(m: Model, kind: str) -> None:
     x, options, kernel = m.input(kind, [1, 3, 2, 3]), window(m), [m.pick(2, 3, 4), m.pick(1, 3)]
@@ -135,17 +144,18 @@ def nearest_beyond_tosa(m: Model, kind: str) -> None:
     m.op("RESIZE_NEAREST_NEIGHBOR", [x, m.constant([2, 4])], [m.like(x)], "ResizeNearestNeighbor")
 
 
-@case("INT8 FLOAT32", 6)
+@case(f"{SIGNED} FLOAT32", 5)
 def lstm(m: Model, kind: str) -> None:
     units, steps, batch, time_major = 6, m.pick(1, 4), m.pick(1, 2), m.pick(False, True)
     x = m.input(kind, [steps, batch, 5] if time_major else [batch, steps, 5])
     hidden, is_float = m.steps(kind, 1), kind == "FLOAT32"
+    held, wide = {"INT8": ("INT8", "INT32"), "INT16": ("INT8", "INT64")}.get(kind, (kind, kind))
+    m.on_micro = kind == "INT16"
 
     def matrix(depth: int) -> Tensor:
-        values = m.values(kind, [units, depth], (-1, 1) if is_float else (-127, 127))
-        return m.constant(values, kind, None if is_float else (m.random.uniform(0.003, 0.01), 0))
+        values = m.values(held, [units, depth], (-1, 1) if is_float else (-127, 127))
+        return m.constant(values, held, None if is_float else (m.random.uniform(0.003, 0.01), 0))
 
-    wide = kind if is_float else "INT32"
     biases = [m.constant(m.values(wide, [units]) * (1 if is_float else 300), wide) for _ in "ifco"]
     cell: Any = ("FLOAT32", None) if is_float else ("INT16", (2.0 ** m.pick(-15, -12, -11, -9), 0))
     state = [
@@ -155,9 +165,9 @@ def lstm(m: Model, kind: str) -> None:
     weights = [matrix(depth) for depth in [5] * 4 + [units] * 4]
     operands = [x, *weights, *[None] * 3, *biases, None, None, *state, *[None] * 4]
     options = {"fusedActivationFunction": 4, "cellClip": m.pick(0, 0.7), "timeMajor": time_major}
-    y = m.tensor(kind, (), hidden)
+    y = m.tensor(kind, [*x.shape[:2], units], hidden)
     m.op("UNIDIRECTIONAL_SEQUENCE_LSTM", operands, [y], "UnidirectionalSequenceLSTM", **options)
-    if not is_float:
+    if kind == "INT8":
         m.graph.operators[-1].intermediates = [m.tensor(kind, [0], hidden).index for _ in range(5)]
 
 

@@ -78,7 +78,7 @@ sigmoid("TANH", 1 / 128, 0)
 
 @case(LAYERS, 6)
 def softmax(m: Model, kind: str) -> None:
-    shape = m.pick([1, 10], [40, 2], [2, 3, 2, 5], [7], [3, 1])
+    shape = m.pick([1, 10], [40, 2],  [2, 3, 2, 5], [7], [3, 1])
     x, steps = m.input(kind, shape, m.steps(kind, m.pick(1, 6, 40))), fixed(kind, 1 / 256, -128)
     m.op("SOFTMAX", [x], [m.tensor(kind, (), steps)], "Softmax", beta=m.pick(1.0, 0.6))
 

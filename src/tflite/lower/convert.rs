@@ -116,7 +116,7 @@ pub(in crate::tflite) fn dequantize(graph: &mut Graph<'_>) -> Result<ValueId> {
     let origin = if input.is_unsigned() { 128 } else { 0 };
     let real = |(index, level): (usize, i64)| {
         let channel = index / inner % channels;
-        (level + origin).saturating_sub(tensor.zero_points.get(channel)) as f32
+        (level + origin).saturating_sub(tensor.zero_points.get(channel).value()) as f32
             * tensor.scales.get(channel)
     };
     let floats: Vec<f32> = constant.ints().enumerate().map(real).collect();

@@ -124,7 +124,7 @@ pub(in crate::tflite) fn conv_2d(graph: &mut Graph<'_>) -> Result<ValueId> {
     let stride = [options.stride_h(), options.stride_w()];
     let dilation = [options.dilation_h_factor(), options.dilation_w_factor()];
     let window = Window { padding: options.padding(), kernel: [height, width], stride, dilation };
-    let (image, pad) = window.fit(graph, &input)?;
+    let (image, pad) = window.fit_through_pad(graph, &input)?;
     let how = Convolution { pad, stride, dilation, ..layer.zero_points(&input) };
 
     let share = channels / groups;
@@ -154,7 +154,7 @@ pub(in crate::tflite) fn depthwise_conv_2d(graph: &mut Graph<'_>) -> Result<Valu
     let stride = [options.stride_h(), options.stride_w()];
     let dilation = [options.dilation_h_factor(), options.dilation_w_factor()];
     let window = Window { padding: options.padding(), kernel: [height, width], stride, dilation };
-    let (image, pad) = window.fit(graph, &input)?;
+    let (image, pad) = window.fit_through_pad(graph, &input)?;
     let how = Convolution { pad, stride, dilation, ..layer.zero_points(&input) };
 
     let weights = graph.shaped(layer.weights.value, &[height, width, depth, channels / depth]);

@@ -1,6 +1,7 @@
 //! Functions of one real number. The quantized kernels look them up in tables, as we do.
 //!
-//! Entries come from `libm`, so that they are the same on every host.
+//! Entries come from `libm`, so that they are the same on every host. `exp` and `log` go through
+//! doubles, to be as well rounded as those of the C library that LiteRT calls.
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use std::ops::{Add, Div, Mul, Sub};
@@ -13,6 +14,10 @@ use super::steps::bits;
 
 const SQRT_2_OVER_PI: f32 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
 const GELU_CUBE: f32 = 0.044715;
+
+fn exponential(real: f32) -> f32 {
+    libm::exp(real.into()) as f32
+}
 
 /// Lowers `function`, which `of_floats` spells in TOSA.
 fn apply<'a>(
@@ -80,7 +85,7 @@ pub(in crate::tflite) fn logistic(graph: &mut Graph<'_>) -> Result<ValueId> {
     if graph.operand(0)?.dtype == I16 {
         return sigmoid16::logistic(graph);
     }
-    apply(graph, |real| 1.0 / (1.0 + libm::expf(-real)), Graph::sigmoid)
+    apply(graph, |real| 1.0 / (1.0 + exponential(-real)), Graph::sigmoid)
 }
 
 pub(in crate::tflite) fn tanh(graph: &mut Graph<'_>) -> Result<ValueId> {
@@ -91,14 +96,18 @@ pub(in crate::tflite) fn tanh(graph: &mut Graph<'_>) -> Result<ValueId> {
 }
 
 pub(in crate::tflite) fn exp(graph: &mut Graph<'_>) -> Result<ValueId> {
-    apply(graph, libm::expf, Graph::exp)
+    apply(graph, exponential, Graph::exp)
 }
 
 pub(in crate::tflite) fn log(graph: &mut Graph<'_>) -> Result<ValueId> {
     let result = graph.result()?;
     let least = (result.bounds().0 - result.zero_point) as f32 * result.scale;
     let is_cut = |real: f32| real <= 0.0 && result.is_narrow();
-    apply(graph, |real| if is_cut(real) { least } else { libm::logf(real) }, Graph::log)
+    apply(
+        graph,
+        |real| if is_cut(real) { least } else { libm::log(real.into()) as f32 },
+        Graph::log,
+    )
 }
 
 pub(in crate::tflite) fn sin(graph: &mut Graph<'_>) -> Result<ValueId> {

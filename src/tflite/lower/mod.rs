@@ -28,6 +28,7 @@ pub(super) mod svdf;
 
 mod fixed_point;
 mod layout;
+mod lstm_step;
 mod scaling;
 mod sigmoid16;
 mod steps;

@@ -43,7 +43,7 @@ fn slide(
     let kernel = [options.filter_height(), options.filter_width()];
     let mut stride = [options.stride_h(), options.stride_w()];
     let window = Window { padding: options.padding(), kernel, stride, dilation: [1, 1] };
-    let (image, pad) = window.fit(graph, &input)?;
+    let (image, pad) = window.fit(graph, input.value, [[0; 2]; 2])?;
     // A stride that is never taken would still count against the NPU's limit.
     for (axis, stride) in stride.iter_mut().enumerate() {
         if window.along(axis, input.dims[axis + 1])?.0 == 1 {

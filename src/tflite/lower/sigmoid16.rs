@@ -35,18 +35,23 @@ const SIGMOID: [u16; 256] = [
 ];
 
 pub(super) fn logistic(graph: &mut Graph<'_>) -> Result<ValueId> {
-    let position = position(graph, 0)?;
+    position(graph, 0).map(|position| logistic_at(graph, position))
+}
+
+pub(super) fn logistic_at(graph: &mut Graph<'_>, position: ValueId) -> ValueId {
     let height = curve(graph, position, 9, 254);
-    let rounded = graph.scale(height, Multiplier::halving(10), Encoding::plain(I16));
-    let rounded = graph.widened(rounded);
+    let rounded = graph.scale(height, Multiplier::halving(10), Encoding::plain(I32));
     let raised = graph.plus(rounded, 1 << 14);
-    Ok(graph.saturated(raised, I16))
+    graph.saturated(raised, I16)
 }
 
 pub(super) fn tanh(graph: &mut Graph<'_>) -> Result<ValueId> {
-    let position = position(graph, 1)?;
+    position(graph, 1).map(|position| tanh_at(graph, position))
+}
+
+pub(super) fn tanh_at(graph: &mut Graph<'_>, position: ValueId) -> ValueId {
     let height = curve(graph, position, 8, 255);
-    Ok(graph.scale(height, Multiplier::halving(8), Encoding::plain(I16)))
+    graph.scale(height, Multiplier::halving(8), Encoding::plain(I16))
 }
 
 /// The input in units of 1/12,288. Scales near `2^-12` up to `2^(most_doublings - 12)` count as
@@ -100,9 +105,9 @@ fn curve(graph: &mut Graph<'_>, position: ValueId, fraction_bits: i64, last: i64
         |knot: i64| knot.signum() * (i64::from(SIGMOID[knot.abs().min(255) as usize]) - 32768);
     let index = graph.scale(segment, Multiplier::ONE.doubled(7), Encoding::plain(I16));
     let base = graph.interpolate(index, (-256..=256).map(height).collect());
-    let slopes = (-256..=256).map(|knot| height(knot + 1) - height(knot));
+    let slopes = (-256..=256).map(|knot| height(knot) - height(knot + 1));
     let slope = graph.interpolate(index, slopes.collect());
-    let (base, slope) = (graph.times(base, 1 << fraction_bits), graph.widened(slope));
+    let (base, slope) = (graph.times(base, 1 << fraction_bits), graph.times(slope, -1));
     let rise = graph.mul(slope, fraction, 0);
     graph.add(base, rise)
 }

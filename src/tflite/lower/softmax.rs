@@ -1,7 +1,7 @@
 //! SOFTMAX and LOG_SOFTMAX, along the last axis.
 //!
 //! An 8-bit input lies a *distance* of 0 to 255 below the largest of its row. The kernel's
-//! exponential of each distance has 31 bits, so it is looked up in two halves.
+//! exponential of each distance has 31 bits, so it is looked up in parts.
 
 use super::fixed_point::Word;
 use super::function::int16_entries;
@@ -10,10 +10,13 @@ use super::prelude::*;
 use super::scaling::Multiplier;
 use super::steps::bits;
 use crate::edit::Convolution;
+use crate::edit::RoundingMode::Single;
 
 /// The exponent is in Q5, and the sum of the exponentials in Q12.
 const EXPONENT_BITS: i64 = 5;
 const SUM_BITS: i64 = 12;
+/// For so few elements, loading two int16 tables takes the NPU longer than using four of int8.
+const FEW: i32 = 512;
 
 /// The operand as rows, in at most the four axes that the NPU has.
 fn rows(graph: &mut Graph<'_>) -> Result<(Operand, ValueId)> {
@@ -73,9 +76,7 @@ impl Powers {
         ensure!(real > 1.0, "beta times the input's scale is {scale}");
         let multiplier = Multiplier::of(real / 16.0)?.doubled(4);
         let radius = (31 << (31 - EXPONENT_BITS)) >> (31 - multiplier.shift);
-        let exponent = |distance: i64| {
-            -multiplier.apply(-distance.min(radius), crate::edit::RoundingMode::Single)
-        };
+        let exponent = |distance: i64| -multiplier.apply(-distance.min(radius), Single);
         let exponents = (0..256).map(|distance| exponent(distance).max(1));
         let mut by_distance = graph.evaluate((I32, &[256]), exponents, |graph, exponents| {
             Ok(graph.decay(Word::LONG, exponents, EXPONENT_BITS))
@@ -92,20 +93,38 @@ impl Powers {
             Multiplier::ONE,
             Encoding { zero_point: 127, ..Encoding::plain(I8) },
         );
-        let index = graph.scale(level, Multiplier::ONE.doubled(8), Encoding::plain(I16));
-        // Only even entries are used. Those between them keep each slope within an int16.
-        let mut half = |part: fn(i64) -> i64| {
-            let at = |level: usize| part(self.by_distance[255 - level.min(255)]);
-            let entries =
-                (0..=512).map(|entry: usize| (at(entry / 2) + at(entry.div_ceil(2))) >> 1);
-            graph.interpolate(index, entries.collect())
+        let is_small = product(&graph.dims(level)) <= FEW;
+        let mut half = |part: fn(i64) -> i64, worth: i64| {
+            let entries: Vec<i64> = self.by_distance.iter().rev().copied().map(part).collect();
+            let look_up = if is_small { by_bytes } else { by_interpolation };
+            let half = look_up(graph, level, &entries);
+            graph.times(half, worth)
         };
-        let (high, low) = (half(|power| power >> 16), half(|power| (power & 0xffff) - 0x8000));
-        let (high, low) = (graph.widened(high), graph.widened(low));
-        let high = graph.times(high, 1 << 16);
-        let power = graph.add(high, low);
-        graph.plus(power, 0x8000)
+        // The high half reaches 2^15, so it is stored negated, and added in two goes.
+        let high = half(|power| -((power + 0x8000) >> 16), -1 << 15);
+        let minus_low = half(|power| i64::from(power as i16), -1);
+        let rest = graph.sub(high, minus_low);
+        graph.add(high, rest)
     }
+}
+
+/// Looks up an int8 in 256 entries of int16. The scales are those at which Vela fuses an ADD.
+fn by_bytes(graph: &mut Graph<'_>, level: ValueId, entries: &[i64]) -> ValueId {
+    let high = graph.table(level, entries.iter().map(|entry| entry >> 8));
+    let low = graph.table(level, entries.iter().map(|entry| (entry & 0xff) - 128));
+    let [high, low] = [((high, 0), 19), ((low, -128), 11)].map(|(byte, places)| {
+        graph.scale_with(Single, byte, &[Multiplier::ONE.doubled(places)], Encoding::plain(I32))
+    });
+    let sum = graph.add(high, low);
+    graph.scale_with(Single, (sum, 0), &[Multiplier::ONE.doubled(-11)], Encoding::plain(I16))
+}
+
+/// The same with one table. The entries between those that are used keep each slope an int16.
+fn by_interpolation(graph: &mut Graph<'_>, level: ValueId, entries: &[i64]) -> ValueId {
+    let index = graph.scale(level, Multiplier::ONE.doubled(8), Encoding::plain(I16));
+    let at = |place: usize| entries[place.min(255)];
+    let spread = (0..=512).map(|place: usize| (at(place / 2) + at(place.div_ceil(2))) >> 1);
+    graph.interpolate(index, spread.collect())
 }
 
 /// The sum in Q12 of each row, as a vector: the NPU is slow on a tensor of one channel.
@@ -167,7 +186,7 @@ fn int16_softmax(graph: &mut Graph<'_>, rows: ValueId, scale: f64) -> Result<Val
         graph.scale(below, multiplier, Encoding { zero_point: 32767, ..Encoding::plain(I16) });
     let powers =
         graph.interpolate(index, int16_entries(ends(10.0, i16::MAX), ends(2.0, 0), libm::exp));
-    let wide = graph.widened(powers);
+    let wide = graph.times(powers, 1);
     let sums = graph.reduce_sum(wide, 3);
 
     let zeros = graph.clz(sums);

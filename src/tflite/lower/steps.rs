@@ -123,7 +123,8 @@ impl Graph<'_> {
         Ok(self.table(input.value, entries))
     }
 
-    /// Interpolates in 513 entries at an int16, as LiteRT's `LUTLookup` does.
+    /// Interpolates in 513 entries at an int16, as LiteRT's `LUTLookup` does. Widen the result with
+    /// a MUL: if a RESCALE by 1 follows, Vela takes three lookups in place of one.
     pub(super) fn interpolate(&mut self, input: ValueId, entries: Vec<i64>) -> ValueId {
         let wide = self.table(input, entries);
         self.rescale(wide, I16, &crate::edit::Rescale::by(1 << 30, 37))

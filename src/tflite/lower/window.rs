@@ -1,6 +1,7 @@
 //! Where a kernel slides.
 
 use super::prelude::*;
+use crate::ir::OpKind;
 use crate::tflite::wire::Padding;
 
 /// Height, then width.
@@ -33,17 +34,39 @@ impl Window {
     }
 
     /// The part of `image` that is read, and its padding: in TOSA the stride divides evenly.
+    /// `border` is padding that the image has besides the window's own.
     pub(super) fn fit(
+        self,
+        graph: &mut Graph<'_>,
+        image: ValueId,
+        mut border: [[i32; 2]; 2],
+    ) -> Result<(ValueId, [[i32; 2]; 2])> {
+        let mut size = graph.dims(image);
+        for (axis, [before, after]) in border.iter_mut().enumerate() {
+            let (_, own) = self.along(axis, size[axis + 1] + *before + *after)?;
+            (*before, *after) = (*before + own[0], *after + own[1]);
+            size[axis + 1] += (*after).min(0);
+            *after = (*after).max(0);
+        }
+        Ok((graph.sliced(image, &[0; 4], &size), border))
+    }
+
+    /// The same for a convolution, which takes over a PAD of zeros that would cost a copy.
+    pub(super) fn fit_through_pad(
         self,
         graph: &mut Graph<'_>,
         image: &Operand,
     ) -> Result<(ValueId, [[i32; 2]; 2])> {
-        let (mut size, mut pad) = (image.dims.clone(), [[0; 2]; 2]);
-        for axis in 0..2 {
-            let (_, [before, after]) = self.along(axis, size[axis + 1])?;
-            size[axis + 1] += after.min(0);
-            pad[axis] = [before, after.max(0)];
-        }
-        Ok((graph.sliced(image.value, &[0; 4], &size), pad))
+        let pad = graph.scope.editor.made_by(image.value, OpKind::Pad);
+        let of_zeros = pad.filter(|pad| pad.input(2).int(0) == Some(image.zero_point));
+        let unpadded = of_zeros.and_then(|pad| {
+            let amounts: Vec<i32> = pad.input(1).ints().map(|amount| amount as i32).collect();
+            let &[[0, 0], rows, columns, [0, 0]] = amounts.as_chunks().0 else { return None };
+            let fits =
+                |axis: usize, [before, after]: [i32; 2]| before.max(after) < self.kernel[axis];
+            (fits(0, rows) && fits(1, columns)).then_some((pad.inputs[0], [rows, columns]))
+        });
+        let (image, border) = unpadded.unwrap_or((image.value, [[0; 2]; 2]));
+        self.fit(graph, image, border)
     }
 }
