@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::io::{self, Destination, Form, Input, Writing};
+use super::io::{self, Destination, Form, Input};
 use super::{Failure, Status};
 
 #[derive(clap::Args)]
@@ -16,13 +16,14 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> Result<Status, Failure> {
     let input = Input::open(&args.file)?;
-    if input.source.is_tflite() {
-        // TOSA has no place for its scales, so the original must stay.
-        Writing::plan([&*args.file], [&*args.destination.output])?;
-    }
+
     let to_tosa = input.source.is_text() || input.source.is_tflite();
     let model = input.model()?;
-    args.destination.write(&model, if to_tosa { Form::Tosa } else { Form::Text })?;
+    args.destination.write_over(
+        &args.file,
+        &model,
+        if to_tosa { Form::Tosa } else { Form::Text },
+    )?;
     for caveat in model.caveats() {
         io::eprint(&format!("warning: {caveat}\n"))?;
     }

@@ -42,7 +42,9 @@ def facts(text: str) -> Iterator[Fact]:
             yield f"{name}.{label}", int(number or place), getattr(getattr(theirs, name), label)
     for table, body in re.findall(r"table (\w+) \{(.*?)\}", text):
         slot = -1
-        for name, kind, default, unread in re.findall(r"(\w+): (\S+?)(?: = (\w+))?( \(.*?)?;", body):
+        for name, kind, default, unread in re.findall(
+            r"(\w+): (\S+?)(?: = (\w+))?( \(.*?)?;", body
+        ):
             slot += 2 if kind in unions else 1
             if unread:
                 continue

@@ -185,7 +185,12 @@ def svdf(m: Model, kind: str) -> None:
     state = m.tensor(held, [batch, 6 * rank], m.steps(held, 20), isVariable=True)
     wide = kind if is_float else "INT32"
     steps = None if is_float else (np.float32(state.scale) * np.float32(times.scale), 0)
-    operands = [x, weights(kind, [3 * rank, 5]), times, m.constant(m.values(wide, [3]), wide, steps)]
+    operands = [
+        x,
+        weights(kind, [3 * rank, 5]),
+        times,
+        m.constant(m.values(wide, [3]), wide, steps),
+    ]
     y = result(m, kind, [batch, 3])
     m.op("SVDF", [*operands, state], [y], "SVDF", rank=rank, fusedActivationFunction=1)
 
@@ -227,7 +232,14 @@ def loop(m: Model, _: str) -> None:
         return [m.input("INT32", [1], span=(0, 5)), m.input("INT32", [3])]
 
     inputs = carried()
-    m.op("WHILE", inputs, list(map(m.like, inputs)), "While", condSubgraphIndex=1, bodySubgraphIndex=2)
+    m.op(
+        "WHILE",
+        inputs,
+        list(map(m.like, inputs)),
+        "While",
+        condSubgraphIndex=1,
+        bodySubgraphIndex=2,
+    )
     m.subgraph()
     m.op("LESS", [carried()[0], m.constant([5])], [m.tensor("BOOL", [1])])
     m.subgraph()

@@ -83,7 +83,9 @@ def split(m: Model, kind: str) -> None:
     x = m.input(kind, [4, 6])
     halves, parts = [m.like(x), m.like(x)], [m.like(x), m.like(x), m.like(x)]
     m.op("SPLIT", [m.constant(0), x], halves, "Split", numSplits=2)
-    m.op("SPLIT_V", [halves[1], m.constant([1, -1, 2]), m.constant(-1)], parts, "SplitV", numSplits=3)
+    m.op(
+        "SPLIT_V", [halves[1], m.constant([1, -1, 2]), m.constant(-1)], parts, "SplitV", numSplits=3
+    )
     m.outputs(halves[0], *parts)
 
 

@@ -78,7 +78,7 @@ sigmoid("TANH", 1 / 128, 0)
 
 @case(LAYERS, 6)
 def softmax(m: Model, kind: str) -> None:
-    shape = m.pick([1, 10], [40, 2],  [2, 3, 2, 5], [7], [3, 1])
+    shape = m.pick([1, 10], [40, 2], [2, 3, 2, 5], [7], [3, 1])
     x, steps = m.input(kind, shape, m.steps(kind, m.pick(1, 6, 40))), fixed(kind, 1 / 256, -128)
     m.op("SOFTMAX", [x], [m.tensor(kind, (), steps)], "Softmax", beta=m.pick(1.0, 0.6))
 
@@ -212,7 +212,10 @@ def arg_max_and_min(m: Model, kind: str) -> None:
 
 @case("INT32 INT64 FLOAT32", 3)
 def cumsum(m: Model, kind: str) -> None:
-    x, options = m.input(kind, [3, 6]), {key: m.pick(False, True) for key in ("exclusive", "reverse")}
+    x, options = (
+        m.input(kind, [3, 6]),
+        {key: m.pick(False, True) for key in ("exclusive", "reverse")},
+    )
     m.op("CUMSUM", [x, m.constant(m.pick(0, -1))], [m.like(x)], "Cumsum", **options)
 
 
@@ -236,7 +239,9 @@ def quantize_near_ties(m: Model, kind: str) -> None:
     steps = m.steps(kind) or (1, 0)
     scale = np.float32(m.pick(steps[0], steps[0], 2**-6))
     reach = 33000 if kind == "INT16" else 200
-    ties = (np.append(m.random.integers(-reach, reach, 62), [-1, 0]) + 0.5).astype(np.float32) * scale
+    ties = (np.append(m.random.integers(-reach, reach, 62), [-1, 0]) + 0.5).astype(
+        np.float32
+    ) * scale
     near = [ties, np.nextafter(ties, -np.inf), np.nextafter(ties, np.inf), ties * np.float32(300)]
     m.op("QUANTIZE", [m.input("FLOAT32", [64], runs=near)], [m.tensor(kind, (), (scale, steps[1]))])
 
@@ -265,7 +270,9 @@ def floats_between_integers(m: Model, kind: str) -> None:
 @case(f"BOOL {NUMBERS}")
 def cast(m: Model, kind: str) -> None:
     x = m.input(kind, [12])
-    targets = [m.tensor(to) for to in f"BOOL {NUMBERS}".split() if (kind, to) != ("FLOAT32", "UINT8")]
+    targets = [
+        m.tensor(to) for to in f"BOOL {NUMBERS}".split() if (kind, to) != ("FLOAT32", "UINT8")
+    ]
     for target in targets:
         m.op("CAST", [x], [target])
     m.outputs(*targets)
