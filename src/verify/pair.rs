@@ -71,8 +71,8 @@ impl<'m> Pair<'m> {
         let strict = interp::Options { forbid_wrapping: *forbid_wrapping, ..limits.clone() };
         let mut pair = Self::new(before, limits, Subject::Model).map_err(Obstacle::Before)?;
         let after = Interpreter::new(after, &strict).map_err(Obstacle::After)?;
-        pair.ports = ports::of_models("input", pair.before.inputs(), after.inputs())?;
-        ports::of_models("output", pair.before.outputs(), after.outputs())?;
+        pair.ports = ports::of_models("input", pair.before.inputs(), after.inputs(), &[])?;
+        ports::of_models("output", pair.before.outputs(), after.outputs(), pair.before.inputs())?;
         let mut twins = Twins::new(pair.plan().main(), after.plan().main(), limits.max_memory / 2);
         // The second model has to run an operator itself to find that it wraps.
         twins.shares_results = !forbid_wrapping;

@@ -16,10 +16,14 @@ pub(super) fn common_type(a: DType, b: DType) -> Option<DType> {
 }
 
 /// The ports of two models, each with the narrower of its types.
+///
+/// Vela cannot take a name that holds a NUL or that is `taken` by an input, so a rewrite may have
+/// given such a port another.
 pub(super) fn of_models(
     role: &str,
     before: &[Port],
     after: &[Port],
+    taken: &[Port],
 ) -> Result<Vec<Port>, Obstacle> {
     if before.len() != after.len() {
         let (before, after) = (list(before), list(after));
@@ -27,8 +31,10 @@ pub(super) fn of_models(
             "the {role}s are {before} in BEFORE but {after} in AFTER"
         )));
     }
+    let needs_a_name =
+        |port: &Port| port.name.contains('\0') || taken.iter().any(|other| other.name == port.name);
     let common = |(a, b): (&Port, &Port)| match common_type(a.dtype, b.dtype) {
-        Some(dtype) if (&a.name, &a.shape) == (&b.name, &b.shape) => {
+        Some(dtype) if a.shape == b.shape && (a.name == b.name || needs_a_name(a)) => {
             Ok(Port { dtype, ..a.clone() })
         }
         _ if a.dtype.is_float() && b.dtype.is_integer() => {

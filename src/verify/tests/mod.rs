@@ -222,3 +222,10 @@ fn a_difference_inside_buys_a_longer_search() {
         assert!(matches!(outcome, Outcome::Mismatch(_)), "seed {seed}: {outcome}");
     }
 }
+
+#[test]
+fn an_output_that_is_an_input_may_get_a_name_of_its_own() {
+    let before = Model::from_text("input %x: i8[4]\noutput %x").unwrap();
+    let after = Model::from_text("%x_out: i8[4] = identity %x: i8[4]\noutput %x_out").unwrap();
+    assert!(verify(&before, &after, &quick()).is_equal());
+}
