@@ -117,6 +117,11 @@ impl Finding {
         self.occurrences.iter().filter_map(|occurrence| occurrence.site)
     }
 
+    /// Whether it doubts that the model says what its author meant. No exact rewrite changes that.
+    pub(crate) fn is_about_intent(&self) -> bool {
+        self.code.starts_with("U2")
+    }
+
     pub(crate) fn places(&self) -> impl Iterator<Item = Place> {
         self.occurrences.iter().map(|occurrence| (self.code, occurrence.site))
     }

@@ -47,6 +47,13 @@ impl Report {
         self.findings.iter().flat_map(Finding::places).collect()
     }
 
+    /// This report of a rewritten model, with the doubts about intent that its `source` had.
+    pub(crate) fn succeeding(mut self, source: Self) -> Self {
+        self.findings.retain(|finding| !finding.is_about_intent());
+        self.findings.extend(source.findings.into_iter().filter(Finding::is_about_intent));
+        self
+    }
+
     /// What strict mode does.
     pub(crate) fn forbid_warnings(&mut self) {
         for finding in self.findings.iter_mut().filter(|it| it.severity == Severity::Warning) {

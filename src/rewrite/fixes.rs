@@ -52,7 +52,8 @@ fn mark_from(model: &Model<'_>, given: &Options, report: &mut Report, fixes: &[F
         }
         let Some(left) = Left::after(&model, &options, is_cut) else { continue };
         for finding in report.findings.iter_mut().filter(|finding| finding.fix.is_none()) {
-            let stays = is_pinned && finding.code == check::DYNAMIC_SHAPE
+            let stays = finding.is_about_intent()
+                || is_pinned && finding.code == check::DYNAMIC_SHAPE
                 || finding.sites().any(|site| left.refusals.contains_key(&site))
                 || finding.places().any(|place| left.places.contains(&place));
             if !stays {

@@ -59,7 +59,7 @@ pub(super) fn repair<'a>(
         model,
         changes,
         retyped_ports,
-        ..Rewritten::unchanged(source, options, remaining)
+        ..Rewritten::unchanged(source, options, remaining.succeeding(report))
     })
 }
 
@@ -158,6 +158,7 @@ impl<'a> Lowering<'a> {
             Severity::Error if finding.sites().any(|site| self.refusals.contains_key(&site)) => {
                 true
             }
+            _ if finding.is_about_intent() => true,
             _ => finding.places().any(|place| left.contains(&place)),
         });
         // Whatever the original does not explain arose in the rewrite, and is shown as it is there.

@@ -128,7 +128,7 @@ fn improve<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>,
     let only_cures = Options { emulate: false, ..options.clone() };
     if let Some(late) = optimized(&result.model, Stage::AfterLegalizing, &only_cures) {
         result.changes.extend(late.changes);
-        (result.model, result.report) = (late.model, late.report);
+        (result.model, result.report) = (late.model, late.report.succeeding(result.report));
     }
     result.optimizations = changes.into_iter().map(Optimization::of).collect();
     Ok(result)

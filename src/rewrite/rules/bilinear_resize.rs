@@ -9,6 +9,8 @@
 //!    the aligned corners of an image up to 256 wide, whose weights never repeat.
 //! 3. An axis with larger weights still is blended with MUL and ADD.
 
+use num_integer::gcd;
+
 use crate::ir::DType::{I8, I16, I32};
 use crate::ir::{Attr, Dims, OpKind, ResizeMode, ValueId};
 use crate::ranges::Range;
@@ -16,7 +18,7 @@ use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When};
 use crate::rewrite::spatial::{
     Convolution, Period, Scale, Slide, Wide, pick, resample, scaled, split, with_rescale,
 };
-use crate::target::{self, resize::Sampling, window::gcd};
+use crate::target::{self, resize::Sampling};
 
 pub(super) const RULE: Rule = Rule {
     name: "bilinear-resize",

@@ -4,7 +4,7 @@
 //! whether the remainder shifted down holds the divisor, so the divisor is shifted up only once it
 //! is known to fit. A quotient of 2^31 takes the step for 2^30 twice.
 
-use crate::ir::OpKind;
+use crate::ir::{DType, OpKind};
 use crate::ranges::Range;
 use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When};
 
@@ -27,16 +27,28 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     let step = e.negated_magnitude(divisor);
     let bound = e.add(step, 1);
     let mut rest = e.negated_magnitude(x);
-    let mut quotient = None;
+    // Where the ranges cannot show that a step's product fits, a MUL that shifts says so. It takes
+    // the quotient's bit doubled, so those bits are summed apart.
+    let may_seem_to_wrap = !(e.range(step) * Range::new(0, most)).fits(DType::I32);
+    let mut sums = [None; 2];
     for bit in (0..=i64::from(most.max(1).ilog2())).rev().map(|bit| bit.min(30)) {
         // Rounding a negated magnitude up is rounding the magnitude down.
         let shifted =
             if bit == 0 { rest } else { e.round_shift(e.add(rest, (1i64 << (bit - 1)) - 1), bit) };
         let fits = e.clip(e.sub(bound, shifted), Range::new(0, 1));
-        let taken = e.mul(fits, 1i64 << bit);
-        quotient = Some(quotient.map_or_else(|| e.sub(0, taken), |sum| e.sub(sum, taken)));
-        rest = e.assume(e.sub(rest, e.mul(e.mul(fits, step), 1i64 << bit)), Range::new(e.range(rest).lo, 0));
+        let is_doubled = may_seem_to_wrap && bit < 30;
+        let taken = e.mul(fits, 1i64 << (bit + i64::from(is_doubled)));
+        let sum = &mut sums[usize::from(is_doubled)];
+        *sum = Some(sum.map_or_else(|| e.sub(0, taken), |sum| e.sub(sum, taken)));
+        let product = match bit {
+            30 => e.mul(e.mul(fits, step), 1i64 << bit),
+            _ if is_doubled => e.mul_shift(taken, step, 1),
+            _ => e.mul(taken, step),
+        };
+        rest = e.assume(e.sub(rest, product), Range::new(e.range(rest).lo, 0));
     }
+    let [plain, doubled] = sums;
+    let parts = plain.into_iter().chain(doubled.map(|sum| e.round_shift(sum, 1)));
     let sign = e.sub(0, e.mul(e.sign(x), e.sign(divisor)));
-    Ok(e.mul(quotient.unwrap_or(rest), sign))
+    Ok(e.mul(parts.reduce(|sum, part| e.add(sum, part)).unwrap_or(rest), sign))
 }

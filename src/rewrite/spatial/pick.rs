@@ -3,10 +3,11 @@
 //! The NPU has no strided copy. But a reshape can make the stride an axis of its own, and a slice
 //! of that axis is then one operation.
 
+use num_integer::gcd;
+
 use crate::ir::{HashMap, OpKind, ValueId, element_count};
 use crate::rewrite::emitter::{Emitter, Lowered, around};
 use crate::target::resize::Sampling;
-use crate::target::window::gcd;
 
 /// Positions `start..start + length` along `axis`, with `fill` where they lie outside `value`.
 pub(in crate::rewrite) fn window(
