@@ -81,3 +81,109 @@ class IgnoresAnInput(nn.Module):
 
     def example(self):
         return ints(4, 8, dtype=torch.int8), ints(4, 8)
+
+
+class Int16Bmm(nn.Module):
+    int16 = True
+
+    def forward(self, a, b):
+        return torch.bmm(a, b)
+
+    def example(self):
+        return torch.randn(2, 4, 8), torch.randn(2, 8, 4)
+
+
+class WideTransposedConv(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.ConvTranspose2d(4, 3, 4, stride=4)
+
+    def forward(self, x):
+        return self.conv(x)
+
+    def example(self):
+        return (torch.randn(1, 4, 5, 5),)
+
+
+class Frames(nn.Module):
+    """A learned filter bank over audio, with a hop of 160 samples."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv1d(1, 8, 400, stride=160, padding=200)
+
+    def forward(self, audio):
+        return self.conv(audio)
+
+    def example(self):
+        return (torch.randn(1, 1, 1680),)
+
+
+class ResizeByThree(nn.Module):
+    def forward(self, x):
+        return nn.functional.interpolate(x, scale_factor=3, mode="bilinear")
+
+    def example(self):
+        return (torch.randn(1, 4, 6, 6),)
+
+
+class EveryOperator(nn.Module):
+    """One output for each of these that PyTorch has for the type."""
+
+    OPERATORS = (
+        torch.le,
+        torch.lt,
+        torch.ge,
+        torch.gt,
+        torch.eq,
+        torch.ne,
+        torch.logical_and,
+        torch.logical_or,
+        torch.logical_xor,
+        torch.minimum,
+        torch.maximum,
+        torch.bitwise_and,
+        torch.bitwise_or,
+        torch.bitwise_xor,
+        torch.add,
+        torch.sub,
+        torch.mul,
+        lambda a, b: torch.logical_not(a),
+        lambda a, b: torch.bitwise_not(a),
+        lambda a, b: torch.abs(a),
+        lambda a, b: torch.neg(a),
+        lambda a, b: a >> 2,
+        lambda a, b: a << 1,
+        lambda a, b: torch.div(a, 3, rounding_mode="trunc"),
+        lambda a, b: torch.clamp(a, -3, 5),
+        lambda a, b: torch.where(a.flip(0) != 0, a, b),
+        lambda a, b: a.amax(1),
+        lambda a, b: a.amin(0),
+        lambda a, b: a.any(1),
+        lambda a, b: a.sum(1, dtype=torch.int32),
+        lambda a, b: a.flip(1),
+        lambda a, b: a.t().contiguous(),
+        lambda a, b: torch.cat([a, b], 1),
+        lambda a, b: a[[0, -1]],
+        lambda a, b: a[:, [2, 0, 1]],
+        lambda a, b: a.to(torch.int8),
+        lambda a, b: b.to(torch.bool),
+    )
+
+    def __init__(self, dtype):
+        super().__init__()
+        self.dtype = dtype
+        self.operators = [operator for operator in self.OPERATORS if self.has(operator)]
+
+    def has(self, operator):
+        try:
+            return operator(*self.example()).dtype != torch.int64
+        except RuntimeError:
+            return False
+
+    def forward(self, a, b):
+        return tuple(operator(a, b) for operator in self.operators)
+
+    def example(self):
+        low, high = (0, 2) if self.dtype == torch.bool else (-11, 12)
+        return tuple(ints(4, 8, low=low, high=high).to(self.dtype) for _ in range(2))

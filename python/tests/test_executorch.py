@@ -2,17 +2,22 @@
 
 import math
 import struct
+import subprocess
 
 import models
+import numpy as np
 import pytest
 import torch
-import tosa_reference_model
 from executorch.backends.arm.ethosu import EthosUCompileSpec, EthosUPartitioner
-from executorch.backends.arm.quantizer import EthosUQuantizer, get_symmetric_quantization_config
+from executorch.backends.arm.quantizer import (
+    EthosUQuantizer,
+    get_symmetric_a16w8_quantization_config,
+    get_symmetric_quantization_config,
+)
 from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
 from executorch.exir._serialize._program import deserialize_pte_binary
 from executorch.exir.delegate import executorch_call_delegate
-from executorch.exir.schema import DelegateCall, KernelCall, ScalarType
+from executorch.exir.schema import DelegateCall, KernelCall
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 import tosa_u55
@@ -20,8 +25,6 @@ from tosa_u55.executorch import EmulatingCompileSpec, EmulatingPartitioner
 
 STOCK = EthosUCompileSpec, EthosUPartitioner
 OURS = EmulatingCompileSpec, EmulatingPartitioner
-# The pairs of tensor type and element size that the Ethos-U runtime copies.
-ELEMENT_SIZE = {ScalarType.BOOL: 1, ScalarType.CHAR: 1, ScalarType.SHORT: 2, ScalarType.INT: 4}
 
 
 class Lowered:
@@ -31,7 +34,13 @@ class Lowered:
         spec_type, partitioner_type = flow
         model = model_type().eval()
         spec = spec_type("ethos-u55-128").dump_intermediate_artifacts_to(str(folder))
-        quantizer = EthosUQuantizer(spec).set_global(get_symmetric_quantization_config())
+        is_int16 = getattr(model, "int16", False)
+        config = (
+            get_symmetric_a16w8_quantization_config
+            if is_int16
+            else get_symmetric_quantization_config
+        )
+        quantizer = EthosUQuantizer(spec).set_global(config())
         self.example = model.example
         self.folder = folder
 
@@ -55,26 +64,58 @@ class Lowered:
         steps = (step.instr_args for step in self.plan.chains[0].instructions)
         return [step for step in steps if isinstance(step, kind)]
 
+    def on_the_cpu(self):
+        """The CPU's operators, other than quantizing and dequantizing."""
+        names = (self.plan.operators[call.op_index].name for call in self.calls(KernelCall))
+        return [name for name in names if "quantize" not in name]
+
     def counts(self):
-        """Delegates, and CPU operators other than quantizing and dequantizing."""
-        names = [self.plan.operators[call.op_index].name for call in self.calls(KernelCall)]
-        return len(self.calls(DelegateCall)), sum("quantize" not in name for name in names)
+        return len(self.calls(DelegateCall)), len(self.on_the_cpu())
 
     def run(self, *inputs):
-        """Runs the program, with Arm's reference model on the file that Vela was given."""
-        tosa = (self.folder / "out.tosa").read_bytes()
+        """Runs the program, with each delegate's command stream on our simulator of the NPU."""
+        folder = self.folder
 
         class Interpreter(torch.fx.Interpreter):
-            def call_function(self, target, args, kwargs):
-                if target is not executorch_call_delegate:
-                    return super().call_function(target, args, kwargs)
-                # The runtime copies bytes, so a bool arrives as an int8.
-                raw = [a.view(torch.int8) if a.dtype == torch.bool else a for a in args[1:]]
-                outputs, status = tosa_reference_model.run(tosa, [a.numpy() for a in raw])
-                assert status == tosa_reference_model.GraphStatus.TOSA_VALID
-                return [torch.from_numpy(output) for output in outputs]
+            def run_node(self, node):
+                if node.target is not executorch_call_delegate:
+                    return super().run_node(node)
+                (delegate, *arguments), _ = self.fetch_args_kwargs_from_env(node)
+                return play(delegate.processed_bytes, arguments, node.meta["val"], folder)
 
         return Interpreter(self.graph).run(*inputs)
+
+
+def play(delegate, arguments, results, folder):
+    """Binds the ports by position and copies bytes, as the Ethos-U runtime does."""
+    stream = dict(blocks(delegate))
+    archive = {
+        "cmd_data": np.frombuffer(stream["cmd_data"], np.uint8),
+        "weight_data": np.frombuffer(stream["weight_data"], np.uint8),
+        "scratch_shape": struct.unpack("<I", stream["scratch_size"]),
+        "scratch_fast_shape": [0],
+        "weight_region": 0,
+        "scratch_region": 1,
+    }
+    command = [tosa_u55.executable(), "run", folder / "delegate.npz"]
+    for side, tensors in (("input", arguments), ("output", results)):
+        ports = np.array(list(struct.iter_unpack("<9i", stream[f"{side}s"][4:]))).reshape(-1, 9)
+        assert [(math.prod(port[:6]), port[6]) for port in ports] == [
+            (tensor.numel(), tensor.element_size()) for tensor in tensors
+        ]
+        archive[f"{side}_shape"] = ports[:, :6]
+        for column, field in enumerate(("elem_size", "offset", "region"), 6):
+            archive[f"{side}_{field}"] = ports[:, column]
+        command += [f"--{side}={at}={folder}/{side}{at}.npy" for at in range(len(ports))]
+    for at, tensor in enumerate(arguments):
+        raw = tensor.contiguous().numpy().view(f"<i{tensor.element_size()}")
+        np.save(folder / f"input{at}.npy", raw.reshape(archive["input_shape"][at]))
+    np.savez(folder / "delegate.npz", **archive)
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    outputs = (torch.from_numpy(np.load(folder / f"output{at}.npy")) for at in range(len(results)))
+    return [
+        raw.view(like.dtype).reshape(like.shape) for raw, like in zip(outputs, results, strict=True)
+    ]
 
 
 def blocks(stream):
@@ -84,19 +125,12 @@ def blocks(stream):
         stream = stream[32 + math.ceil(size / 16) * 16 :]
 
 
-def assert_runtime_can_bind_ports(lowered):
-    (call,) = lowered.calls(DelegateCall)
-    delegate = lowered.plan.delegates[call.delegate_index]
-    assert delegate.id == "EthosUBackend"
-    stream = dict(blocks(lowered.program.backend_delegate_data[delegate.processed.index].data))
-    assert stream["cmd_data"].startswith(b"COP1")
-    ports = [
-        (math.prod(port[:6]), port[6])
-        for kind in ("inputs", "outputs")
-        for port in struct.iter_unpack("<9i", stream[kind][4:])
-    ]
-    tensors = [lowered.plan.values[index].val for index in call.args]
-    assert ports == [(math.prod(t.sizes), ELEMENT_SIZE[t.scalar_type]) for t in tensors]
+def assert_computes_the_same(lowered, tolerance=0):
+    assert all(delegate.id == "EthosUBackend" for delegate in lowered.plan.delegates)
+    for _ in range(3):
+        inputs = lowered.example()
+        expected = lowered.quantized(*inputs)
+        torch.testing.assert_close(lowered.run(*inputs), expected, atol=tolerance, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -107,6 +141,10 @@ def assert_runtime_can_bind_ports(lowered):
         (models.Embedding, (1, 1), 0.05),
         (models.BoolPorts, (0, 4), 0),
         (models.UnpackPixels, (1, 2), 0),
+        (models.Int16Bmm, (0, 1), 0.01),
+        (models.WideTransposedConv, (0, 1), 0.05),
+        (models.Frames, (0, 1), 0.05),
+        (models.ResizeByThree, (0, 1), 0.05),
     ],
 )
 def test_lowers_to_one_delegate_that_computes_the_same(model, stock_counts, tolerance, tmp_path):
@@ -115,12 +153,15 @@ def test_lowers_to_one_delegate_that_computes_the_same(model, stock_counts, tole
     stock = Lowered(model, STOCK, tmp_path / "stock")
     print(f"\n{model.__name__}: delegates, CPU operators: {stock.counts()} -> {ours.counts()}")
     assert (stock.counts(), ours.counts()) == (stock_counts, (1, 0))
-    assert_runtime_can_bind_ports(ours)
-    for _ in range(4):
-        inputs = ours.example()
-        torch.testing.assert_close(
-            ours.run(*inputs), ours.quantized(*inputs), atol=tolerance, rtol=0, check_dtype=False
-        )
+    assert_computes_the_same(ours, tolerance)
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int8, torch.int16, torch.int32], ids=str)
+def test_every_operator_lowers_for_every_type(dtype, tmp_path):
+    lowered = Lowered(lambda: models.EveryOperator(dtype), OURS, tmp_path)
+    print(f"\n{dtype}: on the CPU: {' '.join(lowered.on_the_cpu())}")
+    assert lowered.calls(DelegateCall)
+    assert_computes_the_same(lowered)
 
 
 @pytest.mark.parametrize(("limit", "counts"), [(50 * 8, (1, 0)), (50 * 8 - 1, (1, 1))])
@@ -129,11 +170,10 @@ def test_a_large_gather_stays_on_the_cpu(limit, counts, tmp_path):
 
 
 def test_an_input_that_the_rewrite_drops_is_never_bound_wrongly(tmp_path):
-    with pytest.raises(tosa_u55.RewriteError, match=r"has 2 inputs, .* only 1"):
-        Lowered(models.IgnoresAnInput, OURS, tmp_path)
+    assert_computes_the_same(Lowered(models.IgnoresAnInput, OURS, tmp_path))
 
 
-def test_a_failed_rewrite_says_why(tmp_path):
+def test_a_wrong_flag_is_an_error_and_not_a_reason_to_use_the_cpu(tmp_path):
     with pytest.raises(tosa_u55.RewriteError, match="--no-such-flag"):
         Lowered(models.BoolPorts, OURS, tmp_path, rewrite_flags=["--no-such-flag"])
 

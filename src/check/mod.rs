@@ -51,8 +51,7 @@ impl Options {
 
 /// Runs every rule. It takes any model, however broken.
 /// The public [`crate::check()`] adds which rewrite would fix each finding.
-#[doc(hidden)]
-pub fn check(model: &Model<'_>, options: &Options) -> Report {
+pub(crate) fn check(model: &Model<'_>, options: &Options) -> Report {
     let breaches = engine::run(model, options.target);
     // A dynamic batch would hide every operator, so the rest is checked as if it were 1.
     if breaches.iter().any(is_dynamic_shape)

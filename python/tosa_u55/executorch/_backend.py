@@ -1,84 +1,92 @@
-"""Runs `tosa-u55 rewrite --emulate` between ExecuTorch's TOSA lowering and Vela.
+"""Puts `tosa-u55 compile` in the place of Vela, after ExecuTorch's lowering to TOSA.
 
 The runtime finds a backend by the name of the class that compiled the delegate, and
 backends cannot be subclassed. So this wraps `EthosUBackend.preprocess` itself. Only a
-delegate that asks for the rewrite in its compile specs is treated differently.
+delegate that asks for it in its compile specs is treated differently.
 """
 
-import copy
 import json
-import math
-import struct
 from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
-from executorch.backends.arm.arm_vela import VelaCompileResult
+import numpy as np
+from executorch.backends.arm import arm_vela
 from executorch.backends.arm.ethosu import EthosUBackend, EthosUCompileSpec
-from executorch.backends.arm.operators.op_tosa_rshift_tensor import RshiftVisitor
+from executorch.backends.arm.operators import node_visitor
 from executorch.backends.arm.tosa import TosaSpecification
 from executorch.exir.backend.backend_details import PreprocessResult
 from executorch.exir.backend.compile_spec_schema import CompileSpec
 from torch.export import ExportedProgram
 
-from .. import RewriteError, rewrite
+from .. import RewriteError
+from . import _product
 
 _KEY = "tosa_u55_rewrite_flags"
+# With this too, a delegate is only planned, and comes out empty.
+PLAN_ONLY = CompileSpec("tosa_u55_plan_only", b"")
 
 _stock_preprocess = EthosUBackend.preprocess
 _stock_compile = EthosUBackend._compile_tosa_flatbuffer
-_stock_right_shift = RshiftVisitor.define_node
+_stock_visitors = node_visitor.get_node_visitors
 
 
-def request_rewrite(flags: Sequence[str]) -> CompileSpec:
-    """The compile spec that marks a delegate for rewriting. The runtime ignores it."""
-    return CompileSpec(_KEY, json.dumps(["--emulate", *flags]).encode())
+def request(flags: Sequence[str]) -> CompileSpec:
+    """The compile spec that marks a delegate as ours. The runtime ignores it."""
+    return CompileSpec(_KEY, json.dumps(list(flags)).encode())
 
 
 def without_u55_limits(spec: TosaSpecification) -> TosaSpecification:
     return TosaSpecification.create_from_string(str(spec).replace("+u55", ""))
 
 
-def _exact_right_shift(visitor: RshiftVisitor, *args: Any) -> None:
-    """For the U55, ExecuTorch writes `>>` as a shift that rounds, which is off by one."""
-    exact = copy.copy(visitor)
-    exact.tosa_spec = without_u55_limits(visitor.tosa_spec)
-    _stock_right_shift(exact, *args)
+def _exact_visitors(spec: TosaSpecification, *rest: Any) -> Any:
+    """For the U55, ExecuTorch refuses some types, and writes `>>` as a shift that rounds."""
+    return _stock_visitors(without_u55_limits(spec), *rest)
 
 
 def _preprocess(program: ExportedProgram, specs: list[CompileSpec]) -> PreprocessResult:
-    request = next((spec for spec in specs if spec.key == _KEY), None)
-    if request is None:
+    flags = next((json.loads(spec.value) for spec in specs if spec.key == _KEY), None)
+    if flags is None:
+        return _stock_preprocess(program, specs)
+    signature = program.graph_signature
+    ports = {"input": len(signature.user_inputs), "output": len(signature.user_outputs)}
+
+    def compile_verified(tosa: bytes, spec: EthosUCompileSpec) -> arm_vela.VelaCompileResult:
+        settings = _product.Settings.of(spec, flags)
+        if PLAN_ONLY in specs:
+            _product.require_worthwhile(tosa, settings)
+            return arm_vela.VelaCompileResult(b"")
+        build = _product.build(tosa, settings)
+        archive = _bind(build.archive(), ports)
+
+        # ExecuTorch packs the archive that it finds in its folder after calling Vela.
+        with TemporaryDirectory() as scratch:
+            folder = spec._get_intermediate_path() or scratch
+            Path(folder, "output").mkdir(parents=True, exist_ok=True)
+            np.savez(Path(folder, "output", "out_vela.npz"), **archive)
+            with patch.object(arm_vela, "vela", SimpleNamespace(main=lambda _arguments: None)):
+                return _stock_compile(build.tosa, spec.dump_intermediate_artifacts_to(folder))
+
+    with (
+        patch.object(EthosUBackend, "_compile_tosa_flatbuffer", compile_verified),
+        patch.object(node_visitor, "get_node_visitors", _exact_visitors),
+    ):
         return _stock_preprocess(program, specs)
 
-    def compile_rewritten(tosa: bytes, spec: EthosUCompileSpec) -> VelaCompileResult:
-        return _stock_compile(rewrite(tosa, json.loads(request.value)), spec)
 
-    arguments = len(program.graph_signature.user_inputs)
-    with (
-        patch.object(EthosUBackend, "_compile_tosa_flatbuffer", compile_rewritten),
-        patch.object(RshiftVisitor, "define_node", _exact_right_shift),
-    ):
-        result = _stock_preprocess(program, specs)
-
-    # The runtime binds arguments by position, and Vela drops an input that nothing reads.
-    if (bound := _count_inputs(result.processed_bytes)) != arguments:
-        raise RewriteError(
-            f"the delegate has {arguments} inputs, but after the rewrite its result "
-            f"depends on only {bound}, so the runtime would bind the wrong tensors. "
-            "Look for a comparison or mask that is the same for every input."
-        )
-    return result
-
-
-def _count_inputs(stream: bytes) -> int:
-    """Walks the delegate's blocks: a 32-byte header each, then data padded to 16."""
-    at = 0
-    while True:
-        name, size, first_word = struct.unpack_from("<16sI12xi", stream, at)
-        if name.rstrip(b"\0") == b"inputs":
-            return int(first_word)
-        at += 32 + math.ceil(size / 16) * 16
+def _bind(archive: dict[str, Any], ports: dict[str, int]) -> dict[str, Any]:
+    """`archive` with exactly the delegate's ports, which the runtime binds by position."""
+    for side, count in ports.items():
+        if len(archive[f"{side}_offset"]) < count:
+            raise RewriteError(f"an {side} of the delegate has no effect, so Vela dropped it")
+        # The build may have added outputs of its own after them.
+        for field in ("shape", "elem_size", "offset", "region"):
+            archive[f"{side}_{field}"] = archive[f"{side}_{field}"][:count]
+    return archive
 
 
 EthosUBackend.preprocess = staticmethod(_preprocess)
