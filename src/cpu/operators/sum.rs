@@ -37,9 +37,9 @@ impl Sum {
         code.set(&self.total, total);
     }
 
-    /// The factors have at most 16 bits, or are floats.
+    /// The factors have at most 16 bits, or are floats. As in Arm's reference model, the product
+    /// of narrow floats is rounded only with the sum.
     pub(super) fn add_product(&self, code: &mut Builder<'_>, a: Expr, b: Expr) {
-        let product = code.name("product", rounded(self.dtype, a * b));
-        self.add(code, product);
+        self.add(code, a * b);
     }
 }
