@@ -57,24 +57,40 @@ impl Compiler<'_> {
         })
     }
 
-    /// The fastest stream for `source`, not yet verified. The inputs at the positions `guarded`
-    /// had better overlap no output.
-    pub(super) fn compile(&self, source: Model<'_>, guarded: &[usize]) -> Result<Part, Error> {
+    /// The fastest stream for `source`. With `is_careful` it is verified, and so the fastest that
+    /// is right. The inputs at the positions `guarded` had better overlap no output.
+    pub(super) fn compile(
+        &self,
+        source: Model<'_>,
+        guarded: &[usize],
+        is_careful: bool,
+    ) -> Result<Part, Error> {
         let source = Arc::new(source.detached());
         let spellings = self.spellings(&source)?;
-        let attempts =
+        let mut attempts =
             parallel::tasks(spellings.iter(), |legal| self.run(&source, legal.clone(), &[]));
-        let (parts, failures): (Vec<_>, Vec<_>) = attempts.into_iter().partition(Result::is_ok);
-        let part = match parts.into_iter().flatten().min_by_key(|part| (part.cycles(), part.sram()))
-        {
-            Some(fastest) => fastest,
-            None => {
-                let error =
-                    failures.into_iter().find_map(Result::err).expect("there is a spelling");
-                self.rescue(&source, &spellings[0], &[], error)?
+        if attempts.iter().all(Result::is_err) {
+            let rescued = attempts
+                .swap_remove(0)
+                .or_else(|error| self.rescue(&source, &spellings[0], &[], error));
+            attempts = vec![Ok(rescued?)];
+        }
+        let mut parts: Vec<Part> = attempts.into_iter().flatten().collect();
+        parts.sort_by_key(|part| (part.cycles(), part.sram()));
+        if !is_careful {
+            return Ok(self.guard(parts.swap_remove(0), guarded));
+        }
+        // A rescue costs cycles, after which a plainer spelling may be the faster.
+        let mut parts = parts.into_iter();
+        let secure = |part| self.secure(&self.guard(part, guarded));
+        let mut best = secure(parts.next().expect("one has compiled"));
+        for part in parts {
+            let cycles = best.as_ref().map_or(u64::MAX, Part::cycles);
+            if part.cycles() < cycles {
+                best = secure(part).ok().filter(|other| other.cycles() < cycles).map_or(best, Ok);
             }
-        };
-        Ok(self.guard(part, guarded))
+        }
+        best
     }
 
     /// The legal graphs between which Vela's estimate has to decide, the likeliest first.
@@ -188,18 +204,8 @@ impl Compiler<'_> {
     /// `part` if its stream is right, and otherwise one that is.
     pub(super) fn secure(&self, part: &Part) -> Result<Part, Error> {
         let Err(error) = self.verify(part, &part.source) else { return Ok(part.clone()) };
-        let checked = |other: Part| self.verify(&other, &part.source).map(|()| other);
-        self.rescue(&part.source, &part.legal, &part.flags, error).and_then(checked).or_else(
-            |error| {
-                if part.legal.optimizations.is_empty() {
-                    return Err(error);
-                }
-                let plain = self
-                    .legalize(&part.source, false)
-                    .and_then(|legal| self.run(&part.source, legal, &part.flags));
-                plain.and_then(checked).map_err(|_| error)
-            },
-        )
+        let rescued = self.rescue(&part.source, &part.legal, &part.flags, error)?;
+        self.verify(&rescued, &part.source).map(|()| rescued)
     }
 
     /// Runs Vela on exactly `legal`, and verifies the stream.

@@ -8,7 +8,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::compiler::Compiler;
 use super::link::{Task, Tasks};
-use super::part::Part;
 use super::partition::can_cross;
 use super::partition::stages::{Sides, Stage, stages};
 use super::{CpuReason, Error};
@@ -67,9 +66,8 @@ impl<'b> Splitter<'b> {
         let is_last =
             Some(id) == self.model.main_id() && outputs.iter().any(|&id| wiring.is_output(id));
         let guarded = (0..inputs.len()).filter(|&at| is_last && self.guarded.contains(&inputs[at]));
-        let part = self.compiler.compile(Model::of_block(piece), &guarded.collect::<Vec<_>>());
-        let secure = |part: Part| if is_careful { self.compiler.secure(&part) } else { Ok(part) };
-        let error = match part.and_then(secure) {
+        let guarded: Vec<usize> = guarded.collect();
+        let error = match self.compiler.compile(Model::of_block(piece), &guarded, is_careful) {
             Ok(part) => return Ok(vec![Task::Npu { part: Arc::new(part), inputs, outputs }]),
             Err(error) => error,
         };

@@ -121,8 +121,7 @@ impl<'b> Router<'b> {
                 Splitter::new(compiler, &pure.model, &guarded).compile(placed, is_careful)?
             }
             Route::Whole => {
-                let part = compiler.compile(pure.model.clone(), &guarded)?;
-                whole(&pure.model, if is_careful { compiler.secure(&part)? } else { part })
+                whole(&pure.model, compiler.compile(pure.model.clone(), &guarded, is_careful)?)
             }
             Route::Tflite => {
                 let run =
