@@ -35,11 +35,12 @@ impl Call<'_> {
 }
 
 fn is_within(format: Format, reference: f64, found: f64, bound: f64) -> bool {
+    // Once a sum leaves the range, its order decides between an infinity and NaN.
+    if bound == f64::INFINITY {
+        return true;
+    }
     if reference.is_nan() {
         return found.is_nan();
-    }
-    if !bound.is_finite() {
-        return true;
     }
     let slack = if bound > 0.0 { bound + format.ulp(reference) / 2.0 } else { 0.0 };
     let (found, reference) = (found * reference.signum(), reference.abs());
@@ -48,7 +49,7 @@ fn is_within(format: Format, reference: f64, found: f64, bound: f64) -> bool {
         || (found - reference).abs() <= slack
 }
 
-/// For each element. One that is not finite allows any value.
+/// For each element. An infinite one allows any value.
 fn bounds(call: &Call<'_>, reference: &Tensor) -> Vec<f64> {
     let format = call.format();
     let (epsilon, tiny) = (format.ulp(1.0), format.least_normal());
@@ -59,9 +60,12 @@ fn bounds(call: &Call<'_>, reference: &Tensor) -> Vec<f64> {
             let sums = float_sums::sums(call, Terms::Magnitudes);
             let accumulator = call.op.attr.acc_type().and_then(Format::of).unwrap_or(format);
             let roundings = (sums.length as f64 * (accumulator.ulp(1.0) / epsilon).sqrt()).ceil();
+            // An average's sum can overflow although the mean does not.
+            let divisor = if kind == OpKind::AvgPool2d { sums.length as f64 } else { 1.0 };
+            let limit = format.greatest().min(accumulator.greatest() / divisor);
             let bound = |total: f64| {
                 let bound = 2.0 * (roundings + 1.0) * (total * epsilon / 2.0).max(tiny);
-                if total + bound <= format.greatest() { bound } else { f64::INFINITY }
+                if total + bound <= limit { bound } else { f64::INFINITY }
             };
             sums.totals.into_iter().map(bound).collect()
         }

@@ -98,3 +98,14 @@ fn a_loop_that_the_model_lacks_is_stopped() {
     });
     assert!(said.starts_with("mismatch: it is still looping"), "{said}");
 }
+
+#[test]
+fn float_sums_that_leave_their_range_are_no_mismatch() {
+    for graph in [
+        "%y: f32[1,4,8], %i: f32[1,4,8] = fft2d %a: f32[1,4,8], %b: f32[1,4,8]",
+        "%y: f32[1,3,3,2] = avg_pool2d %x: f32[1,5,5,2], f32(0.0), f32(0.0) {kernel = [3,3], acc_type = f32}",
+    ] {
+        let said = outcome(graph, graph, |_| {});
+        assert!(said.starts_with("verified"), "{said}");
+    }
+}
