@@ -6,6 +6,7 @@ mod stream;
 use std::path::PathBuf;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tosa_u55::check::DYNAMIC_SHAPE;
 use tosa_u55::interp::{self, Interpreter};
 use tosa_u55::sim::Archive;
 use tosa_u55::{Meaning, Model};
@@ -138,6 +139,11 @@ pub(super) fn advice(error: &interp::Error) -> &'static str {
     match error {
         interp::Error::LoopBound(_) => "; --max-iterations raises the bound",
         interp::Error::Memory { .. } => "; --max-memory raises it",
+        interp::Error::Invalid(report)
+            if report.errors().any(|finding| finding.code == DYNAMIC_SHAPE) =>
+        {
+            ", with `--batch 1` or `--input-shape NAME=1x49x10x1`"
+        }
         _ => "",
     }
 }

@@ -12,6 +12,7 @@
 //!    that are not needed are taken out again.
 
 mod change;
+mod convolution;
 mod draft;
 #[cfg(test)]
 mod tests;

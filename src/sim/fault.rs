@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::memory::Space;
+use super::space::Space;
 
 /// A payload that the driver or the NPU would not take.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

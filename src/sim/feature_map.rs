@@ -19,7 +19,8 @@
 use std::ops::Range;
 
 use super::fault::FaultKind;
-use super::memory::{Bus, Space};
+use super::memory::Bus;
+use super::space::Space;
 
 /// The most elements in one operand of one operation.
 pub(super) const MAX_ELEMENTS: usize = 1 << 28;

@@ -12,9 +12,9 @@ use std::ops::Range;
 
 use super::fault::FaultKind;
 use super::feature_map::FeatureMap;
-use super::memory::Space;
 use super::operation::{Action, Curve, End, Function, Kernel, Transfer};
 use super::payload::Hardware;
+use super::space::Space;
 
 const KERNELS_IN_FLIGHT: usize = 2;
 

@@ -3,8 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::feature_map::{Element, FeatureMap};
-use super::memory::Space;
 use super::operation::*;
+use super::space::Space;
 use super::stream::Stream;
 
 impl Operation {

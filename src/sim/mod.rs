@@ -35,6 +35,7 @@ mod operation;
 mod output;
 mod payload;
 mod registers;
+mod space;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -43,6 +44,7 @@ mod window;
 pub use archive::{Archive, ArchiveError, Slot};
 pub use fault::{DecodeError, Fault, FaultKind};
 pub use feature_map::{Element, FeatureMap};
-pub use memory::{Memory, Region, Space};
+pub use memory::{Memory, Region};
 pub use operation::Operation;
+pub use space::Space;
 pub use stream::{Stream, Written};

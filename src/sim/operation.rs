@@ -7,7 +7,7 @@ use std::ops::Range;
 use foldhash::fast::FixedState;
 
 use super::feature_map::{Element, FeatureMap};
-use super::memory::Space;
+use super::space::Space;
 
 /// One kernel operation, copy or wait. It displays as one line.
 #[derive(Clone, Debug)]

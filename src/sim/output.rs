@@ -1,8 +1,9 @@
 //! The NPU's output stage: bias, scale, zero point, clamp and lookup table, in that order.
 
 use super::fault::FaultKind;
-use super::memory::{Bus, Space};
+use super::memory::Bus;
 use super::operation::{Curve, Factor, Kernel, Rounding};
+use super::space::Space;
 
 /// The bytes of a channel's record: a 40-bit bias, a 32-bit multiplier and a 6-bit shift.
 const RECORD: usize = 10;

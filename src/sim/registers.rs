@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use super::fault::DecodeError;
 use super::feature_map::{Element, FeatureMap};
-use super::memory::Space;
 use super::operation::*;
 use super::payload::{Hardware, Words};
+use super::space::Space;
 
 const MAX_OPERATIONS: usize = 2_000_000;
 const MAX_TAPS: usize = 1 << 20;

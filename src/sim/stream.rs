@@ -7,7 +7,7 @@ use super::feature_map::FeatureMap;
 use super::filters::{Cache, Layout};
 use super::hazards::InFlight;
 use super::memory::{Bus, Memory, Region};
-use super::operation::{Action, Curve, Function, Kernel, Operation, Order, Transfer};
+use super::operation::{Action, Curve, Function, Kernel, Operation, Order, Pool, Transfer};
 use super::payload::{self, Hardware};
 use super::window::Slide;
 use super::{elementwise, output, registers};
@@ -130,6 +130,11 @@ impl Stream {
             Function::Elementwise(function) => {
                 kernel.ifm2().map_or(Ok(()), |map| map.load(bus, ifm2))?;
                 elementwise::run(kernel, function, [ifm, ifm2], ofm)?;
+            }
+            Function::Pool { mode: Pool::Average | Pool::Max, .. }
+                if kernel.ifm.element.bytes > 2 =>
+            {
+                return Err(FaultKind::Unknown("a pool of 32-bit elements"));
             }
             &Function::Pool { mode, ref window, accumulator_bits, .. } => {
                 let channels = &output::channels(kernel, bus)?;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::convolution;
 use crate::check::Rule;
 use crate::edit::{self, Build, Editor};
 use crate::faults::{self, Workaround};
@@ -14,6 +15,10 @@ pub(super) enum Change {
     /// The result of an operator whose operands are all constant.
     Fold,
     Workaround(Workaround),
+    /// A convolution's padding as an operator of its own.
+    PadFirst,
+    /// A convolution for each half of the output channels.
+    Halve,
     /// What the rewriter would write if the NPU lacked the operator.
     Emulate,
     /// Every tensor of the graph is called after its number. Ports are matched by position.
@@ -25,6 +30,8 @@ impl Change {
     pub fn all_at(block: &Block<'_>, op: OpId, npu: Npu) -> Vec<Self> {
         let mut changes = Vec::from_iter(folded(block, op).map(|_| Self::Fold));
         changes.extend(faults::workarounds(block, op).into_iter().map(Self::Workaround));
+        changes.extend(convolution::is_padded(block.view(op)).then_some(Self::PadFirst));
+        changes.extend(convolution::can_be_halved(block.view(op)).then_some(Self::Halve));
         changes.extend(emulated(block, op, npu).map(|_| Self::Emulate));
         changes
     }
@@ -39,7 +46,10 @@ impl Change {
 
     /// Whether the operator is gone afterwards.
     pub fn replaces(self) -> bool {
-        matches!(self, Self::Fold | Self::Emulate | Self::Workaround(Workaround::Flatten))
+        match self {
+            Self::Workaround(workaround) => workaround == Workaround::Flatten,
+            _ => self != Self::PlainNames,
+        }
     }
 
     pub fn apply(self, editor: &mut Editor<'_>, op: OpId, npu: Npu) {
@@ -48,6 +58,8 @@ impl Change {
         let new = match self {
             Self::Workaround(workaround) => return workaround.apply_in(editor, op),
             Self::PlainNames => None,
+            Self::PadFirst => Some(convolution::after_a_pad(editor, op)),
+            Self::Halve => Some(convolution::in_halves(editor, op)),
             Self::Fold => folded(editor.block(), op).map(|elements| {
                 let constant = editor.constant(editor.dtype(old), &editor.dims(old), elements);
                 // Vela does not write an output that is a constant.
@@ -72,7 +84,7 @@ fn emulated(block: &Block<'_>, op: OpId, npu: Npu) -> Option<(Model<'static>, Ve
     give_plain_names(&mut alone);
     let alone = Model::of_block(alone);
     let mut options = rewrite::Options { emulate: true, ..rewrite::Options::default() };
-    options.check.target = Target::Npu(npu);
+    (options.check.target, options.distrusted) = (Target::Npu(npu), Some(block[op].kind));
     // Only the rule for this kind is wanted. The registry has had its turn.
     options.check.allow = faults::ALL.iter().filter_map(|fault| Rule::find(fault.code)).collect();
     let rewritten = rewrite::rewrite(&alone, &options).ok()?;
@@ -113,6 +125,8 @@ impl fmt::Display for Change {
         match self {
             Self::Fold => f.write_str("a constant result"),
             Self::Workaround(workaround) => workaround.fmt(f),
+            Self::PadFirst => f.write_str("a PAD of its own"),
+            Self::Halve => f.write_str("two halves"),
             Self::Emulate => f.write_str("other operators"),
             Self::PlainNames => f.write_str("plain names for the tensors"),
         }

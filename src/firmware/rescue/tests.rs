@@ -68,24 +68,24 @@ fn a_wrong_operator_gets_one_copy() {
 fn a_crash_that_recurs_in_every_layer_takes_few_runs() {
     let (outcome, runs) = rescue(&chain(200), |block| fused(block).map(|_| Failure::Crash));
     assert_eq!(copies(&outcome.ok().unwrap().built), 200);
-    assert!(runs < 32, "{runs}");
+    assert!(runs < 48, "{runs}");
 }
 
 #[test]
 fn copies_that_help_only_together_are_found() {
     let needs_two = |block: &Block<'_>| {
         let wiring = Wiring::of(block);
-        let is_copied = |name: &str| {
-            let value = block.value_ids().find(|&id| block[id].name.ends_with(name));
-            value.is_some_and(|id| {
-                wiring.consumers(id).iter().any(|&op| block[op].kind == OpKind::Tile)
+        let is_copied = |kind| {
+            let mut ops = block.ops.iter().filter(|op| op.kind == kind);
+            ops.any(|op| {
+                wiring.producer(op.inputs[0]).is_some_and(|op| block[op].kind == OpKind::Tile)
             })
         };
-        let has_plain_names = block.values.iter().all(|value| value.name.starts_with('t'));
-        (!(has_plain_names || is_copied("a0") && is_copied("s2"))).then_some(Failure::Crash)
+        (!is_copied(OpKind::Clz) || !is_copied(OpKind::Maximum)).then_some(Failure::Crash)
     };
     let (outcome, runs) = rescue(&chain(3), needs_two);
-    assert!(copies(&outcome.ok().unwrap().built) <= 2 && runs <= MAX_RUNS);
+    assert_eq!(copies(&outcome.ok().unwrap().built), 2);
+    assert!(runs <= MAX_RUNS);
 }
 
 #[test]
@@ -97,4 +97,30 @@ fn a_fault_without_a_cure_is_blamed_on_its_operator() {
     let (outcome, runs) = rescue(&model, |block| has_culprit(block).then_some(Failure::Crash));
     assert_eq!(outcome.err(), Some(culprit));
     assert!(runs <= MAX_RUNS);
+}
+
+#[test]
+fn every_change_is_exact() {
+    let text = "%w: i8[2,2] = transpose i8[2,2](1, 2, 3, 4) {perms = [1, 0]}
+        %a: i32[1,3,3,3] = conv2d %x: i8[1,3,3,2], i8[3,2,2,2](9, -7, 3, 100, -5, ...), \
+            i32[3](1, 20, 300), i8(6), i8(0) {pad = [1, 0, 0, 1]}
+        %b: i32[1,3,3,3] = arithmetic_right_shift %a, i32[1,1,1,1](3) {round = false}
+        output %b, %w";
+    let model = Model::from_text(text).unwrap();
+    let draft = Draft::of(&model, Npu::default()).unwrap();
+    let mut seen = Vec::new();
+    for op in draft.block.op_ids().filter(|&op| !draft.block[op].inputs.is_empty()) {
+        for change in Change::all_at(&draft.block, op, Npu::default()) {
+            let changed = draft.spell(&[Step { op, change }], None);
+            let options = verify::Options { trials: Some(4), ..verify::Options::default() };
+            assert!(
+                changed != model && verify::verify(&model, &changed, &options).is_equal(),
+                "{change}"
+            );
+            seen.push(change);
+        }
+    }
+    for change in [Change::Fold, Change::PadFirst, Change::Halve, Change::Emulate] {
+        assert!(seen.contains(&change), "{change}");
+    }
 }
