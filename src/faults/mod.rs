@@ -31,12 +31,3 @@ pub(crate) fn find(code_or_name: &str) -> Option<&'static Fault> {
 pub(crate) fn is_about_variables(code: &str) -> bool {
     find(code).is_some_and(|fault| fault.scope == Scope::Variables)
 }
-
-/// Whether a cure can have given the port `before` the name `after`. Two have to rename one.
-pub(crate) fn renames(before: &str, after: &str) -> bool {
-    let is_suffix = |rest: &str| match rest.strip_prefix("_out") {
-        Some(padding) => padding.bytes().all(|byte| byte == b'_'),
-        None => before.contains('\0') && rest.bytes().all(|byte| byte == b'_'),
-    };
-    after.strip_prefix(&before.replace('\0', "_")).is_some_and(is_suffix)
-}

@@ -7,7 +7,7 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Warning,
     summary: "A CAST has the same type on both sides.",
     explanation: "Such a cast changes nothing, and exporters leave them behind. It is not an \
-        operator of TOSA 1.0, and Vela fails on it, so it has to be removed first.",
+        operator of TOSA 1.0, and Vela fails on it, so for an NPU it is an error.",
     example: "\
 %y: i8[4] = cast %x: i8[4]
 output %y",
@@ -15,12 +15,14 @@ output %y",
     check: Check::Op(&[OpKind::Cast], check),
 };
 
-fn check(op: OpView<'_>, _: &Context<'_>) -> Verdict {
+fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
     let dtype = op.output().dtype;
     if op.input(0).dtype != dtype {
         return Ok(());
     }
-    Err(Problem::new("Vela needs a CAST to the same type removed")
+    let problem = Problem::new("Vela needs a CAST to the same type removed")
         .operand(0)
-        .label(format!("this is {dtype} already")))
+        .label(format!("this is {dtype} already"))
+        .repairable();
+    Err(if cx.target.npu().is_some() { problem.severity(Severity::Error) } else { problem })
 }
