@@ -131,13 +131,18 @@ impl<'a> Lowering<'a> {
     fn trace(&mut self, options: &Options, mut declined: HashMap<Site, Refusal>) {
         let left_out = self.repairs.iter().flat_map(|repair| repair.left_out());
         let left_out: HashSet<Site> = left_out.collect();
+        // An operator that was kept with its bools as int8 is not valid TOSA. The check then has no
+        // ranges, and suspects faults that the cures, which have them, know to be absent.
+        let lacks_ranges = !self.remaining.is_sound();
+        let uncured: HashSet<Site> = declined.keys().copied().collect();
         self.remaining.findings.retain_mut(|finding| {
+            let is_doubtful = lacks_ranges && faults::find(finding.code).is_some();
             finding.occurrences.retain_mut(|occurrence| {
                 let Some(site) = occurrence.site else { return true };
                 let op = self.model[site.block].view(site.op);
                 occurrence.site = op.origin;
                 let Some(origin) = op.origin else { return true };
-                if left_out.contains(&origin) {
+                if left_out.contains(&origin) || is_doubtful && !uncured.contains(&origin) {
                     return false;
                 }
                 if finding.severity == Severity::Error {

@@ -25,7 +25,8 @@ def lowerable(nodes: Sequence[Node], suspects: Sequence[Node], trial: Trial) -> 
     kept = [node.name for node in nodes]
 
     def drop(name: str, reason: Exception | None) -> None:
-        _log.warning("%s stays on the CPU: %s", name, reason)
+        # ExecuTorch wraps the error of a pass in a list of all its passes.
+        _log.warning("%s stays on the CPU: %s", name, getattr(reason, "__cause__", None) or reason)
         kept.remove(name)
 
     if trial(set(kept), True) is None:

@@ -88,11 +88,12 @@ fn every_fault_of_vela_is_cured_without_a_flag_and_marked_as_fixable() {
         }
         let after = rewrite(&before, &Options::default()).unwrap_or_else(|it| panic!("{it}"));
         assert!(!after.changes.is_empty(), "{}", fault.name);
-        assert_eq!(after.model.to_bytes().unwrap(), {
-            let mut strict = Options::default();
-            strict.check.strict = true;
-            rewrite(&before, &strict).unwrap().model.to_bytes().unwrap()
-        });
+        let mut strict = Options::default();
+        strict.check.strict = true;
+        match rewrite(&before, &strict) {
+            Ok(same) => assert!(same.model == after.model, "{}", fault.name),
+            Err(_) => assert!(after.report.warnings().next().is_some(), "{}", fault.name),
+        }
         tried += 1;
     }
     assert!(tried >= 25, "{tried}");

@@ -113,3 +113,12 @@ fn the_graphs_of_a_refused_loop_have_steps_of_their_own() {
         ]
     ));
 }
+
+#[test]
+fn a_refused_comparison_does_not_hide_the_ranges_of_other_operators() {
+    let text = "%b: bool[4] = greater %f: f32[4], f32(0.5)
+        %w: i32[4] = cast %x: i8[4]
+        %y: i32[4] = mul %w, %w, i8(0)
+        output %b, %y";
+    assert_eq!(steps(text, &emulating())[1..], [Step::Native, Step::Native]);
+}
