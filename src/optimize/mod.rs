@@ -15,6 +15,7 @@ mod gain;
 mod layer;
 mod mover;
 mod permutation;
+mod products;
 mod rescaling;
 mod rewrites;
 mod shorthand;
@@ -70,7 +71,7 @@ pub(crate) fn improve(
     let due: Vec<&Rewrite> = rewrites::ALL.iter().filter(is_due).collect();
     let ids: Vec<BlockId> = model.blocks().map(|(id, _)| id).collect();
     for id in ids {
-        let (block, counts) = settle(model[id].clone(), npu, trust, &due);
+        let (block, counts) = settle(model[id].clone(), npu, stage, trust, &due);
         for (rewrite, &count) in due.iter().zip(&counts).filter(|&(_, &count)| count > 0) {
             match changes.iter_mut().find(|change| change.name == rewrite.name) {
                 Some(change) => change.count += count,
@@ -98,10 +99,10 @@ pub(crate) fn optimize(mut model: Model<'_>) -> (Model<'_>, Vec<Change>) {
 fn settle<'a>(
     block: Block<'a>,
     npu: Npu,
-    trust: Trust,
-    rewrites: &[&Rewrite],
+    stage: Stage, trust: Trust, rewrites: &[&Rewrite],
 ) -> (Block<'a>, Vec<usize>) {
     let mut draft = Draft::new(block, npu, trust);
+if stage == Stage::AfterLegalizing && products::pin(&mut draft) { draft = draft.renumbered(); }
     let (mut counts, mut idle) = (vec![0; rewrites.len()], 0);
     for index in (0..rewrites.len()).cycle().take(MAX_ROUNDS * rewrites.len()) {
         let applied = draft.visit(index, rewrites[index].apply);

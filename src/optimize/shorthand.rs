@@ -127,10 +127,22 @@ impl Draft<'_> {
         Some(self.mul(left, right, 0))
     }
 
+    /// A MINIMUM or MAXIMUM in the type of its operands. TOSA has them for int32 only, but Vela
+    /// takes over the conversions.
+    pub(super) fn extreme(&mut self, kind: OpKind, operands: [ValueId; 2]) -> ValueId {
+        let dtype = self.dtype(operands[0]);
+        if dtype == DType::I32 {
+            return self.plain(kind, &operands, dtype);
+        }
+        let operands = operands.map(|operand| self.rescale(operand, DType::I32, &Rescale::default()));
+        let wide = self.plain(kind, &operands, DType::I32);
+        self.rescale(wide, dtype, &Rescale::default())
+    }
+
     /// `value` again, as the result of the NPU's elementwise unit.
     pub(super) fn carried(&mut self, value: ValueId) -> ValueId {
         let least = self.scalar_like(value, Range::of_type(self.dtype(value)).lo);
-        self.maximum(value, least)
+        self.extreme(OpKind::Maximum, [value, least])
     }
 
     /// An int16 TABLE whose result is cut back to int16, which the NPU does in one lookup.

@@ -6,7 +6,7 @@
 
 use super::Rewrite;
 use crate::edit::{Build, Rescale};
-use crate::ir::{DType, ValueId};
+use crate::ir::{DType, OpKind, ValueId};
 use crate::optimize::draft::Draft;
 use crate::optimize::trial;
 use crate::ranges::Range;
@@ -46,11 +46,11 @@ fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
                         limit = draft.rescale(limit, dtype, &Rescale::by(1 << 30, 21));
                     }
                     let side = number.map_or(side, |number| draft.scalar_like(side, number));
-                    terms.push(draft.minimum(side, limit));
+                    terms.push(draft.extreme(OpKind::Minimum, [side, limit]));
                 }
             }
         }
-        terms.into_iter().reduce(|left, right| draft.maximum(left, right))
+        terms.into_iter().reduce(|left, right| draft.extreme(OpKind::Maximum, [left, right]))
     })
 }
 

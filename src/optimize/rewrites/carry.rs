@@ -35,7 +35,9 @@ fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
         Concat => op.inputs.to_vec(),
         Clamp | Pad => vec![input],
         Table if op.input(0).dtype == DType::I16 => vec![input],
-        Slice => {
+        // The copy that keeps two operators apart.
+Tile if op.input(0).dims == op.output().dims => { return trial::attempt(draft, value, |draft| Some(draft.carried(input))); }
+Slice => {
             let copies = |next: ValueId| {
                 draft
                     .maker(next)

@@ -52,7 +52,7 @@ fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
         let mut held = source;
         if *join == Join::Sum {
             let knee = draft.scalar_like(source, knee);
-            held = draft.minimum(source, knee);
+            held = draft.extreme(OpKind::Minimum, [source, knee]);
         }
         let products = draft.weighted(held, knee, &prelu.gain.weights, &[0])?;
         let mut low = draft.rescale(products, DType::I8, &prelu.scaling.parameters());
@@ -61,7 +61,7 @@ fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
         }
         let (low, high) = (draft.shaped_like(low, source), draft.table(source, *above));
         if *join == Join::Maximum {
-            return Some(draft.maximum(high, low));
+            return Some(draft.extreme(OpKind::Maximum, [high, low]));
         }
         let level = above[place(knee)];
         let [high, low] = [high, low].map(|branch| draft.converted(branch, DType::I32, -level));

@@ -121,7 +121,8 @@ impl<'g> Merging<'g> {
             let moves =
                 matches!(op.kind, Concat | Const | Pad | Reverse | Slice | Tile | Transpose);
             let is_single = dims.iter().rev().skip(3).all(|&dim| dim == 1);
-            let is_elementwise = is_arithmetic(op.kind) || op.kind == Cast;
+            let host = self.host(op).kind;
+let is_elementwise = is_arithmetic(host) || host == Cast;
             op.output().dims == *dims && !moves && (is_single || is_elementwise)
         };
         self.sole_reader(part).is_some_and(|reader| matches!(reader.kind, Concat | Pad))
@@ -137,8 +138,7 @@ impl<'g> Merging<'g> {
         let producer = self.feeder(op.inputs[0]).filter(|_| matches!(op.kind, Clamp | Table));
         let Some(producer) = producer else { return false };
         let is_reshaped = producer.output().dims != op.input(0).dims;
-        let host = (producer.kind == Rescale).then(|| self.host_before(producer)).flatten();
-        match host.unwrap_or(producer).kind {
+        match self.host(producer).kind {
             Conv2d | Conv3d | DepthwiseConv2d | AvgPool2d | MaxPool2d => {
                 let dims = &producer.output().dims;
                 !is_reshaped || count(&dims[..dims.len() - 1]) == 1.0
@@ -147,6 +147,11 @@ impl<'g> Merging<'g> {
             Rescale | Cast | ReduceMax | ReduceMin | ReduceSum => true,
             kind => is_arithmetic(kind),
         }
+    }
+
+    /// The operator before that `op` is the scaling of, or else `op`.
+    fn host(self, op: OpView<'g>) -> OpView<'g> {
+        (op.kind == OpKind::Rescale).then(|| self.host_before(op)).flatten().unwrap_or(op)
     }
 
     /// The last operator that Vela merges into `op`, whose result is the one that gets written.
