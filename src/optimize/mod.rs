@@ -88,21 +88,18 @@ pub(crate) fn improve(
     }
 }
 
-/// [`improve`] for the default NPU.
-pub(crate) fn optimize(mut model: Model<'_>) -> (Model<'_>, Vec<Change>) {
-    let mut changes = Vec::new();
-    improve(&mut model, Npu::default(), Stage::AfterLegalizing, Trust::Bold, &mut changes);
-    (model, changes)
-}
-
 /// Runs `rewrites` in turn until none applies. Returns how often each did.
 fn settle<'a>(
     block: Block<'a>,
     npu: Npu,
-    stage: Stage, trust: Trust, rewrites: &[&Rewrite],
+    stage: Stage,
+    trust: Trust,
+    rewrites: &[&Rewrite],
 ) -> (Block<'a>, Vec<usize>) {
     let mut draft = Draft::new(block, npu, trust);
-if stage == Stage::AfterLegalizing && products::pin(&mut draft) { draft = draft.renumbered(); }
+    if stage == Stage::AfterLegalizing && products::pin(&mut draft) {
+        draft = draft.renumbered();
+    }
     let (mut counts, mut idle) = (vec![0; rewrites.len()], 0);
     for index in (0..rewrites.len()).cycle().take(MAX_ROUNDS * rewrites.len()) {
         let applied = draft.visit(index, rewrites[index].apply);

@@ -15,7 +15,8 @@ use crate::spec::typed::Mul;
 pub(super) fn pin(draft: &mut Draft<'_>) -> bool {
     let unproved = |value: ValueId| {
         let op = Mul::of(draft.maker(value)?).filter(|op| op.left.dtype == DType::I32)?;
-        let number = draft.range(op.right.id).single().filter(|_| op.left.dims == op.output.dims)?;
+        let number =
+            draft.range(op.right.id).single().filter(|_| op.left.dims == op.output.dims)?;
         let seems_to_wrap = !(draft.range(op.left.id) * Range::exactly(number)).fits(DType::I32);
         let can_double = op.shift.int(0) == Some(0) && Range::exactly(2 * number).fits(DType::I32);
         (seems_to_wrap && can_double).then_some((draft.producer(value)?, number))

@@ -134,7 +134,8 @@ impl Draft<'_> {
         if dtype == DType::I32 {
             return self.plain(kind, &operands, dtype);
         }
-        let operands = operands.map(|operand| self.rescale(operand, DType::I32, &Rescale::default()));
+        let operands =
+            operands.map(|operand| self.rescale(operand, DType::I32, &Rescale::default()));
         let wide = self.plain(kind, &operands, DType::I32);
         self.rescale(wide, dtype, &Rescale::default())
     }

@@ -6,6 +6,8 @@
 
 use super::Rewrite;
 
+use crate::edit::{Build, Rescale};
+use crate::target::cost::{BRICK, LANES};
 use crate::ir::{DType, OpKind, ValueId};
 use crate::optimize::draft::Draft;
 use crate::optimize::trial;
@@ -36,8 +38,10 @@ fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
         Clamp | Pad => vec![input],
         Table if op.input(0).dtype == DType::I16 => vec![input],
         // The copy that keeps two operators apart.
-Tile if op.input(0).dims == op.output().dims => { return trial::attempt(draft, value, |draft| Some(draft.carried(input))); }
-Slice => {
+        Tile if op.input(0).dims == op.output().dims => {
+            return trial::attempt(draft, value, |draft| Some(draft.carried(input)));
+        }
+        Slice => {
             let copies = |next: ValueId| {
                 draft
                     .maker(next)
@@ -54,12 +58,28 @@ Slice => {
         _ => return false,
     };
     let loose: Vec<bool> = operands.iter().map(is_loose).collect();
-    loose.contains(&true)
-        && trial::attempt(draft, value, |draft| {
-            let parts = operands.iter().zip(&loose);
-            let parts: Vec<_> = parts
-                .map(|(&part, &loose)| if loose { draft.carried(part) } else { part })
-                .collect();
-            Some(draft.repeat(value, &parts))
-        })
+    let forms: &[Form] = if kind == Concat || kind == Pad { &[maximum, convolution] } else { &[maximum] };
+    loose.contains(&true) && trial::best_of(draft, value, forms, |draft, form| {
+        let parts = operands.iter().zip(&loose);
+        let parts = parts.map(|(&part, &is_loose)| if is_loose { form(draft, part) } else { Some(part) });
+        let parts: Vec<ValueId> = parts.collect::<Option<_>>()?;
+        Some(draft.repeat(value, &parts))
+    })
+}
+
+type Form = fn(&mut Draft<'_>, ValueId) -> Option<ValueId>;
+
+fn maximum(draft: &mut Draft<'_>, value: ValueId) -> Option<ValueId> {
+    Some(draft.carried(value))
+}
+
+/// Weights of 1. Unlike a MAXIMUM, they do not work on the unused half of a brick.
+fn convolution(draft: &mut Draft<'_>, value: ValueId) -> Option<ValueId> {
+    match draft[value].dims[..] {
+        [1, _, _, depth] if draft.dtype(value) == DType::I8 && depth % BRICK == LANES => {
+            let sums = draft.weighted(value, 0, &vec![1; depth as usize], &[0])?;
+            Some(draft.rescale(sums, DType::I8, &Rescale::default()))
+        }
+        _ => maximum(draft, value),
+    }
 }

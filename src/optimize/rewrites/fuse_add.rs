@@ -83,8 +83,6 @@ impl Line {
         let Range { lo, hi } = draft.range(source);
         let at = |x| cone.tabulate(draft, source, Range::exactly(x), 0)?[0].map(|y| y as f64);
         let slope = (at(hi)? - at(lo)?) / (hi - lo) as f64;
-        let zero_point = (lo as f64 - at(lo)? / slope).round();
-        let zero_points = if draft.dtype(source) == DType::I8 { -128.0..=127.0 } else { 0.0..=0.0 };
         let direct = draft.maker(value).filter(|op| op.inputs[0] == source).and_then(Rescaling::of);
         let is_direct = direct.is_some_and(|scaling| {
             // The NPU's double rounding of an operand is not TOSA's, which a cure would pay for.
@@ -94,13 +92,11 @@ impl Line {
         let slope = exact_slope(draft, &cone, source)
             .filter(|exact| (exact - slope).abs() * (hi - lo) as f64 <= 2.0)
             .unwrap_or(slope);
-        (slope > 0.0 && zero_points.contains(&zero_point)).then_some(Self {
-            cone,
-            source,
-            zero_point: zero_point as i64,
-            slope,
-            is_direct,
-        })
+        let zero_point = match draft.dtype(source) {
+            DType::I8 => (lo as f64 - at(lo)? / slope).round() as i64,
+            _ => 0,
+        };
+        (slope > 0.0 && (-128..=127).contains(&zero_point)).then_some(Self { cone, source, zero_point, slope, is_direct })
     }
 }
 

@@ -24,6 +24,9 @@ pub(super) const REWRITE: Rewrite = Rewrite {
 const MAX_CLASSES: i32 = 128;
 /// With so few, a key can be doubled, and one lookup gives its class.
 const FEW_CLASSES: i32 = 64;
+/// Keys take four bytes while they are transposed, so about this many are made at a time.
+const BAND: i32 = 1 << 14;
+const MAX_BANDS: i32 = 32;
 
 fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
     let Some(op) = draft.made_by(value, OpKind::ArgMax) else { return false };
@@ -34,28 +37,45 @@ fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
         return false;
     }
     let pixels = outer * inner;
-    let common = |a: i32, b: i32| gcd(a.into(), b.into()) as i32;
     // So many pixels side by side fill whole bricks.
     let mut packings = vec![1, common(pixels, BRICK / common(classes, BRICK))];
     packings.dedup();
     trial::best_of(draft, value, packings, |draft, packed| {
         let others = (0..dims.len() as i32).filter(|&other| other != axis);
         let scores = draft.transposed(input, &others.chain([axis]).collect::<Vec<_>>())?;
-        let ties: Vec<i64> =
-            (0..packed * classes).map(|lane| (63 - lane % classes).into()).collect();
-        let sums = draft.weighted(scores, 0, &vec![128; ties.len()], &ties)?;
-        let shift = if classes <= FEW_CLASSES { 29 } else { 30 };
-        let keys = draft.rescale(sums, DType::I16, &Rescale::by(1 << 30, shift));
-        // Rows keep each axis within the NPU's limit.
-        let rows = (1..=pixels.isqrt()).rfind(|rows| pixels % rows == 0)?;
-        let keys = draft.reshaped(keys, &[rows, pixels / rows, classes]);
-        let planes = draft.transposed(keys, &[2, 0, 1])?;
-        let depth = if pixels % BRICK == 0 { BRICK } else { pixels / rows };
-        let planes = draft.reshaped(planes, &[1, classes, pixels / depth, depth]);
-        let best = draft
-            .max_pool2d(planes, Pool { kernel: [classes, 1], stride: [1; 2], pad: [[0; 2]; 2] });
-        Some(if classes <= FEW_CLASSES { looked_up(draft, best) } else { computed(draft, best) })
+        let (groups, lanes) = (pixels / packed, packed * classes);
+        let width = common(groups, 64);
+        let scores = draft.reshaped(scores, &[1, groups / width, width, lanes]);
+        let height = (BAND / (width * lanes)).max(groups / width / MAX_BANDS).max(1);
+        let mut bands = Vec::new();
+        for top in (0..groups / width).step_by(height as usize) {
+            let size = [1, height.min(groups / width - top), width, lanes];
+            let band = draft.sliced(scores, &[0, top, 0, 0], &size);
+            bands.push(first_maxima(draft, band, classes, width * packed)?);
+        }
+        let axis = if width * packed % BRICK == 0 { 2 } else { 3 };
+Some(if let [whole] = bands[..] { whole } else { draft.concat(&bands, axis) })
     })
+}
+
+fn common(a: i32, b: i32) -> i32 {
+    gcd(a.into(), b.into()) as i32
+}
+
+/// The class of each pixel of `scores`, which has `pixels` in a row. They lie along the width in
+/// bricks, or along the depth if a row is no whole number of bricks.
+fn first_maxima(draft: &mut Draft<'_>, scores: ValueId, classes: i32, pixels: i32) -> Option<ValueId> {
+    let (rows, lanes) = (draft[scores].dims[1], draft[scores].dims[3]);
+    let ties: Vec<i64> = (0..lanes).map(|lane| (63 - lane % classes).into()).collect();
+    let sums = draft.weighted(scores, 0, &vec![128; ties.len()], &ties)?;
+    let shift = if classes <= FEW_CLASSES { 29 } else { 30 };
+    let keys = draft.rescale(sums, DType::I16, &Rescale::by(1 << 30, shift));
+    let keys = draft.reshaped(keys, &[rows, pixels, classes]);
+    let planes = draft.transposed(keys, &[2, 0, 1])?;
+    let depth = if pixels % BRICK == 0 { BRICK } else { rows * pixels };
+    let planes = draft.reshaped(planes, &[1, classes, rows * pixels / depth, depth]);
+    let best = draft.max_pool2d(planes, Pool { kernel: [classes, 1], stride: [1; 2], pad: [[0; 2]; 2] });
+    Some(if classes <= FEW_CLASSES { looked_up(draft, best) } else { computed(draft, best) })
 }
 
 /// A doubled key lies `r = 126 - 2*c` into an even interval of the table, which falls by 64 from

@@ -45,6 +45,7 @@ rewrites! {
     channel_gain,
     narrow_operands,
     reduce_across,
+    wide_pool,
     merge_axes,
     flatten,
     join_activation,

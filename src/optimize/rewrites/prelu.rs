@@ -87,7 +87,9 @@ impl Prelu {
             let rescale = draft.maker(inner).filter(|op| op.output().dtype == DType::I8)?;
             Some((Gain::of(draft, *rescale.inputs.first()?)?, Rescaling::of(rescale)?))
         })?;
-        let mut cases = Vec::new();
+        // With one slope for all, a TABLE is enough.
+gain.weights.iter().find(|&&weight| weight != gain.weights[0])?;
+let mut cases = Vec::new();
         for (channel, weight) in gain.weights.iter().enumerate() {
             let results =
                 cone.tabulate(draft, source, BYTES, channel).filter(|_| channel < MAX_CHANNELS)?;

@@ -64,8 +64,8 @@ fn from_bytes(draft: &mut Draft<'_>, function: &Function, base: i64) -> Option<V
 /// bits, so that the difference of neighbours fits int16, as TOSA requires.
 fn from_halves(draft: &mut Draft<'_>, function: &Function) -> Option<ValueId> {
     let (image, source) = (function.image(), function.source);
-    let base =
-        0.clamp(image.hi - (1 << 30), image.lo.max(image.hi - (1 << 30)) + (1 << 30) - 32768);
+    let reach = Range::new(-32767 << 15, (32768 << 15) + 32767);
+    let base = 0.max(image.hi - reach.hi).min(image.lo - reach.lo);
     let results = || (-256..=256).map(|x| function.at(x) - base);
     let high: Vec<i64> = results().map(|result| -(result >> 15)).collect();
     let is_narrow = |number: i64| Range::exactly(number).fits(DType::I16);

@@ -122,7 +122,7 @@ impl<'g> Merging<'g> {
                 matches!(op.kind, Concat | Const | Pad | Reverse | Slice | Tile | Transpose);
             let is_single = dims.iter().rev().skip(3).all(|&dim| dim == 1);
             let host = self.host(op).kind;
-let is_elementwise = is_arithmetic(host) || host == Cast;
+            let is_elementwise = is_arithmetic(host) || host == Cast;
             op.output().dims == *dims && !moves && (is_single || is_elementwise)
         };
         self.sole_reader(part).is_some_and(|reader| matches!(reader.kind, Concat | Pad))
