@@ -7,10 +7,10 @@
 use super::Rewrite;
 
 use crate::edit::{Build, Rescale};
-use crate::target::cost::{BRICK, LANES};
 use crate::ir::{DType, OpKind, ValueId};
 use crate::optimize::draft::Draft;
 use crate::optimize::trial;
+use crate::target::cost::{BRICK, LANES};
 use crate::target::{self, cost, limits::STORED};
 
 pub(super) const REWRITE: Rewrite = Rewrite {
@@ -58,13 +58,16 @@ fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
         _ => return false,
     };
     let loose: Vec<bool> = operands.iter().map(is_loose).collect();
-    let forms: &[Form] = if kind == Concat || kind == Pad { &[maximum, convolution] } else { &[maximum] };
-    loose.contains(&true) && trial::best_of(draft, value, forms, |draft, form| {
-        let parts = operands.iter().zip(&loose);
-        let parts = parts.map(|(&part, &is_loose)| if is_loose { form(draft, part) } else { Some(part) });
-        let parts: Vec<ValueId> = parts.collect::<Option<_>>()?;
-        Some(draft.repeat(value, &parts))
-    })
+    let forms: &[Form] =
+        if kind == Concat || kind == Pad { &[maximum, convolution] } else { &[maximum] };
+    loose.contains(&true)
+        && trial::best_of(draft, value, forms, |draft, form| {
+            let parts = operands.iter().zip(&loose);
+            let parts = parts
+                .map(|(&part, &is_loose)| if is_loose { form(draft, part) } else { Some(part) });
+            let parts: Vec<ValueId> = parts.collect::<Option<_>>()?;
+            Some(draft.repeat(value, &parts))
+        })
 }
 
 type Form = fn(&mut Draft<'_>, ValueId) -> Option<ValueId>;

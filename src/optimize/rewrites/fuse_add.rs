@@ -96,7 +96,13 @@ impl Line {
             DType::I8 => (lo as f64 - at(lo)? / slope).round() as i64,
             _ => 0,
         };
-        (slope > 0.0 && (-128..=127).contains(&zero_point)).then_some(Self { cone, source, zero_point, slope, is_direct })
+        (slope > 0.0 && (-128..=127).contains(&zero_point)).then_some(Self {
+            cone,
+            source,
+            zero_point,
+            slope,
+            is_direct,
+        })
     }
 }
 

@@ -54,7 +54,7 @@ fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
             bands.push(first_maxima(draft, band, classes, width * packed)?);
         }
         let axis = if width * packed % BRICK == 0 { 2 } else { 3 };
-Some(if let [whole] = bands[..] { whole } else { draft.concat(&bands, axis) })
+        Some(if let [whole] = bands[..] { whole } else { draft.concat(&bands, axis) })
     })
 }
 
@@ -64,7 +64,12 @@ fn common(a: i32, b: i32) -> i32 {
 
 /// The class of each pixel of `scores`, which has `pixels` in a row. They lie along the width in
 /// bricks, or along the depth if a row is no whole number of bricks.
-fn first_maxima(draft: &mut Draft<'_>, scores: ValueId, classes: i32, pixels: i32) -> Option<ValueId> {
+fn first_maxima(
+    draft: &mut Draft<'_>,
+    scores: ValueId,
+    classes: i32,
+    pixels: i32,
+) -> Option<ValueId> {
     let (rows, lanes) = (draft[scores].dims[1], draft[scores].dims[3]);
     let ties: Vec<i64> = (0..lanes).map(|lane| (63 - lane % classes).into()).collect();
     let sums = draft.weighted(scores, 0, &vec![128; ties.len()], &ties)?;
@@ -74,7 +79,8 @@ fn first_maxima(draft: &mut Draft<'_>, scores: ValueId, classes: i32, pixels: i3
     let planes = draft.transposed(keys, &[2, 0, 1])?;
     let depth = if pixels % BRICK == 0 { BRICK } else { rows * pixels };
     let planes = draft.reshaped(planes, &[1, classes, rows * pixels / depth, depth]);
-    let best = draft.max_pool2d(planes, Pool { kernel: [classes, 1], stride: [1; 2], pad: [[0; 2]; 2] });
+    let best =
+        draft.max_pool2d(planes, Pool { kernel: [classes, 1], stride: [1; 2], pad: [[0; 2]; 2] });
     Some(if classes <= FEW_CLASSES { looked_up(draft, best) } else { computed(draft, best) })
 }
 

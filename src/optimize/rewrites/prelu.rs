@@ -88,8 +88,8 @@ impl Prelu {
             Some((Gain::of(draft, *rescale.inputs.first()?)?, Rescaling::of(rescale)?))
         })?;
         // With one slope for all, a TABLE is enough.
-gain.weights.iter().find(|&&weight| weight != gain.weights[0])?;
-let mut cases = Vec::new();
+        gain.weights.iter().find(|&&weight| weight != gain.weights[0])?;
+        let mut cases = Vec::new();
         for (channel, weight) in gain.weights.iter().enumerate() {
             let results =
                 cone.tabulate(draft, source, BYTES, channel).filter(|_| channel < MAX_CHANNELS)?;

@@ -24,17 +24,25 @@ const MAX_ROWS: i32 = 256;
 fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
     let Some((pool, tail)) = draft.host_and_tail(value) else { return false };
     let Some(op) = draft.maker(pool).and_then(Pool::of) else { return false };
-    let (input, &[1, height, width, channels]) = (op.input.id, &op.input.dims[..]) else { return false };
+    let (input, &[1, height, width, channels]) = (op.input.id, &op.input.dims[..]) else {
+        return false;
+    };
     let is_global = op.attr.kernel() == [height, width] && op.attr.pad() == [0; 4];
-    if !is_global || height * width > MAX_ROWS || tail.iter().any(|&step| draft.is_per_channel(step)) {
+    if !is_global
+        || height * width > MAX_ROWS
+        || tail.iter().any(|&step| draft.is_per_channel(step))
+    {
         return false;
     }
-    let depths = [BRICK, LANES].into_iter().filter(|depth| channels % depth == 0 && channels > *depth);
+    let depths =
+        [BRICK, LANES].into_iter().filter(|depth| channels % depth == 0 && channels > *depth);
     trial::best_of(draft, value, depths, |draft, depth| {
         let rows = draft.reshaped(input, &[1, height * width, channels / depth, depth]);
         let pooled = draft.repeat_with(pool, |op| {
             op.inputs[0] = rows;
-            if let Attr::AvgPool { kernel, stride, .. } | Attr::MaxPool { kernel, stride, .. } = &mut op.attr {
+            if let Attr::AvgPool { kernel, stride, .. } | Attr::MaxPool { kernel, stride, .. } =
+                &mut op.attr
+            {
                 (*kernel, *stride) = ([height * width, 1].into(), [1, 1].into());
             }
         });
