@@ -5,11 +5,11 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::ops::{Deref, DerefMut, Index};
 
-use super::{Trust, bounds};
+use super::{Setting, bounds};
 use crate::edit::{self, Editor, Mark, Sink};
 use crate::ir::{Attr, Block, DType, Dims, HashMap, Op, OpId, OpKind, OpView, Value, ValueId};
 use crate::ranges::Range;
-use crate::target::Npu;
+
 
 /// A value with more readers than this is taken as a boundary, which bounds the work of a step.
 const CROWD: usize = 24;
@@ -19,8 +19,7 @@ const MAX_ELEMENTS: u64 = 1 << 28;
 /// It dereferences to the editor, and indexes to values. Between two rewrites it is renumbered, so
 /// that operands come before their results.
 pub(super) struct Draft<'a> {
-    pub npu: Npu,
-    pub trust: Trust,
+    pub setting: Setting,
     editor: Editor<'a>,
     notes: Vec<Note>,
 }
@@ -35,17 +34,17 @@ struct Note {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(mut block: Block<'a>, npu: Npu, trust: Trust) -> Self {
+    pub(super) fn new(mut block: Block<'a>, setting: Setting) -> Self {
         edit::tidy(&mut block);
-        Self::of_tidy(block, npu, trust)
+        Self::of_tidy(block, setting)
     }
 
-    fn of_tidy(block: Block<'a>, npu: Npu, trust: Trust) -> Self {
+    fn of_tidy(block: Block<'a>, setting: Setting) -> Self {
         let mut notes = vec![Note::default(); block.values.len()];
         for op in block.op_ids().map(|op| block.view(op)).filter(|&op| is_pure(op)) {
             notes[op.outputs[0].index()].is_open = true;
         }
-        let draft = Self { npu, trust, editor: Editor::of_block(block), notes };
+        let draft = Self { setting, editor: Editor::of_block(block), notes };
         // In order, so that none has to recurse.
         for value in draft.block().value_ids().filter(|&value| !draft[value].is_constant()) {
             draft.range(value);
@@ -57,7 +56,7 @@ impl<'a> Draft<'a> {
         let named = self.block().values.iter().zip(&self.notes).filter(|(_, note)| note.tried != 0);
         let tried: HashMap<Cow<'a, str>, u64> =
             named.map(|(value, note)| (value.name.clone(), note.tried)).collect();
-        let mut draft = Self::of_tidy(self.editor.finish_block(), self.npu, self.trust);
+        let mut draft = Self::of_tidy(self.editor.finish_block(), self.setting);
         for (value, note) in draft.editor.block().values.iter().zip(&mut draft.notes) {
             note.tried = tried.get(&value.name).copied().unwrap_or(0);
         }

@@ -23,7 +23,7 @@ mod shorthand;
 mod tests;
 mod trial;
 
-use crate::ir::{Block, BlockId, Model};
+use crate::ir::{Block, BlockId, Model, OpKind};
 use crate::target::{Npu, cost};
 use draft::Draft;
 use rewrites::Rewrite;
@@ -58,6 +58,9 @@ pub(crate) enum Trust {
     Cautious,
 }
 
+#[derive(Clone, Copy)]
+struct Setting { npu: Npu, stage: Stage, trust: Trust }
+
 /// Makes every graph of `model` cheaper on `npu`, with the same outputs for every defined input.
 /// Adds what it did to `changes`. A graph that gains nothing is left exactly as it is.
 pub(crate) fn improve(
@@ -71,7 +74,7 @@ pub(crate) fn improve(
     let due: Vec<&Rewrite> = rewrites::ALL.iter().filter(is_due).collect();
     let ids: Vec<BlockId> = model.blocks().map(|(id, _)| id).collect();
     for id in ids {
-        let (block, counts) = settle(model[id].clone(), npu, stage, trust, &due);
+        let (block, counts) = settle(model[id].clone(), Setting { npu, stage, trust }, &due);
         for (rewrite, &count) in due.iter().zip(&counts).filter(|&(_, &count)| count > 0) {
             match changes.iter_mut().find(|change| change.name == rewrite.name) {
                 Some(change) => change.count += count,
@@ -83,21 +86,25 @@ pub(crate) fn improve(
         if counts.iter().any(|&count| count > 0) {
             let cycles = |block| cost::of_block(npu, block);
             tracing::debug!(?stage, from = cycles(&model[id]), to = cycles(&block), "optimized");
+            tracing::trace!(before = ?itemized(npu, &model[id]), after = ?itemized(npu, &block));
             model[id] = block;
         }
     }
 }
 
+/// The operators that take time, for the log.
+fn itemized(npu: Npu, block: &Block<'_>) -> Vec<(OpKind, u64)> {
+    let each = block.ops.iter().map(|op| op.kind).zip(cost::of_each_op(npu, block));
+    each.filter(|&(_, cycles)| cycles > 0).collect()
+}
+
 /// Runs `rewrites` in turn until none applies. Returns how often each did.
 fn settle<'a>(
     block: Block<'a>,
-    npu: Npu,
-    stage: Stage,
-    trust: Trust,
-    rewrites: &[&Rewrite],
+    setting: Setting, rewrites: &[&Rewrite],
 ) -> (Block<'a>, Vec<usize>) {
-    let mut draft = Draft::new(block, npu, trust);
-    if stage == Stage::AfterLegalizing && products::pin(&mut draft) {
+    let mut draft = Draft::new(block, setting);
+    if setting.stage == Stage::AfterLegalizing && products::pin(&mut draft) {
         draft = draft.renumbered();
     }
     let (mut counts, mut idle) = (vec![0; rewrites.len()], 0);

@@ -23,7 +23,7 @@ pub(super) fn pin(draft: &mut Draft<'_>) -> bool {
     };
     let mut products: Vec<_> = draft.block().value_ids().filter_map(unproved).collect();
     if !products.is_empty() {
-        let hits = faults::detect(draft.block(), &draft.npu);
+        let hits = faults::detect(draft.block(), &draft.setting.npu);
         let wrapping: HashSet<_> = hits.iter().filter_map(|hit| hit.op).collect();
         products.retain(|(op, _)| !wrapping.contains(op));
     }

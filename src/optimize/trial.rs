@@ -58,7 +58,7 @@ pub(super) fn best_of_many<'a, T: Copy>(
         draft.roll_back(mark);
         let (after, mut ops) = priced?;
         ops.retain(|op| op.index() < draft.block().ops.len());
-        after.gain_over(&Price::of(draft, &ops, with_faults), draft.trust)
+        after.gain_over(&Price::of(draft, &ops, with_faults), draft.setting.trust)
     };
     // Looking for faults takes longer, so it is kept for what would be a gain without them.
     let variants = variants.into_iter();
@@ -125,7 +125,7 @@ struct Price {
 impl Price {
     fn of(draft: &Draft<'_>, ops: &[OpId], with_faults: bool) -> Self {
         let Extract { block, originals } = &draft.extract_block(ops);
-        let mut cycles = cost::of_each_op(draft.npu, block);
+        let mut cycles = cost::of_each_op(draft.setting.npu, block);
         let mut troubles = 0;
         if with_faults {
             let computed =
@@ -135,12 +135,12 @@ impl Price {
                 (Wiring::of(block), |id: ValueId| draft.range(originals[id.index()]));
             let graph =
                 target::Graph { block, wiring: &wiring, is_valid: &|_| true, range: &range };
-            for hit in faults::detect_in(graph, &draft.npu) {
+            for hit in faults::detect_in(graph, &draft.setting.npu) {
                 match hit.barrier() {
                     Some(edge) => {
                         // The copy also undoes a fusion, which costs about as much again.
                         let copied = block[edge.op].inputs[edge.operand];
-                        cycles[edge.op.index()] += 2 * cost::of_copy(draft.npu, block, copied);
+                        cycles[edge.op.index()] += 2 * cost::of_copy(draft.setting.npu, block, copied);
                     }
                     None => troubles += 1,
                 }

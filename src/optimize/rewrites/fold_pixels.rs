@@ -14,7 +14,7 @@ use crate::edit::{Build, Convolution};
 use crate::ir::ValueId;
 use crate::optimize::draft::Draft;
 use crate::optimize::layer::Layer;
-use crate::optimize::trial;
+use crate::optimize::{Stage, trial};
 use crate::spec::typed::Slice;
 use crate::target::cost::{BRICK, LANES};
 use crate::target::limits::MAX_STRIDE;
@@ -97,7 +97,9 @@ fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
     let ([down, across], [depth, channels]) = (layer.axes, layer.channels);
     let is_strided = |axis: Sweep| axis.stride > MAX_STRIDE && axis.output > 1;
     let is_thin = depth < BRICK || channels < BRICK && !layer.is_depthwise;
-    if !(is_thin || is_strided(down) || is_strided(across)) || layer.is_depthwise && depth > LANES {
+    // A small gain is better judged once the neighbours are what they will be.
+let is_late = draft.setting.stage == Stage::AfterLegalizing;
+if !(is_thin && is_late || is_strided(down) || is_strided(across)) || layer.is_depthwise && depth > LANES {
         return false;
     }
     let Some(weights) = draft.elements(layer.weights) else { return false };

@@ -34,6 +34,8 @@ fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
     }
     inner == 1
         && trial::best_of(draft, value, [transposed as Form, folded], |draft, form| {
+            // Vela would copy a shared tensor to reshape it, and more slowly.
+            let input = if draft.uses(input) > 1 { draft.carried(input) } else { input };
             form(draft, value, input, [outer, length])
         })
 }

@@ -14,6 +14,9 @@ const LARGEST_BLOCK: [f64; 3] = [32.0, 64.0, 128.0];
 const WRITE_BACK: f64 = 32.0;
 /// The bias and scale of a channel, which are read from flash for every block.
 const SCALE_BYTES: f64 = 10.0;
+/// The first weights have to arrive before a sweep starts. The operation before hides some of that.
+const FIRST_WEIGHTS: f64 = 2048.0;
+const WAITING: f64 = 0.7;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -56,7 +59,8 @@ impl Sweep {
         let sram = read * rereads + written + self.weights * (down * across + 1.0);
         let scales = if self.weights > 0.0 { SCALE_BYTES * self.output[2] } else { 0.0 };
         let flash = self.weights + scales * down * across;
-        self.arithmetic_in(machine, block).max(sram / SRAM_BYTES_PER_CYCLE).max(flash)
+        let waiting = WAITING * (self.weights + scales).min(FIRST_WEIGHTS);
+(waiting + self.arithmetic_in(machine, block)).max(sram / SRAM_BYTES_PER_CYCLE).max(flash)
     }
 
     /// The cycles if memory is no limit.

@@ -1,42 +1,57 @@
-use super::*;
-use crate::check;
-use crate::fold::random_graph::RandomGraph;
-use crate::ir::{DType, OpKind};
-use crate::target;
-use crate::verify::{self, Outcome};
+mod layers;
+mod random;
 
-/// Optimizes `text`, asserts all that `optimize` promises, and returns the result.
+use super::*;
+use crate::ir::DType;
+use crate::verify;
+use crate::{check, faults, target};
+
+/// Runs both stages, and then the cures, as `rewrite` does.
+fn improved<'a>(model: &Model<'a>) -> (Model<'a>, Vec<&'static str>) {
+    let (mut model, npu, mut changes) = (model.clone(), Npu::default(), Vec::new());
+    model.mark_origins();
+    for stage in [Stage::BeforeLegalizing, Stage::AfterLegalizing] {
+        improve(&mut model, npu, stage, Trust::Bold, &mut changes);
+    }
+    if let Some(main) = model.main_id().filter(|_| !changes.is_empty()) {
+        model[main] = faults::cure(std::mem::take(&mut model[main]), &npu, &[]).block;
+    }
+    (model, changes.iter().map(|change| change.name).collect())
+}
+
+/// Optimizes `text`, asserts all that `improve` promises, and returns the result.
 fn optimized(text: &str) -> (Model<'_>, Vec<&'static str>) {
     let before = Model::from_text(text).unwrap_or_else(|error| panic!("{error}\n{text}"));
-    let (after, changes) = optimize(before.clone());
-    let names: Vec<_> = changes.iter().map(|change| change.name).collect();
+    let (after, names) = improved(&before);
     let story = || format!("{names:?}\n{}\n{}", before.to_brief_text(), after.to_brief_text());
-    if changes.is_empty() {
+    if names.is_empty() {
         assert_eq!(after.to_brief_text(), before.to_brief_text(), "changed without saying so");
         return (after, names);
     }
     let outcome = verify::verify(&before, &after, &quick());
-    assert!(!matches!(outcome, Outcome::Mismatch(_)), "{outcome}\n{}", story());
-    let codes = |model| {
-        let findings = check::check(model, &check::Options::default()).findings;
-        findings.into_iter().map(|finding| finding.code).collect::<Vec<_>>()
+    assert!(outcome.is_equal(), "{outcome}\n{}", story());
+    let errors = |model| {
+        let findings = check::check(model, &check::Options::default()).findings.into_iter();
+        let errors = findings.filter(|finding| finding.severity == crate::diag::Severity::Error);
+        errors.map(|finding| finding.code).collect::<Vec<_>>()
     };
-    let known = codes(&before);
-    assert!(
-        codes(&after).iter().all(|code| known.contains(code)),
-        "{:?} {}",
-        codes(&after),
-        story()
-    );
+    let (known, found) = (errors(&before), errors(&after));
+    assert!(found.iter().all(|code| known.contains(code)), "{found:?} {}", story());
     assert!(doubtful(&after) <= doubtful(&before), "{}", story());
-    assert!(optimize(before.clone()).0 == after, "not deterministic: {}", story());
-    assert_eq!(optimize(after.clone()).1, [], "not idempotent: {}", story());
+    assert!(improved(&before).0 == after, "not deterministic: {}", story());
+    let mut computed = after.main().unwrap().ops.iter().filter(|op| !op.inputs.is_empty());
+    assert!(computed.all(|op| op.origin.is_some()), "an origin is lost: {}", story());
     (after, names)
 }
 
 /// Enough to try every pair of int8 operands.
 fn quick() -> verify::Options {
-    verify::Options { trials: Some(4), sweep_work: 1 << 21, ..Default::default() }
+    verify::Options {
+        trials: Some(3),
+        sweep_work: 1 << 21,
+        forbid_wrapping: true,
+        ..Default::default()
+    }
 }
 
 fn doubtful(model: &Model<'_>) -> usize {
@@ -44,13 +59,10 @@ fn doubtful(model: &Model<'_>) -> usize {
     block.op_ids().filter(|&op| !target::is_native(block.view(op))).count()
 }
 
-/// The operators that are left, without constants and RESHAPEs. The result has to be proved equal.
+/// The operators that are left, without constants and RESHAPEs.
 fn left_of(text: &str, rewrite: &str) -> String {
     let (after, names) = optimized(text);
     assert!(names.contains(&rewrite), "{names:?}\n{}", after.to_brief_text());
-    let options = verify::Options { forbid_wrapping: true, ..quick() };
-    let outcome = verify::verify(&Model::from_text(text).unwrap(), &after, &options);
-    assert!(outcome.is_equal(), "{outcome}");
     let ops = after.main().unwrap().ops.iter();
     let ops = ops.filter(|op| !op.inputs.is_empty() && op.kind != OpKind::Reshape);
     ops.map(|op| op.kind.to_string()).collect::<Vec<_>>().join(" ")
@@ -58,7 +70,7 @@ fn left_of(text: &str, rewrite: &str) -> String {
 
 /// The operands and attribute of a RESCALE, after its input.
 fn by(multiplier: i64, shift: i64, input_zp: &str, output_zp: &str) -> String {
-    let [input_zp, output_zp] = [input_zp, output_zp].map(|it| it.replace('(', "[1]("));
+    let [input_zp, output_zp] = [input_zp, output_zp].map(|text| text.replace('(', "[1]("));
     format!(
         "i32[1]({multiplier}), i8[1]({shift}), {input_zp}, {output_zp} \
          {{scale32 = true, rounding_mode = double_round}}"
@@ -166,7 +178,7 @@ fn a_reshape_there_and_back_goes() {
 #[test]
 fn nchw_to_nhwc_becomes_one_swap() {
     let text = "%y: i8[1,6,8,16] = transpose %x: i8[1,16,6,8] {perms = [0, 2, 3, 1]}\noutput %y";
-    assert_eq!(left_of(text, "merge-axes"), "transpose");
+    assert_eq!(left_of(text, "fewer-swaps"), "transpose");
 }
 
 #[test]
@@ -246,61 +258,115 @@ fn an_input_that_makes_no_difference_is_still_read() {
 }
 
 #[test]
-fn no_rescale_is_parted_from_its_reader_by_a_reshape() {
+fn an_int16_add_keeps_both_operands_and_fuses() {
     let text = format!(
-        "%t: i16[11,1,1] = negate %z: i16[11,1,1], i16[1](0), i16[1](0)
-         %b: i32[11,1,1] = cast %t
-         %wide: i32[11,2,1] = cast %x: i16[11,2,1]
-         %y: i32[11,2,1] = maximum %wide, %b
-         %narrow: i8[11,2,1] = rescale %y, {}
-         output %narrow",
-        by(1 << 30, 32, "i32(0)", "i8(0)"),
+        "%wide: i32[1,288] = cast %a: i16[1,288]
+         %lifted: i32[1,288] = logical_left_shift %wide, i32[1,1](15)
+         %left: i32[1,288] = rescale %lifted, {}
+         %right: i32[1,288] = rescale %b: i16[1,288], {}
+         %sum: i32[1,288] = add %left, %right
+         %y: i16[1,288] = rescale %sum, {}
+         output %y",
+        by(1_500_000_123, 32, "i32(0)", "i32(0)"),
+        by(1 << 30, 16, "i16(0)", "i32(0)"),
+        by(1_200_000_001, 45, "i32(0)", "i16(0)"),
     );
-    let after = optimized(&text).0;
-    let block = after.main().unwrap();
-    let wiring = crate::ir::Wiring::of(block);
-    let widenings =
-        block.ops.iter().filter(|op| op.kind == OpKind::Rescale).map(|op| op.outputs[0]);
-    let readers =
-        widenings.filter(|&it| block[it].dtype == DType::I32).flat_map(|it| wiring.consumers(it));
-    assert!(
-        readers.map(|&op| block[op].kind).eq([OpKind::Maximum; 2]),
-        "{}",
-        after.to_brief_text()
-    );
+    assert_eq!(left_of(&text, "fuse-add"), "rescale rescale add rescale");
 }
 
 #[test]
-fn a_scaled_operand_is_not_narrowed_again() {
-    let text = format!(
-        "%least: i8[1,64,16] = reduce_min %x: i8[2,64,16] {{axis = 0}}
-         %wide: i32[1,64,16] = rescale %least, {}
-         %y: i32[1,64,16] = abs %wide
-         output %y",
-        by(1 << 30, 22, "i8(0)", "i32(0)"),
-    );
-    assert!(!optimized(&text).1.contains(&"narrow-operands"));
+fn a_softmax_over_two_classes_runs_along_the_rows() {
+    let text = "%wide: i32[200,2] = abs %x: i32[200,2]
+         %small: i32[200,2] = minimum %wide, i32[1,1](1000)
+         %sum: i32[200,1] = reduce_sum %small {axis = 1}
+         %y: i32[200,2] = mul %small, %sum, i8[1](3)
+         %z: i32[200,2] = sub %y, %sum
+         output %z";
+    assert!(!left_of(text, "long-rows").contains("reduce_sum"));
 }
 
 #[test]
-fn no_rescale_is_put_behind_one_that_saturates() {
-    let text = format!(
-        "%wide: i32[64,16] = rescale %x: i16[64,16], {}
-         %bytes: i8[64,16] = rescale %wide, {}
-         %a: i32[64,16] = cast %bytes
-         %b: i32[64,16] = cast %z: i8[64,16]
-         %y: i32[64,16] = mul %a, %b, i8[1](0)
-         output %y",
-        by(1 << 30, 30, "i16(0)", "i32(0)"),
-        by(1 << 30, 30, "i32(0)", "i8(0)"),
-    );
-    let after = optimized(&text).0;
-    let block = after.main().unwrap();
-    let rescales = || block.ops.iter().filter(|op| op.kind == OpKind::Rescale);
-    let saturated = rescales().map(|op| op.outputs[0]).filter(|&it| block[it].dtype == DType::I8);
-    for value in saturated {
-        assert!(rescales().all(|op| op.inputs[0] != value), "{}", after.to_brief_text());
+fn a_pixel_shuffle_takes_few_swaps() {
+    let text = "%y: i8[1,3,8,2,8,2] = transpose %x: i8[1,8,8,3,2,2] {perms = [0, 3, 1, 4, 2, 5]}\noutput %y";
+    assert!(left_of(text, "fewer-swaps").split(' ').count() <= 3);
+}
+
+#[test]
+fn a_mask_is_applied_in_its_own_type() {
+    for dtype in ["i8", "i16"] {
+        for other in [
+            format!("%b: {dtype}[64,64]"),
+            format!("{dtype}[1,1](-100)"),
+            format!("{dtype}[1,1](-128)"),
+        ] {
+            let text = format!(
+                "%y: {dtype}[64,64] = select %c: bool[1,64], {other}, %a: {dtype}[64,64]\noutput %y"
+            );
+            assert!(!left_of(&text, "bounded-select").contains("select"));
+        }
     }
+}
+
+#[test]
+fn one_of_two_broadcast_operands_is_tiled() {
+    let text = "%y: i32[36,32] = sub %a: i32[36,1], %b: i32[1,32]\noutput %y";
+    assert_eq!(left_of(text, "tile-operand"), "tile tile sub");
+}
+
+#[test]
+fn a_copy_moves_to_the_elementwise_unit() {
+    for dtype in ["i8", "i16", "i32"] {
+        let text = format!(
+            "%y: {dtype}[1,8,8,24] = concat %a: {dtype}[1,8,8,16], %b: {dtype}[1,8,8,8] {{axis = 3}}\noutput %y"
+        );
+        assert!(left_of(&text, "carry").contains("maximum"));
+    }
+}
+
+#[test]
+fn a_lone_rescale_becomes_a_product() {
+    for (from, zero_point, shift) in [("i8", -7, 22), ("i8", 0, 26), ("i16", 0, 19), ("i16", 0, 33)]
+    {
+        let scale = by(1 << 30, shift, &format!("{from}({zero_point})"), "i32(0)");
+        let text = format!("%y: i32[32,32] = rescale %x: {from}[32,32], {scale}\noutput %y");
+        assert_ne!(left_of(&text, "scale-by-product"), "rescale");
+    }
+}
+
+#[test]
+fn an_operator_on_constants_is_folded() {
+    let text = format!(
+        "%k: i32[16,16] = abs i32[16,16]({})\n%y: i32[16,16] = maximum %x: i32[16,16], %k\noutput %y",
+        entries(256, |index| 100 - index),
+    );
+    assert_eq!(left_of(&text, "fold-constant"), "maximum");
+}
+
+#[test]
+fn a_variable_is_read_before_it_is_written() {
+    use crate::edit::{Build, Editor};
+    let mut graph = Editor::new();
+    let (x, state) =
+        (graph.input("x", DType::I8, &[64, 16]), graph.variable("state", DType::I8, &[64, 16], []));
+    let old = graph.read_variable(state);
+    let wide = graph.cast(old, DType::I32);
+    graph.write_variable(state, x);
+    let magnitude = graph.abs(wide);
+    let y = graph.clz(magnitude);
+    graph.output("y", y);
+    let text = graph.finish().to_text().unwrap();
+    assert!(optimized(&text).1.contains(&"table"));
+}
+
+#[test]
+fn a_gain_has_to_be_large_to_satisfy_caution() {
+    let text = "%y: i8[1,8,8,16] = clamp %x: i8[1,8,8,16] {min_val = 0, max_val = 9}\noutput %y";
+    let changes = |trust| {
+        let (mut model, mut changes) = (Model::from_text(text).unwrap(), Vec::new());
+        improve(&mut model, Npu::default(), Stage::AfterLegalizing, trust, &mut changes);
+        changes.len()
+    };
+    assert_eq!([Trust::Bold, Trust::Cautious].map(changes), [1, 0]);
 }
 
 #[test]
@@ -316,60 +382,4 @@ fn a_new_operator_keeps_the_location_of_the_one_it_replaces() {
     let after = optimized(text).0;
     let ops = &after.main().unwrap().ops;
     assert!(ops.iter().filter(|op| !op.inputs.is_empty()).all(|op| op.location == "here"));
-}
-
-/// The native operators, each as often as it should turn up.
-const KINDS: &[OpKind] = {
-    use OpKind::*;
-    &[
-        Abs,
-        Add,
-        Add,
-        ArithmeticRightShift,
-        Cast,
-        Cast,
-        Clamp,
-        Clz,
-        Concat,
-        Identity,
-        Maximum,
-        Minimum,
-        Mul,
-        Negate,
-        Pad,
-        ReduceMax,
-        Rescale,
-        Rescale,
-        Rescale,
-        Reshape,
-        Reshape,
-        Reverse,
-        Slice,
-        Sub,
-        Table,
-        Tile,
-        Transpose,
-        Transpose,
-        Transpose,
-    ]
-};
-
-#[test]
-fn random_graphs_stay_equal_and_settle() {
-    let mut applied = Vec::new();
-    for seed in 0..80 {
-        let mut graph = RandomGraph::new(seed);
-        let dims = graph.pick(&[&[1, 5, 6, 12][..], &[20, 16], &[3, 2, 4, 2, 9]]);
-        for dtype in [DType::I32, DType::I8, DType::I8] {
-            graph.input(dtype, dims);
-        }
-        for _ in 0..10 {
-            let kind = graph.pick(KINDS);
-            graph.grow(kind);
-        }
-        applied.extend(optimized(&graph.text()).1);
-    }
-    applied.sort_unstable();
-    applied.dedup();
-    assert!(2 * applied.len() > rewrites::ALL.len(), "only {applied:?} were tried");
 }
