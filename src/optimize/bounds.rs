@@ -10,7 +10,11 @@ const LARGEST_CONSTANT_READ: usize = 1 << 16;
 /// How many conversions may stand between a tensor and its maximum.
 const MAX_CONVERSIONS: usize = 8;
 
-pub(super) fn of(draft: &Draft<'_>, value: ValueId) -> Range {
+impl Draft<'_> {
+/// Bounds on the elements of `value`, for every input on which the graph is defined.
+pub(super) fn range(&self, value: ValueId) -> Range { *self.known_range(value).get_or_init(|| of(self, value)) } }
+
+fn of(draft: &Draft<'_>, value: ValueId) -> Range {
     let Some(op) = draft.maker(value).filter(|op| !op.inputs.is_empty()) else {
         return match draft[value].data.len() > LARGEST_CONSTANT_READ {
             true => Range::of_type(draft[value].dtype),

@@ -5,11 +5,10 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::ops::{Deref, DerefMut, Index};
 
-use super::{Setting, bounds};
+use super::Setting;
 use crate::edit::{self, Editor, Mark, Sink};
 use crate::ir::{Attr, Block, DType, Dims, HashMap, Op, OpId, OpKind, OpView, Value, ValueId};
 use crate::ranges::Range;
-
 
 /// A value with more readers than this is taken as a boundary, which bounds the work of a step.
 const CROWD: usize = 24;
@@ -118,8 +117,9 @@ impl<'a> Draft<'a> {
         live.filter_map(|&op| self.results(op).first().copied())
     }
 
-    pub(super) fn range(&self, value: ValueId) -> Range {
-        *self.notes[value.index()].range.get_or_init(|| bounds::of(self, value))
+    /// Where [`range`](Self::range) keeps its answer.
+    pub(super) fn known_range(&self, value: ValueId) -> &OnceCell<Range> {
+        &self.notes[value.index()].range
     }
 
     /// The operator that makes `original`, with its location and origin, on other leading operands.

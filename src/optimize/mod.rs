@@ -59,7 +59,11 @@ pub(crate) enum Trust {
 }
 
 #[derive(Clone, Copy)]
-struct Setting { npu: Npu, stage: Stage, trust: Trust }
+struct Setting {
+    npu: Npu,
+    stage: Stage,
+    trust: Trust,
+}
 
 /// Makes every graph of `model` cheaper on `npu`, with the same outputs for every defined input.
 /// Adds what it did to `changes`. A graph that gains nothing is left exactly as it is.
@@ -101,7 +105,8 @@ fn itemized(npu: Npu, block: &Block<'_>) -> Vec<(OpKind, u64)> {
 /// Runs `rewrites` in turn until none applies. Returns how often each did.
 fn settle<'a>(
     block: Block<'a>,
-    setting: Setting, rewrites: &[&Rewrite],
+    setting: Setting,
+    rewrites: &[&Rewrite],
 ) -> (Block<'a>, Vec<usize>) {
     let mut draft = Draft::new(block, setting);
     if setting.stage == Stage::AfterLegalizing && products::pin(&mut draft) {

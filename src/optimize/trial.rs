@@ -53,12 +53,20 @@ pub(super) fn best_of_many<'a, T: Copy>(
         }
         surroundings(draft, mark)
     };
-    let compare = |draft: &mut Draft<'a>, variant, with_faults| {
+    // Variants mostly replace the same operators, whose price is then known.
+    let mut before: Option<(Vec<OpId>, bool, Price)> = None;
+    let mut compare = |draft: &mut Draft<'a>, variant, with_faults| {
         let priced = propose(draft, variant).map(|ops| (Price::of(draft, &ops, with_faults), ops));
         draft.roll_back(mark);
         let (after, mut ops) = priced?;
         ops.retain(|op| op.index() < draft.block().ops.len());
-        after.gain_over(&Price::of(draft, &ops, with_faults), draft.setting.trust)
+        ops.sort_unstable();
+        before.take_if(|(known, had_faults, _)| (&*known, *had_faults) != (&ops, with_faults));
+        let (.., before) = before.get_or_insert_with(|| {
+            let price = Price::of(draft, &ops, with_faults);
+            (ops, with_faults, price)
+        });
+        after.gain_over(before, draft.setting.trust)
     };
     // Looking for faults takes longer, so it is kept for what would be a gain without them.
     let variants = variants.into_iter();
@@ -140,7 +148,8 @@ impl Price {
                     Some(edge) => {
                         // The copy also undoes a fusion, which costs about as much again.
                         let copied = block[edge.op].inputs[edge.operand];
-                        cycles[edge.op.index()] += 2 * cost::of_copy(draft.setting.npu, block, copied);
+                        cycles[edge.op.index()] +=
+                            2 * cost::of_copy(draft.setting.npu, block, copied);
                     }
                     None => troubles += 1,
                 }

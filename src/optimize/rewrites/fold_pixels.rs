@@ -98,8 +98,10 @@ fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
     let is_strided = |axis: Sweep| axis.stride > MAX_STRIDE && axis.output > 1;
     let is_thin = depth < BRICK || channels < BRICK && !layer.is_depthwise;
     // A small gain is better judged once the neighbours are what they will be.
-let is_late = draft.setting.stage == Stage::AfterLegalizing;
-if !(is_thin && is_late || is_strided(down) || is_strided(across)) || layer.is_depthwise && depth > LANES {
+    let is_late = draft.setting.stage == Stage::AfterLegalizing;
+    if !(is_thin && is_late || is_strided(down) || is_strided(across))
+        || layer.is_depthwise && depth > LANES
+    {
         return false;
     }
     let Some(weights) = draft.elements(layer.weights) else { return false };

@@ -7,7 +7,7 @@ use crate::optimize::trial;
 use crate::spec::typed::Slice;
 
 pub(super) const REWRITE: Rewrite =
-    Rewrite { name: "merge-slices", summary: "SLICE pair merged", is_early: false, apply };
+    Rewrite { name: "merge-slices", summary: "SLICE pair merged", is_early: true, apply };
 
 fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
     let Some(inner) = draft.maker(value).and_then(Slice::of) else { return false };

@@ -38,6 +38,7 @@ rewrites! {
     swap_matmul,
     scalar_constant,
     fuse_add,
+    fold_constant,
     table,
     fold_pixels,
     long_rows,
@@ -50,7 +51,7 @@ rewrites! {
     merge_axes,
     flatten,
     join_activation,
-    fold_constant,
+    
     tile_operand,
     stage_constant,
     scale_by_product,

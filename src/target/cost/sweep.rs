@@ -60,7 +60,7 @@ impl Sweep {
         let scales = if self.weights > 0.0 { SCALE_BYTES * self.output[2] } else { 0.0 };
         let flash = self.weights + scales * down * across;
         let waiting = WAITING * (self.weights + scales).min(FIRST_WEIGHTS);
-(waiting + self.arithmetic_in(machine, block)).max(sram / SRAM_BYTES_PER_CYCLE).max(flash)
+        (waiting + self.arithmetic_in(machine, block)).max(sram / SRAM_BYTES_PER_CYCLE).max(flash)
     }
 
     /// The cycles if memory is no limit.
