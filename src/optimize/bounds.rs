@@ -11,8 +11,11 @@ const LARGEST_CONSTANT_READ: usize = 1 << 16;
 const MAX_CONVERSIONS: usize = 8;
 
 impl Draft<'_> {
-/// Bounds on the elements of `value`, for every input on which the graph is defined.
-pub(super) fn range(&self, value: ValueId) -> Range { *self.known_range(value).get_or_init(|| of(self, value)) } }
+    /// Bounds on the elements of `value`, for every input on which the graph is defined.
+    pub(super) fn range(&self, value: ValueId) -> Range {
+        *self.known_range(value).get_or_init(|| of(self, value))
+    }
+}
 
 fn of(draft: &Draft<'_>, value: ValueId) -> Range {
     let Some(op) = draft.maker(value).filter(|op| !op.inputs.is_empty()) else {

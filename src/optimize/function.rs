@@ -5,7 +5,7 @@ use super::draft::Draft;
 use crate::edit::Build;
 use crate::ir::{DType, ValueId};
 use crate::ranges::Range;
-use crate::target::window::gcd;
+use num_integer::gcd;
 
 /// The most values that a source may take. Beyond 256, the function has to be flat at the ends.
 const MAX_CASES: u64 = 1024;

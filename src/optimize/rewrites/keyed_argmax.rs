@@ -12,7 +12,7 @@ use crate::optimize::draft::Draft;
 use crate::optimize::shorthand::around;
 use crate::optimize::trial;
 use crate::target::cost::BRICK;
-use crate::target::window::gcd;
+use num_integer::gcd;
 
 pub(super) const REWRITE: Rewrite = Rewrite {
     name: "keyed-argmax",
@@ -38,13 +38,13 @@ fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
     }
     let pixels = outer * inner;
     // So many pixels side by side fill whole bricks.
-    let mut packings = vec![1, common(pixels, BRICK / common(classes, BRICK))];
+    let mut packings = vec![1, gcd(pixels, BRICK / gcd(classes, BRICK))];
     packings.dedup();
     trial::best_of(draft, value, packings, |draft, packed| {
         let others = (0..dims.len() as i32).filter(|&other| other != axis);
         let scores = draft.transposed(input, &others.chain([axis]).collect::<Vec<_>>())?;
         let (groups, lanes) = (pixels / packed, packed * classes);
-        let width = common(groups, 64);
+        let width = gcd(groups, 64);
         let scores = draft.reshaped(scores, &[1, groups / width, width, lanes]);
         let height = (BAND / (width * lanes)).max(groups / width / MAX_BANDS).max(1);
         let mut bands = Vec::new();
@@ -56,10 +56,6 @@ fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
         let axis = if width * packed % BRICK == 0 { 2 } else { 3 };
         Some(if let [whole] = bands[..] { whole } else { draft.concat(&bands, axis) })
     })
-}
-
-fn common(a: i32, b: i32) -> i32 {
-    gcd(a.into(), b.into()) as i32
 }
 
 /// The class of each pixel of `scores`, which has `pixels` in a row. They lie along the width in

@@ -51,7 +51,7 @@ rewrites! {
     merge_axes,
     flatten,
     join_activation,
-    
+
     tile_operand,
     stage_constant,
     scale_by_product,

@@ -37,7 +37,7 @@ fn optimized(text: &str) -> (Model<'_>, Vec<&'static str>) {
     };
     let (known, found) = (errors(&before), errors(&after));
     // A graph that is still to be repaired may be left with other things to repair.
-assert!(found.is_empty() || !known.is_empty(), "{found:?} {}", story());
+    assert!(found.is_empty() || !known.is_empty(), "{found:?} {}", story());
     assert!(doubtful(&after) <= doubtful(&before), "{}", story());
     assert!(improved(&before).0 == after, "not deterministic: {}", story());
     let mut computed = after.main().unwrap().ops.iter().filter(|op| !op.inputs.is_empty());

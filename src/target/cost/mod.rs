@@ -19,23 +19,12 @@ mod sweep;
 mod tests;
 
 use super::{Fusion, Graph, Npu};
-use crate::ir::{Block, Op, OpView, ValueId, Wiring};
+use crate::ir::{Block, ValueId, Wiring};
 use crate::ranges::Range;
 use machine::Machine;
 use merging::Merging;
 pub(crate) use merging::is_arithmetic;
 pub(crate) use pass::{BRICK, LANES, of_transposition};
-
-/// The cycles of `op` with no neighbour to merge with, so a RESCALE is a pass of its own.
-pub(crate) fn of_op(npu: Npu, op: OpView<'_>) -> u64 {
-    let mut alone = Block::default();
-    let mut copy = Op::new(op.kind, op.attr.clone(), &[], &[]);
-    copy.inputs.extend(op.input_values().map(|value| alone.add_value(value.borrowed())));
-    copy.outputs.extend(op.output_values().map(|value| alone.add_value(value.borrowed())));
-    alone.outputs = copy.outputs.to_vec();
-    alone.add_op(copy);
-    if super::is_erased(op) { 0 } else { of_block(npu, &alone) }
-}
 
 /// The cycles of one run of `block`, without the graphs that it calls.
 pub(crate) fn of_block(npu: Npu, block: &Block<'_>) -> u64 {

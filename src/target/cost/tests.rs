@@ -14,7 +14,9 @@ fn ratios() -> Vec<(&'static str, Accelerator, f64)> {
         let (heading, text) = case.split_once('\n').unwrap();
         let (name, figures) = heading.split_once(':').unwrap();
         let model = Model::from_text(text).unwrap();
-        for (accelerator, cycles) in figures.split_whitespace().filter_map(|pair| pair.split_once('=')) {
+        for (accelerator, cycles) in
+            figures.split_whitespace().filter_map(|pair| pair.split_once('='))
+        {
             let accelerator = accelerator.parse().unwrap();
             let estimate = of_block(Npu::new(accelerator), model.main().unwrap());
             ratios.push((name, accelerator, estimate as f64 / cycles.parse::<f64>().unwrap()));
@@ -33,6 +35,7 @@ fn the_estimate_follows_velas() {
     };
     let off: Vec<_> = ratios.iter().filter(is_off).collect();
     assert!(off.is_empty(), "{off:.2?}");
-    let error = ratios.iter().map(|(.., ratio)| ratio.ln().abs()).sum::<f64>() / ratios.len() as f64;
+    let error =
+        ratios.iter().map(|(.., ratio)| ratio.ln().abs()).sum::<f64>() / ratios.len() as f64;
     assert!(error < 0.1, "the mean error is {error:.3}");
 }
