@@ -235,6 +235,15 @@ fn a_repeated_chain_is_computed_once_unless_a_constant_differs() {
 }
 
 #[test]
+fn no_table_is_put_between_a_transpose_and_a_concat() {
+    let text = "%t: i8[1,20,8,8] = transpose %x: i8[1,8,8,20] {perms = [0, 3, 1, 2]}
+         %rows: i8[1,20,64] = reshape %t, shape(1, 20, 64)
+         %y: i8[1,20,80] = concat %rows, %z: i8[1,20,16] {axis = 2}
+         output %y";
+    assert!(optimized(text).0.main().unwrap().ops.iter().all(|op| op.kind != OpKind::Table));
+}
+
+#[test]
 fn a_uniform_operand_becomes_one_number() {
     let sevens = entries(1024, |_| 7);
     let text = format!("%y: i32[64,16] = sub i32[64,16]({sevens}), %x: i32[64,16]\noutput %y");
@@ -311,7 +320,7 @@ fn a_mask_is_applied_in_its_own_type() {
 
 #[test]
 fn one_of_two_broadcast_operands_is_tiled() {
-    let text = "%y: i32[256,48] = mul %a: i8[256,1], %b: i8[1,48], i8[1](0)\noutput %y";
+    let text = "%y: i32[1024,20] = mul %a: i8[1024,1], %b: i8[1,20], i8[1](0)\noutput %y";
     assert_eq!(left_of(text, "tile-operand"), "tile tile mul");
 }
 

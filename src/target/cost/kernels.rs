@@ -100,8 +100,8 @@ pub(super) fn reduction<'g>(vela: Merging<'g>, op: OpView<'g>) -> f64 {
 /// Each class gets its index as low bits, and a pool takes the maximum in one of its lanes.
 pub(super) fn argmax<'g>(vela: Merging<'g>, op: OpView<'g>) -> f64 {
     let (elements, pixels) = (count(&op.input(0).dims), count(&op.output().dims));
-    let pool = sweep(vela, op, Kind::Maximum, [1.0, pixels, 1.0], 1.0);
-    let pool = Sweep { kernel: [elements / pixels, 1.0], bytes: [2.0; 2], ..pool };
+    let pool = sweep(vela, op, Kind::Maximum, [pixels, 1.0, 1.0], 1.0);
+    let pool = Sweep { kernel: [1.0, elements / pixels], bytes: [2.0; 2], ..pool };
     (elements + 4.0 * pixels) * vela.machine.rate(Work::Plain) + pool.cycles(vela.machine)
 }
 

@@ -52,6 +52,12 @@ impl Machine {
         &ALL[(accelerator.macs() / 32).ilog2() as usize]
     }
 
+    /// The cycles of the pooling unit for one tap of one step, on elements of so many bytes.
+    pub(super) fn pooling(&self, bytes: f64) -> f64 {
+        let is_smallest = self.step[2] == 4.0;
+        if is_smallest { 1.0 } else { 4.0 * bytes }
+    }
+
     pub(super) fn rate(&self, work: Work) -> f64 {
         self.rates[work as usize]
     }

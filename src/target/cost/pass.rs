@@ -138,9 +138,12 @@ impl Pass {
                 let halves = if first == DType::I32 { 2.0 } else { 1.0 };
                 let sizes = [height, width, depth * halves];
                 let steps = (0..3).map(|axis| (sizes[axis] / machine.step[axis]).ceil());
-                let each = 16.0 * bytes(first) / halves / machine.cores;
+                let each = 4.0 * machine.pooling(bytes(first) / halves) / machine.cores;
+                let scaling = machine.rate(Work::Plain) * sizes.iter().product::<f64>();
                 let drain = (height * width * depth).min(POOL_BLOCK) / 2.0;
-                steps.product::<f64>() * each + POOL_LATENCY * halves * halves + drain
+                (steps.product::<f64>() * each).max(scaling)
+                    + POOL_LATENCY * halves * halves
+                    + drain
             }
         };
         repeats * (START + work.max(sram / SRAM_BYTES_PER_CYCLE).max(flash))

@@ -72,7 +72,7 @@ impl Sweep {
         let block = [0, 1, 2].map(|axis| block[axis].min(self.output[axis]));
         let steps = |size: [f64; 3]| [0, 1, 2].map(|axis| (size[axis] / machine.step[axis]).ceil());
         let blocks = product(&steps(self.output)) / product(&steps(block));
-        let multiplying = self.multiplying(steps(block)) / machine.cores;
+        let multiplying = self.multiplying(machine, steps(block)) / machine.cores;
         let work = match self.kind {
             _ if self.looks_up => Work::Lookup,
             Kind::Maximum => Work::MaxPool,
@@ -95,11 +95,11 @@ impl Sweep {
     }
 
     /// The cycles of the multipliers for a block of so many steps.
-    fn multiplying(&self, [down, across, deep]: [f64; 3]) -> f64 {
+    fn multiplying(&self, machine: &Machine, [down, across, deep]: [f64; 3]) -> f64 {
         let round = (4.0 * down * across).max(WRITE_BACK) * deep;
         let piece = |taps: f64| match self.kind {
             Kind::Average | Kind::Maximum => {
-                taps.max(4.0) * down * across * deep * 4.0 * self.bytes[0]
+                taps.max(4.0) * down * across * deep * machine.pooling(self.bytes[0])
             }
             Kind::Depthwise => {
                 (4.0 * down * across * self.bytes[0]).max(WRITE_BACK) * deep * (taps / 4.0).ceil()

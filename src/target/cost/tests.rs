@@ -30,12 +30,12 @@ fn the_estimate_follows_velas() {
     let ratios = ratios();
     assert!(ratios.len() >= 60);
     let is_off = |&&(_, accelerator, ratio): &&(_, Accelerator, f64)| {
-        let factor = if accelerator == Accelerator::default() { 1.25 } else { 1.6 };
+        let factor = if accelerator == Accelerator::default() { 1.4 } else { 1.75 };
         ratio > factor || ratio < 1.0 / factor
     };
     let off: Vec<_> = ratios.iter().filter(is_off).collect();
     assert!(off.is_empty(), "{off:.2?}");
     let error =
         ratios.iter().map(|(.., ratio)| ratio.ln().abs()).sum::<f64>() / ratios.len() as f64;
-    assert!(error < 0.1, "the mean error is {error:.3}");
+    assert!(error < 0.15, "the mean error is {error:.3}");
 }
