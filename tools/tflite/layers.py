@@ -54,6 +54,14 @@ def depthwise_conv_2d(m: Model, kind: str) -> None:
     m.op("DEPTHWISE_CONV_2D", operands, [result(m, kind)], "DepthwiseConv2D", **options)
 
 
+@case("INT8")
+def conv_2d_with_a_dead_channel(m: Model, kind: str) -> None:
+    x, scales = m.input(kind, [1, 2, 2, 3]), np.array([0.004, 1e-14])
+    weights = m.constant(m.values(kind, [2, 1, 1, 3]), kind, (scales, 0))
+    bias = m.constant([0, -(2**30) - 99999], "INT32", (scales * x.scale, 0))
+    m.op("CONV_2D", [x, weights, bias], [result(m, kind)], "Conv2D", strideH=1, strideW=1)
+
+
 @case("INT8 UINT8", 4)
 def pad_and_conv_2d(m: Model, kind: str) -> None:
     x = m.input(kind, [1, 6, 7, 2])

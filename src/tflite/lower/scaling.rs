@@ -27,7 +27,8 @@ impl Multiplier {
         let carry = mantissa >> 31;
         let shift = 31 - i64::from(exponent) - carry;
         Ok(match shift {
-            63.. => Self { mantissa: 0, shift: 31 },
+            // Below a shift of 32, TOSA leaves the largest int32 values undefined.
+            _ if shift > 62 || mantissa == 0 => Self { mantissa: 0, shift: 32 },
             _ => Self { mantissa: mantissa >> carry, shift },
         })
     }
