@@ -5,7 +5,7 @@
 
 use super::expr::{Expr, Operator};
 use super::helpers::Helper;
-use super::routine::{Address, Routine, Statement};
+use super::routine::{Routine, Statement};
 use super::word::Type;
 
 /// Passing the pointers, and saving and restoring registers.
@@ -20,9 +20,9 @@ const INLINE_COPY: u64 = 64;
 /// What an operator saves on each element by joining a chain: a store, a load and a loop's turn.
 pub(crate) const PASS_CYCLES: u64 = 3;
 
-/// The cycles of a `memcpy` between aligned addresses.
+/// The cycles of a `memcpy`, which ends byte by byte.
 pub(crate) fn copy_cycles(bytes: u64) -> u64 {
-    20 + bytes * 9 / 16
+    20 + bytes * 9 / 16 + bytes % 4 * 4
 }
 
 /// The cycles of one more call of the NPU, whose tensors take `scratch_bytes`.
@@ -51,9 +51,7 @@ fn total(routine: &Routine, statements: &[Statement], runs: u64, in_place: bool)
                 let size = routine.buffers[to.buffer].cell.size();
                 let moves = match count * size {
                     bytes @ ..=INLINE_COPY => 2 * bytes.div_ceil(4),
-                    bytes if is_aligned(to, size) && is_aligned(from, size) => copy_cycles(bytes),
-                    // Of rows at any address, one in four is copied by words, and the rest by bytes.
-                    bytes => (copy_cycles(bytes) + 3 * (10 + 4 * bytes)) / 4,
+                    bytes => copy_cycles(bytes),
                 };
                 moves + 1 + addressing(&to.index) + addressing(&from.index)
             }
@@ -78,14 +76,6 @@ fn turn(body: &[Statement]) -> u64 {
         matches!(statement, Statement::Let(..) | Statement::Set(..) | Statement::Store(..))
     };
     if body.iter().all(is_simple) { 1 } else { BRANCH }
-}
-
-/// Whether `address` is always at a whole word. `size` is that of an element.
-fn is_aligned(address: &Address, size: u64) -> bool {
-    let is_whole = |elements: i64| elements * size as i64 % 4 == 0;
-    let index = address.index.affine();
-    index
-        .is_none_or(|(offset, terms)| is_whole(offset) && terms.iter().all(|term| is_whole(term.1)))
 }
 
 /// An affine index becomes a pointer that the load or store itself advances.

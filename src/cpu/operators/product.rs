@@ -45,7 +45,8 @@ pub(super) fn convolution(code: &mut Builder<'_>) -> Result<(), Unsupported> {
         let biased = match sum.total.kind() {
             Type::F32 if accumulator == output.dtype => sum.total + bias,
             Type::F32 => rounded(output.dtype, sum.total) + bias,
-            Type::I64 => Expr::call(Helper::AddI64, [sum.total, bias]),
+            // TOSA forbids an overflow here, but Arm's conformance tests have some, and saturate.
+            Type::I64 => Expr::call(Helper::AddI64, [sum.total, bias]).clamp(output.bounds()),
             _ => Expr::call(Helper::AddI32, [sum.total, bias]),
         };
         code.write(&output, output.at(once(batch).chain(pixel).chain([&channel])), biased);

@@ -109,6 +109,19 @@ fn a_bad_index_or_divisor_is_an_error() {
 }
 
 #[test]
+fn an_int48_bias_saturates() {
+    let graph = &graph(
+        "i48[1,1,1,1] = conv2d %x: i16[1,1,1,1], i8[1,1,1,1](5), %b: i48[1], i16(0), i8(0) {acc_type = i48}",
+    );
+    let greatest = ((1i64 << 47) - 1).to_le_bytes().to_vec();
+    let operands = vec![vec![1, 0], vec![5], greatest.clone()];
+    assert_eq!(
+        Trial { graph, operands, in_place: false, expected: None }.evaluate(),
+        Ok(vec![greatest])
+    );
+}
+
+#[test]
 fn a_tensor_in_the_wrong_place_is_an_error() {
     let run = |line: &str, operand, result| {
         graph(line).kernel.run(&mut [0; 64], &[], &[Place::Scratch(operand)], &[result]).is_ok()
