@@ -8,9 +8,8 @@ use tosa_u55::check::{Options, Rule};
 use tosa_u55::diag::Report;
 use tosa_u55::{Source, check, rewrite, verify};
 
-/// Faults that the record does not show. The first is a 32-bit pool, which Vela's own table of types
-/// forbids, and the real models are not played on the simulator.
-const UNSEEN_FAULTS: [&str; 2] = ["limits/reverse_i32.tir", "models/cast_i32_i8.tosa"];
+/// The real models are not played on the simulator, so the record does not show this one's fault.
+const UNPLAYED: &str = "models/cast_i32_i8.tosa";
 
 struct Fixture {
     name: String,
@@ -42,7 +41,7 @@ fn recorded() -> Vec<Fixture> {
     let record = fs::read_to_string(folder().join("verdicts.tsv")).unwrap();
     let fixture = |row: &str| {
         let (name, verdict) = row.split_once('\t').unwrap();
-        let is_right = verdict == "compiles" && !UNSEEN_FAULTS.contains(&name);
+        let is_right = verdict == "compiles" && name != UNPLAYED;
         Fixture { name: name.to_owned(), is_right }
     };
     record.lines().filter(|row| !row.starts_with('#')).map(fixture).collect()

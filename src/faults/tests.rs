@@ -160,8 +160,6 @@ fn each_example_is_detected_and_wrong_and_its_cure_is_exact_and_right() {
         match Record::of(fault, "wrong", &model).compare(&model) {
             None | Some(Outcome::Mismatch(_)) => {}
             Some(Outcome::NotVerified(Obstacle::Slots(_) | Obstacle::Unplayable(_))) => {}
-            // Its pool of 32 bits is one that Vela's own table forbids, yet has an obvious meaning.
-            Some(Outcome::Equal(_)) if fault.name == "reverse-int32" => {}
             Some(outcome) => failures.push(format!("{fault:?} is not wrong: {outcome:?}")),
         }
 

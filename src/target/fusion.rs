@@ -79,8 +79,10 @@ impl<'g> Fusion<'g> {
     /// Whether `rescale`, with those merged into it, is left for `RewriteRescale` to make a MUL of.
     pub(crate) fn becomes_mul(&self, rescale: OpView<'g>) -> bool {
         let last = self.last_merged(rescale);
-        let is_wide = rescale.input(0).dtype == DType::I32 || last.output().dtype == DType::I32;
-        is_wide && self.host_before(rescale).is_none() && !self.fuses_forward(last)
+        // If `last` is another and fuses forwards, it leaves `rescale` behind.
+        let reads_int32 = rescale.input(0).dtype == DType::I32 && !self.fuses_forward(rescale);
+        let writes_int32 = last.output().dtype == DType::I32 && !self.fuses_forward(last);
+        (reads_int32 || writes_int32) && self.host_before(rescale).is_none()
     }
 
     /// The result of `rescale`, if several elementwise operators read it. `MakeSinglePathRescale`
@@ -200,6 +202,7 @@ impl<'g> Graph<'g> {
         };
         if !matches!(op.kind, OpKind::Add | OpKind::Sub)
             || !self.scaling_after(op).is_some_and(narrows)
+            || self.follower(op).is_some_and(|(after, _)| self.is_widened_again(after))
         {
             return None;
         }
@@ -212,6 +215,18 @@ impl<'g> Graph<'g> {
             [(a @ ..32_768, 0), (b @ ..32_768, 0)] => Some(OperandScaling::Mismatched([a, b])),
             _ => None,
         }
+    }
+
+    /// Whether a RESCALE by 1 to int32 merges into `rescale`, for want of a reader that takes it.
+    fn is_widened_again(self, rescale: OpView<'_>) -> bool {
+        let widens = |next: Scaling| next.is_by_one() && next.to.dtype == DType::I32;
+        let is_taken = |(reader, _): (OpView<'_>, _)| {
+            is_elementwise(reader.kind) || reader.kind == OpKind::ReduceSum
+        };
+        self.scaling_after(rescale).is_some_and(widens)
+            && self
+                .follower(rescale)
+                .is_some_and(|(next, _)| !self.follower(next).is_some_and(is_taken))
     }
 
     /// Whether nothing else reads either operand. A shared RESCALE is copied and fused only after

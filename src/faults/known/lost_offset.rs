@@ -1,6 +1,6 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
 use crate::ir::OpKind::*;
-use crate::ir::{OpView, ValueId};
+use crate::ir::{DType, OpView, ValueId};
 use crate::target::limits::{MAX_DILATION, MAX_STRIDE};
 use crate::target::resize::{self, Lowering};
 use crate::target::window::{self, Sweep};
@@ -13,7 +13,8 @@ pub(super) const FAULT: Fault = Fault {
     explanation: "Vela lets the reader of a SLICE read its part of the whole tensor, and the \
         operator before a CONCAT or PAD write its part in place. Later steps forget the part's \
         offset, or the padding that goes with it: for a RESCALE to or from int32, a REDUCE_MAX \
-        that is not along the width, a REDUCE_SUM of one image's channels, MATMUL, and a \
+        that is not along the width, a REDUCE_SUM of one image's channels, MATMUL, a CLAMP or TABLE after a TRANSPOSE, \
+        and a \
         convolution or pool that Vela has to split. The addresses in the command stream are then \
         those of other elements. On a RESIZE with aligned corners, on one by 4 or 8 that goes \
         into a batch, and on some of the convolutions, Vela fails instead.",
@@ -28,6 +29,7 @@ output %y",
     detector: Detector::Op(
         &[
             AvgPool2d,
+            Clamp,
             Conv2d,
             Conv3d,
             DepthwiseConv2d,
@@ -37,6 +39,7 @@ output %y",
             ReduceSum,
             Rescale,
             Resize,
+            Table,
             TransposeConv2d,
         ],
         detect,
@@ -118,6 +121,13 @@ fn miswritten_part<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<ValueId> {
             // The whole tensor takes on an unsigned part's type.
             let is_unsigned = Scaling::of(last).is_some_and(|scaling| scaling.to.unsigned);
             in_place && (is_unsigned || is_written_in_parts(op, vela) || vela.becomes_mul(op))
+        }
+        // It is merged into the TRANSPOSE, which writes its rows without gaps.
+        Clamp | Table => {
+            let rows = dims.iter().skip_while(|&&size| size == 1).skip(1).count();
+            let has_gaps = !whole.output().dims.ends_with(&dims[dims.len() - rows..]);
+            let is_transposed = vela.feeder(op.inputs[0]).is_some_and(|op| op.kind == Transpose);
+            in_place && has_gaps && is_transposed && op.input(0).dtype == DType::I8
         }
         ReduceMax => in_place && is_reshaped_to_reduce(op),
         // Vela has given its result a fourth axis by then.
