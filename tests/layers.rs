@@ -39,12 +39,12 @@ const LAYERS: &[(&str, &str)] = &[
     ("shrink", "edit fold ranges target"),
     (
         "firmware",
-        "edit target faults check interp cpu sim program integer_io verify optimize rewrite shrink",
+        "edit fold target faults check interp cpu sim program integer_io verify optimize rewrite shrink",
     ),
     ("picture", "text"),
     ("summary", "text"),
     ("profile", "text target cpu program firmware"),
-    ("reduce", "edit target check interp verify rewrite firmware"),
+    ("reduce", "edit target faults check interp verify rewrite firmware"),
 ];
 
 type Name = Vec<String>;
