@@ -54,7 +54,8 @@ fn read_modules(path: &Path, name: Name, modules: &mut BTreeMap<Name, String>) {
     for entry in fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()) {
         let stem = entry.file_stem().unwrap().to_str().unwrap().to_owned();
         let is_own = ["mod", "lib"].contains(&&*stem);
-        let inner = if is_own { name.clone() } else { [&name[..], &[stem.clone()]].concat() };
+        let inner =
+            if is_own { name.clone() } else { [&name[..], std::slice::from_ref(&stem)].concat() };
         if ["tests", "generated", "main"].contains(&&*stem) {
             continue;
         } else if entry.is_dir() {

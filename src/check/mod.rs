@@ -20,10 +20,9 @@ pub(crate) use problem::{Problem, Verdict};
 pub(crate) use rule::Check;
 pub use rule::Rule;
 
-
-use crate::ir::Model;
 use crate::diag::Report;
 pub(crate) use crate::diag::Severity;
+use crate::ir::Model;
 use crate::spec::Shapes;
 pub use crate::target::Target;
 

@@ -12,8 +12,10 @@ use super::target::TargetArgs;
 use super::{Failure, Status, explain, print_error, render};
 
 #[derive(clap::Args)]
-#[command(after_help = "This predicts Vela without running it, from its limits and its known faults. \
-    `compile` also tests what Vela really makes of the model.")]
+#[command(
+    after_help = "This predicts Vela without running it, from its limits and its known faults. \
+    `compile` also tests what Vela really makes of the model."
+)]
 pub(super) struct Args {
     /// The models, as .tosa or in the text form. All are checked, and the worst status wins
     #[arg(value_name = "FILE", required = true)]

@@ -12,7 +12,7 @@ use tosa_u55::interp::{self, Scalar, Tensor};
 use tosa_u55::sim::npy::{self, Array, Kind};
 
 use super::Failure;
-use super::io::{self, Input};
+use super::io::Input;
 
 /// An input or output of a model or of a command stream.
 #[derive(Clone, Debug)]
@@ -101,7 +101,7 @@ pub(super) fn bind(
             return Ok((position, path.into()));
         }
         (_, Some((name, _)))
-            if !is_whole_path && !(ports.len() == 1 && name.starts_with(['.', '/'])) =>
+            if !(is_whole_path || ports.len() == 1 && name.starts_with(['.', '/'])) =>
         {
             format!("no {role} has the name or number {name:?}")
         }
@@ -143,10 +143,6 @@ pub(super) fn read(path: &Path, port: &Port) -> Result<Tensor, Failure> {
     let file = Input::open(path)?;
     decode(file.source.bytes(), port)
         .map_err(|reason| format!("{} does not suit the input {port}: {reason}", file.label).into())
-}
-
-pub(super) fn write(path: &Path, tensor: &Tensor) -> Result<(), Failure> {
-    io::write(path, &encode(tensor.dtype(), false, tensor.shape(), tensor.elements()))
 }
 
 /// A file in the type that Arm's reference model writes, but for bf16 and fp8, which NumPy lacks.

@@ -66,13 +66,6 @@ pub struct Mark {
     pub(super) touched: usize,
 }
 
-impl Mark {
-    /// Whether `value` was added after the mark.
-    pub(crate) fn precedes(self, value: ValueId) -> bool {
-        value.index() >= self.values
-    }
-}
-
 impl Default for Editor<'_> {
     fn default() -> Self {
         Self::new()

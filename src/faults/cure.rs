@@ -35,7 +35,6 @@ pub(crate) struct Cured {
 /// A hit that has no exact cure.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Uncured {
-    pub fault: &'static Fault,
     pub origin: Option<Site>,
     pub reason: &'static str,
 }
@@ -58,7 +57,7 @@ pub(crate) fn cure<'a>(mut block: Block<'a>, npu: &Npu, disabled: &[&str]) -> Cu
                     Cure::None(reason) => reason,
                     _ => "each cure for it brings on another fault",
                 };
-                Some(Uncured { fault: hit.fault, origin: origin(hit), reason })
+                Some(Uncured { origin: origin(hit), reason })
             });
             let uncured = uncured.collect();
             return Cures { block, cured, uncured };

@@ -80,12 +80,14 @@ pub(crate) enum Place {
     Attribute(&'static str),
 }
 
+type Respelling = dyn Fn(&mut Editor<'_>, OpId);
+
 /// An exact change that removes a hit.
 pub(crate) enum Cure {
     /// A copy on this edge, which keeps two operators apart.
     Barrier(Edge),
     /// Other operators for the one at fault, at which the editor's cursor is.
-    Respell(Box<dyn Fn(&mut Editor<'_>, OpId)>),
+    Respell(Box<Respelling>),
     /// A change of tensors or ports, which removes all of the fault's hits at once.
     Amend(fn(&mut Block<'_>)),
     /// A rule of `rewrite`: see [`lowering`](super::lowering).

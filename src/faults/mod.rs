@@ -28,6 +28,7 @@ pub(crate) fn find(code_or_name: &str) -> Option<&'static Fault> {
 }
 
 /// Whether the findings with this code arise only when Vela itself keeps a variable.
+#[cfg(test)]
 pub(crate) fn is_about_variables(code: &str) -> bool {
     find(code).is_some_and(|fault| fault.scope == Scope::Variables)
 }

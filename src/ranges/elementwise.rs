@@ -1,7 +1,8 @@
 //! Ranges of elementwise operators. `None` means that only the result's type bounds it.
 
 use super::{Operand, Range};
-use crate::ir::{Attr, DType, OpKind, OpView, RoundingMode, data};
+use crate::ir::{Attr, DType, OpKind, OpView, RoundingMode};
+use crate::spec::typed;
 
 pub(super) fn range(op: OpView<'_>, operand: Operand<'_>) -> Option<Range> {
     use OpKind::*;
@@ -68,9 +69,8 @@ pub(super) fn range(op: OpView<'_>, operand: Operand<'_>) -> Option<Range> {
         Cast if dtype == DType::Bool => operand(0)?.abs().map(|a| (a != 0).into()),
         Cast => unless_it_wraps(operand(0)?)?,
         Clamp => {
-            let Attr::Clamp { min_val, max_val, .. } = &op.attr else { return None };
-            let [lo, hi] = [min_val, max_val].map(|bytes| data::element(dtype, bytes, 0));
-            operand(0)?.clamp(Range::new(lo?, hi?))
+            let [lo, hi] = typed::Clamp::of(op)?.bounds()?;
+            operand(0)?.clamp(Range::new(lo, hi))
         }
         Table => table(op, operand)?,
         Rescale => rescale(op, operand)?,

@@ -116,7 +116,7 @@ impl<'a> Lowering<'a> {
                     None => self.amendments.push(Change::of_model(fault.name, fault.remedy)),
                 }
             }
-            for Uncured { origin, reason, .. } in cures.uncured {
+            for Uncured { origin, reason } in cures.uncured {
                 declined.extend(origin.map(|site| (site, Refusal::inexact(reason))));
             }
         }

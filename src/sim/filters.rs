@@ -144,9 +144,12 @@ fn cut(range: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>>
 #[derive(Debug, Default)]
 pub(super) struct Cache(Mutex<Entries>);
 
+/// The weights of an operation, with each core's stream.
+type Encoded = (Layout, Vec<Vec<u8>>);
+
 #[derive(Debug, Default)]
 struct Entries {
-    filters: foldhash::HashMap<(Layout, Vec<Vec<u8>>), Arc<Vec<i16>>>,
+    filters: foldhash::HashMap<Encoded, Arc<Vec<i16>>>,
     weights: usize,
 }
 

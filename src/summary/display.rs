@@ -72,7 +72,8 @@ fn port_lines(ports: &[Port], [name_width, type_width]: [usize; 2]) -> Vec<Strin
 fn cells(port: &Port) -> [String; 3] {
     let dim = |&dim: &i32| if dim < 0 { "?".to_owned() } else { dim.to_string() };
     let dims = port.shape.as_ref().map(|dims| dims.iter().map(dim).collect::<Vec<_>>().join(","));
-    let dtype = if port.unsigned { format!("u{}", port.dtype.bits()) } else { port.dtype.to_string() };
+    let dtype =
+        if port.unsigned { format!("u{}", port.dtype.bits()) } else { port.dtype.to_string() };
     [
         printable(&port.name, 120),
         format!("{dtype}[{}]", printable(dims.as_deref().unwrap_or("*"), 80)),

@@ -88,8 +88,12 @@ impl Summary {
             tosa_version: model.version.to_string(),
             writer: model.writer.as_ref().map(software_version),
             requires: ops().map(Features::of).collect::<Features>().names().collect(),
-            inputs: main.map(|block| ports(block, &block.inputs, model.input_meanings())).unwrap_or_default(),
-            outputs: main.map(|block| ports(block, &block.outputs, model.output_meanings())).unwrap_or_default(),
+            inputs: main
+                .map(|block| ports(block, &block.inputs, model.input_meanings()))
+                .unwrap_or_default(),
+            outputs: main
+                .map(|block| ports(block, &block.outputs, model.output_meanings()))
+                .unwrap_or_default(),
             graphs: blocks().count(),
             operators: tally(ops().map(|op| op.kind), |kind| kind.spec_name())
                 .map(|(kind, count)| OperatorCount { operator: kind.spec_name(), count })

@@ -67,7 +67,8 @@ impl FromStr for Accelerator {
     type Err = UnknownAccelerator;
 
     fn from_str(text: &str) -> Result<Self, UnknownAccelerator> {
-        let known = Self::ALL.into_iter().find(|known| known.to_string().eq_ignore_ascii_case(text));
+        let known =
+            Self::ALL.into_iter().find(|known| known.to_string().eq_ignore_ascii_case(text));
         known.ok_or_else(|| UnknownAccelerator(text.into()))
     }
 }

@@ -2,6 +2,8 @@
 //! `OperatorQuery` in `ethos_u55_constraints.cpp`, after `UnrollKernelStrides` and
 //! `RealiseKernelPadding` in `graphir_optimiser.cpp`.
 
+use num_integer::gcd;
+
 use super::limits::*;
 use super::resize::{self, Lowering};
 use crate::ir::{OpKind, OpView};
@@ -173,8 +175,4 @@ pub(crate) fn stays_depthwise(op: OpView<'_>) -> bool {
 /// Whether a depthwise convolution is computed as one plane for each channel multiplier.
 pub(crate) fn has_planes(op: OpView<'_>) -> bool {
     stays_depthwise(op) && op.input(1).dims[3] > 1
-}
-
-pub(crate) fn gcd(a: i64, b: i64) -> i64 {
-    num_integer::gcd(a, b)
 }

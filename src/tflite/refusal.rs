@@ -18,7 +18,8 @@ pub(super) fn unsupported(what: impl std::fmt::Display) -> Error {
 /// Returns a [`malformed`] error unless the condition holds.
 macro_rules! ensure {
     ($condition:expr, $($what:tt)+) => {
-        if !$condition {
+        let holds: bool = $condition;
+        if !holds {
             return Err($crate::tflite::refusal::malformed(format!($($what)+)));
         }
     };

@@ -75,7 +75,8 @@ fn compare(case: &Case) -> Result<(), String> {
             }
             let differs = |pair: &(Scalar, Scalar)| match *pair {
                 (Scalar::Float(a), Scalar::Float(b)) => {
-                    a != b && !((a - b).abs() <= 1e-4 * a.abs().max(0.1))
+                    let is_close = (a - b).abs() <= 1e-4 * a.abs().max(0.1);
+                    a != b && !is_close
                 }
                 (Scalar::Int(a), Scalar::Int(b)) => {
                     i64::from((a - b) as i16).abs() > steps || steps == 0 && a != b

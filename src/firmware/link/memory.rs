@@ -154,7 +154,10 @@ mod tests {
                 let is_clash = left < right && buffers[left].is_alive_with(&buffers[right]);
                 assert!(!is_clash || is_below(left, right) || is_below(right, left));
             }
-            assert!((0..buffers.len()).all(|id| !buffers[id].is_arena || offsets[id] % 32 == 0));
+            assert!(
+                (0..buffers.len())
+                    .all(|id| !buffers[id].is_arena || offsets[id].is_multiple_of(32))
+            );
         }
     }
 

@@ -21,9 +21,7 @@ pub(crate) struct Variable {
 pub(crate) struct WrittenInCondition(String);
 
 /// Removes the variables from `model`, and returns them in the order of their new inputs.
-pub(crate) fn expose(
-    model: &mut Model<'_>,
-) -> Result<Vec<Variable>, WrittenInCondition> {
+pub(crate) fn expose(model: &mut Model<'_>) -> Result<Vec<Variable>, WrittenInCondition> {
     let mut variables = declarations(model);
     let Some(main) = model.main_id().filter(|_| !variables.is_empty()) else {
         return Ok(Vec::new());
