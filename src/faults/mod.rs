@@ -18,7 +18,7 @@ mod workaround;
 
 pub(crate) use cure::{Cured, Uncured, cure};
 pub(crate) use detect::{detect, detect_in, lowering};
-pub(crate) use fault::{Cure, Fault, Hit, Place, Scope};
+pub(crate) use fault::{Cure, Fault, Hit, Place};
 pub(crate) use known::ALL;
 pub(crate) use workaround::{Workaround, copy, workarounds};
 
@@ -30,5 +30,5 @@ pub(crate) fn find(code_or_name: &str) -> Option<&'static Fault> {
 /// Whether the findings with this code arise only when Vela itself keeps a variable.
 #[cfg(test)]
 pub(crate) fn is_about_variables(code: &str) -> bool {
-    find(code).is_some_and(|fault| fault.scope == Scope::Variables)
+    find(code).is_some_and(|fault| fault.scope == fault::Scope::Variables)
 }

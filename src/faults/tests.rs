@@ -11,7 +11,8 @@ use std::process::Command;
 
 use itertools::Itertools;
 
-use super::{ALL, Cure, Fault, Scope, cure, detect, workarounds};
+use super::fault::Scope;
+use super::{ALL, Cure, Fault, cure, detect, workarounds};
 use crate::edit::{Build, Editor};
 use crate::ir::{Block, DType, Model};
 use crate::sim::Archive;
