@@ -166,6 +166,12 @@ fn json(
         Err(rejected) => (&rejected.report, &rejected.verification),
     };
     let (rewritten, plan) = (result.as_ref().ok(), plan(model, options));
+    // In a model that was written, what the plan refuses was cut off with a float port.
+    let is_news = |operator: &Planned<'_>| match operator.step {
+        Step::Native => false,
+        Step::Refused(_) => rewritten.is_none(),
+        _ => true,
+    };
     let document = Document {
         version: render::JSON_VERSION,
         file: args.file.to_string_lossy().into_owned(),
@@ -177,7 +183,7 @@ fn json(
         quantized_ports: rewritten.map_or(&[], |rewritten| &rewritten.quantized_ports),
         verification: verification.as_ref(),
         findings: &report.findings,
-        plan: plan.operators(model).filter(|operator| *operator.step != Step::Native).collect(),
+        plan: plan.operators(model).filter(is_news).collect(),
     };
     render::json(&document)
 }

@@ -169,23 +169,26 @@ impl Compiler<'_> {
             part.cycles()
                 + Some(exposed(part)).filter(|&bytes| bytes > 0).map_or(0, cpu::copy_cycles)
         };
-        if cycles(&part) - part.cycles() <= guard::LEAST_CYCLES {
-            return part;
-        }
-        let kept = guard::keep_alive(&part.legal.model, guarded);
-        let cured = self
-            .legalize(&kept, false)
-            .map(|cured| Legal { model: cured.model, ..part.legal.clone() });
-        match cured.and_then(|legal| self.run(&part.source, legal, &part.flags)) {
-            Ok(kept)
-                if cycles(&kept) < cycles(&part)
-                    && kept.sram() + exposed(&kept)
-                        <= part.sram() + exposed(&part) + guard::SLACK_BYTES =>
+        let sram = |part: &Part| part.sram() + exposed(part);
+        let unshared = || {
+            let flags = [&part.flags[..], &[guard::NO_REUSE.into()]].concat();
+            self.run(&part.source, part.legal.clone(), &flags)
+        };
+        let kept_alive = || {
+            let cured = self.legalize(&guard::keep_alive(&part.legal.model, guarded), false)?;
+            self.run(&part.source, Legal { model: cured.model, ..part.legal.clone() }, &part.flags)
+        };
+        let mut best = part.clone();
+        for attempt in [&unshared as &dyn Fn() -> Result<Part, Error>, &kept_alive] {
+            if exposed(&best) > 0
+                && let Ok(other) = attempt()
+                && cycles(&other) < cycles(&best)
+                && sram(&other) <= sram(&part) + guard::SLACK_BYTES
             {
-                Part { notes: part.notes, is_rescued: part.is_rescued, ..kept }
+                best = other;
             }
-            _ => part,
         }
+        Part { notes: part.notes.clone(), is_rescued: part.is_rescued, ..best }
     }
 
     /// Plays the stream of `part` against `model`, which has its ports.

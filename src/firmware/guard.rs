@@ -1,14 +1,15 @@
 //! Stops Vela from putting an output where an input was.
 //!
-//! Vela reuses an input's memory after its last reader, and has no flag against that. So the graph
-//! gets one more reader at its very end: a SLICE of one element, whose result nobody looks at.
+//! Vela reuses an input's memory after its last reader. A flag stops that reader from computing in
+//! place. If a later operator takes the memory, the graph gets one more reader at its very end: a
+//! SLICE of one element, whose result nobody looks at.
 
 use crate::edit::{Build, Editor};
 use crate::ir::Model;
 use crate::program::Port;
 
-/// A copy that takes the CPU no longer than this is as cheap as a SLICE on the NPU.
-pub(super) const LEAST_CYCLES: u64 = 64;
+/// It is deprecated. A Vela that has dropped it fails, and the other way is left.
+pub(super) const NO_REUSE: &str = "--disable-ifm-reuse";
 /// What the results of the SLICEs may add to the scratch.
 pub(super) const SLACK_BYTES: u64 = 256;
 

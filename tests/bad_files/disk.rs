@@ -65,7 +65,7 @@ fn a_read_only_folder_is_an_error() {
 fn a_path_that_is_no_file_is_an_error() {
     let sandbox = Sandbox::with(MODEL);
     sandbox.expect("tosa-u55 convert in.tir -o missing/out", 2, "No such file");
-    sandbox.expect("tosa-u55 convert in.tir -o .", 2, "Is a directory");
+    sandbox.expect("tosa-u55 convert in.tir -o .", 2, "it names a folder");
     sandbox.expect("tosa-u55 convert . -o out", 2, "cannot read \".\": Is a directory");
     assert_eq!(sandbox.names(), ["in.tir"]);
 }

@@ -95,6 +95,10 @@ fn high_half(editor: &mut Editor<'_>, value: ValueId) -> ValueId {
 }
 
 fn shift_left(editor: &mut Editor<'_>, value: ValueId, bits: i64) -> ValueId {
+    if editor.block()[value].is_constant() {
+        let shifted = editor.block()[value].ints().map(|element| element << bits).collect_vec();
+        return editor.constant(DType::I32, &editor.dims(value), shifted);
+    }
     let bits = editor.scalar_like(value, bits);
     editor.logical_left_shift(value, bits)
 }

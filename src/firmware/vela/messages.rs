@@ -12,7 +12,8 @@ pub(super) fn log(ended: &Ended) -> String {
 
 /// What Vela printed ahead of its summary, apart from what says nothing new.
 pub(super) fn remarks(stdout: &str) -> impl Iterator<Item = String> {
-    const ROUTINE: [&str; 4] = [
+    const ROUTINE: [&str; 5] = [
+        "--disable-ifm-reuse is deprecated",
         "Using a default of",
         WEIGHTS_IN_SRAM,
         "Consider accessing the configuration",

@@ -83,6 +83,15 @@ impl Emitter<'_> {
         self.plain(OpKind::Mul, &[left, right, self.parameter(I8, 0)], I32)
     }
 
+    /// `a * b`, which fits an int32, unless a plain MUL of the two shows that already.
+    pub(in crate::rewrite) fn mul_shown_to_fit(&self, a: ValueId, b: ValueId) -> Option<ValueId> {
+        if (self.evident_range(a) * self.evident_range(b)).fits(I32) {
+            return None;
+        }
+        let [other, factor] = if self.is_constant(a) { [b, a] } else { [a, b] };
+        self.mul_that_fits(other, factor).or_else(|| self.mul_that_fits(factor, other))
+    }
+
     /// A plain MUL may wrap, so unless the graph shows that it does not, it gets a costly cure. A
     /// MUL that shifts has to fit by TOSA's own terms: `factor` is doubled and the product halved.
     fn mul_that_fits(&self, other: ValueId, factor: ValueId) -> Option<ValueId> {

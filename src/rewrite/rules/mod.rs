@@ -33,6 +33,7 @@ rules! {
     constant_divisor,
     divide,
     wide_mul,
+    fitting_mul,
     channel_groups,
     nearest_resize,
     bilinear_resize,
