@@ -4,7 +4,7 @@ use super::Trust;
 use super::draft::Draft;
 use crate::edit::{Extract, Mark};
 use crate::faults;
-use crate::ir::{HashMap, HashSet, OpId, OpKind, OpView, ValueId, Wiring};
+use crate::ir::{HashMap, HashSet, OpId, ValueId, Wiring};
 use crate::target::{self, cost};
 
 /// How many operators beyond those that it touches a change can alter what Vela fuses.
@@ -122,15 +122,6 @@ fn surroundings(draft: &Draft<'_>, mark: Mark) -> Option<Vec<OpId>> {
     Some(ops)
 }
 
-/// Whether `op` is an activation by which a TRANSPOSE comes to write part of a CONCAT or PAD. Vela
-/// then gives a wrong command stream.
-fn transposes_into_part<'g>(graph: target::Graph<'g>, op: OpView<'g>) -> bool {
-    use OpKind::*;
-    matches!(op.kind, Clamp | Table)
-        && graph.feeder(op.inputs[0]).is_some_and(|feeder| feeder.kind == Transpose)
-        && graph.follower(op).is_some_and(|(next, _)| matches!(next.kind, Concat | Pad))
-}
-
 /// What some operators cost.
 struct Price {
     /// By each operator's result.
@@ -152,7 +143,6 @@ impl Price {
                 (Wiring::of(block), |id: ValueId| draft.range(originals[id.index()]));
             let graph =
                 target::Graph { block, wiring: &wiring, is_valid: &|_| true, range: &range };
-            troubles += graph.ops().filter(|&(_, op)| transposes_into_part(graph, op)).count();
             for hit in faults::detect_in(graph, &draft.setting.npu) {
                 match hit.barrier() {
                     Some(edge) => {

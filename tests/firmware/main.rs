@@ -92,6 +92,7 @@ fn each_failure_of_vela_is_one_message() {
         assert_fails("", &[("STAND_IN", mode)], status, cause);
     }
     assert_fails("", &[("STAND_IN_VERSION", "4.3.0")], 2, "Vela 4.3.0, which cannot read TOSA 1.0");
+    assert_fails("--auto -- --config a.ini", &[("STAND_IN", "traceback")], 2, "no model compiles");
     assert_fails("--vela absent/vela", &[], 2, "absent/vela is no executable file");
 }
 

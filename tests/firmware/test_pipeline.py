@@ -94,6 +94,8 @@ def test_a_relative_board_file_is_the_users(build, tmp_path):
 core_clock=200e6
 axi0_port=Sram
 axi1_port=OffChipFlash
+Sram_clock_scale=1.0
+OffChipFlash_clock_scale=0.125
 [Memory_Mode.Mine]
 const_mem_area=Axi1
 arena_mem_area=Axi0
@@ -105,6 +107,8 @@ cache_mem_area=Axi0
     assert str(board) in (tmp_path / "d").read_text()
     board.write_text(settings.replace("200e6", "fast"))
     assert "'fast'" in build(text, *flags, "--memory-mode", "Mine", fails=True)
+    board.write_text(settings.replace("Sram_clock_scale=1.0", ""))
+    assert "no model compiles" in build(text, "--auto", *flags, "--memory-mode", "Mine", fails=True)
 
 
 def test_a_vela_that_wants_too_much_memory_is_stopped(build):

@@ -25,8 +25,8 @@ pub(super) fn remarks(stdout: &str) -> impl Iterator<Item = String> {
     lines.filter(is_news).map(printable)
 }
 
-/// The cause, if Vela failed on a flag or on its configuration file.
-pub(super) fn mistake_in_settings(ended: &Ended) -> Option<String> {
+/// The cause, if Vela says that a flag or its configuration file is at fault.
+pub(super) fn refused_flag(ended: &Ended) -> Option<String> {
     const KINDS: [&str; 4] = [
         "vela: error: ",
         "ethosu.vela.errors.CliOptionError: ",
@@ -34,16 +34,9 @@ pub(super) fn mistake_in_settings(ended: &Ended) -> Option<String> {
         "ethosu.vela.errors.InputFileError: ",
     ];
     let line = last_line(&ended.stderr)?;
-    if let Some(cause) = KINDS.iter().find_map(|kind| line.strip_prefix(kind)) {
-        let quoted =
-            cause.strip_prefix(['\'', '"']).and_then(|cause| cause.strip_suffix(['\'', '"']));
-        return Some(printable(quoted.unwrap_or(cause).trim_start_matches("Error: ")));
-    }
-    // The file is read twice: by this module in Python, and again by the compiler's core.
-    let cause = exception(&ended.stderr)?;
-    let is_of_file =
-        ended.stderr.contains("architecture_features.py") || cause.contains("onfiguration");
-    is_of_file.then(|| format!("its configuration is faulty: {cause}"))
+    let cause = KINDS.iter().find_map(|kind| line.strip_prefix(kind))?;
+    let quoted = cause.strip_prefix(['\'', '"']).and_then(|cause| cause.strip_suffix(['\'', '"']));
+    Some(printable(quoted.unwrap_or(cause).trim_start_matches("Error: ")))
 }
 
 pub(super) fn timeout(limits: VelaLimits) -> String {

@@ -18,8 +18,9 @@ pub use process::{VelaLimits, stop_vela};
 pub(super) use summary::Summary;
 
 use super::{Error, Options};
+use crate::edit::{Build, Editor};
 use crate::files::TemporaryFolder;
-use crate::ir::HashMap;
+use crate::ir::{DType, HashMap};
 use crate::sim::Archive;
 use crate::target::{Family, VelaVersion};
 use process::Running;
@@ -36,6 +37,7 @@ pub(super) struct Vela<'o> {
     probe: Mutex<Option<Running>>,
     version: OnceLock<Result<(VelaVersion, String), String>>,
     runs: Mutex<HashMap<[u8; 32], Arc<Run>>>,
+    mistake: OnceLock<Option<String>>,
     timeouts: AtomicUsize,
     first_files: OnceLock<Vec<(PathBuf, Vec<u8>)>>,
 }
@@ -73,6 +75,7 @@ impl<'o> Vela<'o> {
             probe,
             version: OnceLock::new(),
             runs: Mutex::default(),
+            mistake: OnceLock::new(),
             timeouts: AtomicUsize::new(0),
             first_files: OnceLock::new(),
         })
@@ -113,8 +116,27 @@ impl<'o> Vela<'o> {
             let message = messages::timeout(self.options.vela_limits);
             return Err(Error::vela_failed(message, String::new()));
         }
-        let run = Arc::new(self.run(file, format, more)?);
+        let run = Arc::new(self.run(file, format, more).map_err(|error| match error {
+            Error::VelaFailed { .. } => self.mistake_in_settings().map_or(error, Error::Usage),
+            other => other,
+        })?);
         Ok(Arc::clone(runs().entry(key).or_insert(run)))
+    }
+
+    /// Vela reports many mistakes in a configuration file as if the model were at fault. They show
+    /// in that it fails on the plainest model too.
+    fn mistake_in_settings(&self) -> Option<String> {
+        let try_plainest = || {
+            let mut graph = Editor::new();
+            let input = graph.input("input", DType::I32, &[1, 8]);
+            let output = graph.abs(input);
+            graph.output("output", output);
+            match self.run(&graph.finish().to_bytes().ok()?, Format::Tosa, &[]) {
+                Ok(_) => None,
+                Err(error) => Some(format!("no model compiles with these flags for Vela: {error}")),
+            }
+        };
+        self.mistake.get_or_init(|| (!self.flags.words.is_empty()).then(try_plainest)?).clone()
     }
 
     fn run(&self, file: &[u8], format: Format, more: &[String]) -> Result<Run, Error> {
@@ -155,7 +177,7 @@ impl<'o> Vela<'o> {
             Some(status) if status.success() => {
                 read().map_err(|cause| format!("Vela's output is unusable: {cause}"))
             }
-            _ => match messages::mistake_in_settings(&ended) {
+            _ => match messages::refused_flag(&ended) {
                 Some(cause) => {
                     return Err(Error::Usage(format!("Vela refused its flags: {cause}")));
                 }
