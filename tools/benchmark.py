@@ -100,11 +100,12 @@ class Bench:
             ["time", "-f%M", "-o", peak, *command], capture_output=True, text=True, check=False
         )
         wall, cpu = time.perf_counter() - wall, _cpu_of_children() - cpu
-        if done.returncode:
+        # `check` fails a model whose casts have to go.
+        if done.returncode and not (done.returncode == 1 and "check" in command):
             sys.exit(f"{command} failed:\n{done.stdout[:2000]}{done.stderr[:2000]}")
         if ARM_SERIALIZER in command:
             wall, cpu = map(float, done.stdout.split()[-2:])
-        return Cost(wall, cpu, int(peak.read_text()) / 1024)
+        return Cost(wall, cpu, int(peak.read_text().split()[-1]) / 1024)
 
     def measure(self, title: str, commands: dict[str, Command]) -> dict[str, Cost]:
         """The commands take turns, so that a busy moment hits them alike."""

@@ -18,7 +18,7 @@ use crate::ir::{BlockId, Model, Site};
 use crate::parallel;
 use crate::rewrite::{self, Plan, Step};
 
-/// The placement that keeps most on the NPU is not built if we estimate it so many times slower.
+/// Gathers and scatters are not tried on the NPU if we estimate the model so many times slower then.
 const HOPELESS: u64 = 4;
 /// Control flow of more operators stays with the CPU: Vela's time grows with their square, and a
 /// call of the NPU is little beside so many.
@@ -77,30 +77,23 @@ impl<'b> Router<'b> {
         {
             rewrite::rewrite(model, &rewriting)?;
         }
-        let (mut necessary, mut cheapest, mut estimates) =
-            (Placed::new(), Placed::new(), [0u64; 2]);
+        let ([mut necessary, mut indexed, mut cheapest], mut estimates) =
+            (<[Placed; 3]>::default(), [0u64; 2]);
         for &id in &graphs {
             let placements = place(&model[id], id, &plan, self.compiler.npu);
             necessary.push((id, placements.necessary));
+            indexed.push((id, placements.indexed));
             cheapest.push((id, placements.cheapest));
             estimates = [0, 1].map(|at| estimates[at].saturating_add(placements.estimates[at]));
         }
-        let is_all_on_npu =
-            |placed: &Placed| placed.iter().flat_map(|(_, sides)| sides).all(Option::is_none);
-        let has_work = graphs
-            .first()
-            .is_some_and(|&main| model[main].ops.iter().any(|op| !op.inputs.is_empty()));
-        if is_all_on_npu(&cheapest) && has_work {
-            return Ok(vec![Route::Mixed(cheapest)]);
-        }
-        let mut routes = vec![Route::Mixed(cheapest.clone())];
-        if estimates[0] / HOPELESS <= estimates[1] {
-            // Control flow can be inlined, which no placement of single operators shows.
-            let is_inlined =
-                graphs.len() > 1 && graphs.first().is_some_and(|&main| inlines(model, &plan, main));
-            routes.extend(is_inlined.then_some(Route::Whole));
-            routes.extend((necessary != cheapest).then_some(Route::Mixed(necessary)));
-        }
+        let has_hope = estimates[0] / HOPELESS <= estimates[1];
+        let mut placements = vec![cheapest, indexed];
+        placements.extend(has_hope.then_some(necessary));
+        placements.dedup();
+        let mut routes: Vec<Route> = placements.into_iter().map(Route::Mixed).collect();
+        // Control flow can be inlined, which no placement of single operators shows.
+        let is_inlined = graphs.len() > 1 && inlines(model, &plan, graphs[0]);
+        routes.extend((has_hope && is_inlined).then_some(Route::Whole));
         Ok(routes)
     }
 

@@ -64,6 +64,14 @@ def test_a_gather_costs_what_it_copies(build):
     assert report["sram_bytes"] < 2048 and report["cycles"] < 4096
 
 
+def test_the_cpu_takes_nothing_that_the_optimizer_makes_faster(build):
+    text = """
+    input %x: i8[1,48,48,2,2,3]
+    %y: i8[1,48,2,48,2,3] = transpose %x {perms = [0, 1, 3, 2, 4, 5]}
+    output %y"""
+    assert build(text, "--auto")["cycles"] <= build(text, "--emulate", "--optimize")["cycles"]
+
+
 @pytest.mark.parametrize("length", [4, 4096])
 def test_an_output_can_be_copied_back_to_an_input(build, length):
     text = f"""

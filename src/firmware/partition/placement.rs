@@ -17,13 +17,15 @@ use crate::target::{self, Npu};
 /// An operator with no neighbour on the CPU leaves the NPU only for this many cycles, and half.
 const CLEAR_GAIN: u64 = 256;
 
-/// Two ways to place a graph, between which the real cycles decide.
+/// Three ways to place a graph, between which the real cycles decide.
 pub(in crate::firmware) struct Placements {
     /// Only what has to be on the CPU is there.
     pub necessary: Sides,
-    /// So is all that we estimate to be cheaper there.
+    /// So are the gathers and scatters that are cheaper there, which the optimizer cannot help.
+    pub indexed: Sides,
+    /// So is all that we estimate to be cheaper there than on the NPU before optimizing.
     pub cheapest: Sides,
-    /// The estimate of each, in cycles.
+    /// The estimates of the first two, in cycles.
     pub estimates: [u64; 2],
 }
 
@@ -83,7 +85,17 @@ pub(in crate::firmware) fn place(
     placer.move_links_of_chains();
     placer.move_edges();
     placer.move_small_streams();
-    Placements { estimates: [before, placer.estimate()], necessary, cheapest: placer.sides }
+    let cheapest = std::mem::replace(&mut placer.sides, necessary.clone());
+    for op in order.iter().filter(|&&op| matches!(block[op].kind, OpKind::Gather | OpKind::Scatter))
+    {
+        placer.sides[op.index()] = cheapest[op.index()];
+    }
+    Placements {
+        estimates: [before, placer.estimate()],
+        necessary,
+        indexed: placer.sides,
+        cheapest,
+    }
 }
 
 fn has_to_stay(op: OpView<'_>) -> bool {
