@@ -1,12 +1,13 @@
 use crate::edit::Build;
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Subject, Symptom};
 use crate::ir::{OpId, OpKind, OpView};
+use crate::spec::typed;
 use crate::target::Fusion;
 
 pub(super) const FAULT: Fault = Fault {
     code: "U016",
     name: "shared-depthwise-weights",
-    summary: "A depthwise convolution's weights are also read by a later operator of another kind.",
+    summary: "A depthwise convolution's weights are also read by an operator of another kind.",
     explanation: "Vela's reader marks the tensor as depthwise weights and changes its layout in \
         place, which no other operator can use.",
     cause: "`LoadGraphs` in `tosa_reader.cpp`",
@@ -34,7 +35,10 @@ fn symptom(depthwise: OpId, vela: &Fusion<'_>) -> Option<Symptom> {
         OpKind::DepthwiseConv2d => op.inputs[0] != weights,
         kind => kind == OpKind::Reshape,
     };
-    let (_, other) = vela.readers(weights).find(|&(id, op)| id >= depthwise && !is_harmless(op))?;
+    // A convolution is harmed wherever it stands: it reads its weights in the marked layout.
+    let is_exposed = |id: OpId, op| id >= depthwise || typed::Convolution::of(op).is_some();
+    let (_, other) =
+        vela.readers(weights).find(|&(id, op)| is_exposed(id, op) && !is_harmless(op))?;
     if vela.block[weights].dims[..3] == [1, 1, 1] {
         return None;
     }
