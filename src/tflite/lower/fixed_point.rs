@@ -73,6 +73,12 @@ impl Graph<'_> {
         self.plus(terms, middle)
     }
 
+    /// A shift, since a MUL whose range is not evident gets a costly cure against wrapping.
+    fn quadrupled(&mut self, value: ValueId) -> ValueId {
+        let places = self.scalar_like(value, 2);
+        self.logical_left_shift(value, places)
+    }
+
     /// `1 / half` in Q2, for `half` from 1/2 to 1 in Q0, by three of Newton's steps.
     fn newton_reciprocal(&mut self, word: Word, half: ValueId) -> ValueId {
         let line = self.times_fraction(half, word.constant(-32.0 / 17.0, 2), word.0);
@@ -81,7 +87,7 @@ impl Graph<'_> {
             let product = self.mul(half, estimate, word.0);
             let error = self.taken_from(product, word.one(2));
             let step = self.mul(estimate, error, word.0);
-            let step = self.times(step, 4);
+            let step = self.quadrupled(step);
             estimate = self.add(estimate, step);
         }
         estimate
@@ -119,7 +125,7 @@ impl Graph<'_> {
     pub(super) fn short_logistic(&mut self, x: ValueId) -> ValueId {
         let (doubled, sign) = self.short_sigmoid(x, 3);
         // Twice the distance from 16383.5, about which the two halves are mirrored.
-        let distance = self.times(doubled, 4);
+        let distance = self.quadrupled(doubled);
         let distance = self.at_most(distance, 65534);
         let distance = self.plus(distance, -32767);
         let signed = self.mul(distance, sign, 0);
@@ -131,7 +137,7 @@ impl Graph<'_> {
     pub(super) fn short_tanh(&mut self, x: ValueId, integer_bits: i64) -> ValueId {
         let (doubled, sign) = self.short_sigmoid(x, integer_bits + 1);
         let magnitude = self.plus(doubled, -Word::SHORT.one(2));
-        let magnitude = self.times(magnitude, 4);
+        let magnitude = self.quadrupled(magnitude);
         let magnitude = self.at_most(magnitude, 32767);
         self.mul(magnitude, sign, 0)
     }
