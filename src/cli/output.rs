@@ -8,7 +8,8 @@ use tosa_u55::firmware::{
     Compiled, Descriptions, Language, Memory, Output, Port, PortDescription, StatePair,
 };
 
-use super::{Failure, io, render};
+use super::render::{self, counted};
+use super::{Failure, io};
 
 /// More would bury the summary. The JSON has them all.
 const MAX_LISTED_OPERATORS: usize = 8;
@@ -196,10 +197,6 @@ fn summary(model: &Compiled, files: &[PathBuf]) -> String {
     lines.extend(model.verified.iter().map(|verdict| ("check", verdict.clone())));
     lines.push(("wrote", files.iter().map(|path| io::label(path)).join(", ")));
     lines.iter().map(|(head, text)| format!("{head:7} {text}\n")).collect()
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn report(model: &Compiled, files: &[PathBuf]) -> Value {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::compiler::Compiler;
-use super::link::{self, Task};
+use super::link::Task;
 use super::part::{Legal, Part};
 use super::route::Candidate;
 use super::{Activity, Compiled, Error, Options, account, fit};
@@ -38,10 +38,7 @@ pub(super) fn meet<'b>(
             *part = Arc::new(smaller);
         }
     }
-    let pure = candidate.pure;
-    candidate.linked =
-        link::link(&pure.model, &pure.variables, &candidate.tasks, compiler.board())?;
-    Ok(candidate)
+    candidate.relinked(compiler.board())
 }
 
 fn shrink(compiler: Compiler<'_>, part: &Part, room: u64) -> Option<Part> {

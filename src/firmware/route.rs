@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::compiler::{Compiler, whole};
-use super::link::{self, Linked, Tasks};
+use super::link::{self, Board, Linked, Tasks};
 use super::mixed::{Placed, Splitter};
 use super::part::Legal;
 use super::partition::placement::place;
@@ -43,6 +43,14 @@ pub(super) struct Candidate<'b> {
     pub pure: &'b Pure<'b>,
     pub tasks: Tasks,
     pub linked: Linked,
+}
+
+impl Candidate<'_> {
+    /// Links the tasks again, after a part of theirs was replaced.
+    pub(super) fn relinked(self, board: Board) -> Result<Self, Error> {
+        let linked = link::link(&self.pure.model, &self.pure.variables, &self.tasks, board)?;
+        Ok(Self { linked, ..self })
+    }
 }
 
 pub(super) struct Router<'b> {
@@ -139,9 +147,7 @@ impl<'b> Router<'b> {
                 *part = Arc::new(self.compiler.secure(part)?);
             }
         }
-        let Pure { model, variables } = candidate.pure;
-        candidate.linked = link::link(model, variables, &candidate.tasks, self.compiler.board())?;
-        Ok(candidate)
+        candidate.relinked(self.compiler.board())
     }
 
     /// The routes that can be built, the best first.

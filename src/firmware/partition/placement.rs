@@ -7,7 +7,7 @@
 //! stream if that is too small to be worth a call.
 
 use super::stages::{LONGEST_CHAIN, Sides, Stage, chains, stages};
-use super::{can_cross, is_literal};
+use super::{can_cross, computing};
 use crate::cpu::{self, Kernel};
 use crate::firmware::CpuReason;
 use crate::ir::{Block, BlockId, HashSet, OpId, OpKind, OpView, Site, ValueId, Wiring};
@@ -49,8 +49,7 @@ pub(in crate::firmware) fn place(
     npu: Npu,
 ) -> Placements {
     let wiring = Wiring::of(block);
-    let computes = |&op: &OpId| wiring.is_live(op) && !is_literal(block.view(op));
-    let order: Vec<OpId> = wiring.order().iter().copied().filter(computes).collect();
+    let order = computing(block, &wiring);
     let mut positions = vec![0; block.ops.len()];
     order.iter().enumerate().for_each(|(position, op)| positions[op.index()] = position);
     let mut placer = Placer {

@@ -8,7 +8,7 @@
 
 use itertools::Itertools;
 
-use super::{can_cross, is_literal};
+use super::{can_cross, computing};
 use crate::cpu;
 use crate::firmware::CpuReason;
 use crate::ir::{Block, HashMap, OpId, ValueId, Wiring};
@@ -30,8 +30,7 @@ pub(in crate::firmware) enum Stage {
 /// The live operators of `block` but its constants, in an order of execution.
 pub(in crate::firmware) fn stages(block: &Block<'_>, sides: &Sides) -> Vec<Stage> {
     let wiring = Wiring::of(block);
-    let computes = |&op: &OpId| wiring.is_live(op) && !is_literal(block.view(op));
-    let order: Vec<OpId> = wiring.order().iter().copied().filter(computes).collect();
+    let order = computing(block, &wiring);
     let parity = |op: OpId| usize::from(sides[op.index()].is_none());
     let is_computed = |id: &&ValueId| !block[**id].is_constant();
 
