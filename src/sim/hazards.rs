@@ -51,25 +51,17 @@ impl<'s> InFlight<'s> {
 
     /// Starts operation `index`, whose accesses are known to be in bounds.
     pub fn start(&mut self, index: usize, action: &'s Action) -> Result<(), FaultKind> {
+        let running = Running { index, accesses: self.accesses(action) };
         match action {
             Action::KernelWait(remaining) => retire(&mut self.kernels, *remaining),
             Action::CopyWait(remaining) => retire(&mut self.copies, *remaining),
-            Action::Kernel(kernel) => {
+            Action::Kernel(_) => {
                 retire(&mut self.kernels, KERNELS_IN_FLIGHT - 1);
-                let running = Running { index, accesses: self.accesses(kernel) };
                 self.copies.iter().try_for_each(|copy| running.stay_clear_of(copy))?;
                 self.kernels.push_back(running);
             }
-            Action::Copy(transfer) => {
+            Action::Copy(_) => {
                 retire(&mut self.copies, self.hardware.copies_in_flight - 1);
-                let access = |(end, writes): (&'s End, bool)| Access {
-                    space: end.space,
-                    writes,
-                    span: transfer.span(end),
-                    pattern: Pattern::Pieces(transfer, end),
-                };
-                let accesses = [(&transfer.from, false), (&transfer.to, true)].map(access).into();
-                let running = Running { index, accesses };
                 let mut earlier = self.kernels.iter().chain(&self.copies);
                 earlier.try_for_each(|other| running.stay_clear_of(other))?;
                 self.copies.push_back(running);
@@ -78,7 +70,28 @@ impl<'s> InFlight<'s> {
         Ok(())
     }
 
-    fn accesses(&self, kernel: &'s Kernel) -> Vec<Access<'s>> {
+    /// Whether every address that `action` uses lies between 0 and `end`.
+    pub fn stays_below(&self, action: &'s Action, end: i64) -> bool {
+        self.accesses(action).iter().all(|it| it.span.start >= 0 && it.span.end <= end)
+    }
+
+    fn accesses(&self, action: &'s Action) -> Vec<Access<'s>> {
+        match action {
+            Action::Kernel(kernel) => self.accesses_of_kernel(kernel),
+            Action::Copy(transfer) => {
+                let access = |(end, writes): (&'s End, bool)| Access {
+                    space: end.space,
+                    writes,
+                    span: transfer.span(end),
+                    pattern: Pattern::Pieces(transfer, end),
+                };
+                [(&transfer.from, false), (&transfer.to, true)].map(access).into()
+            }
+            Action::KernelWait(_) | Action::CopyWait(_) => Vec::new(),
+        }
+    }
+
+    fn accesses_of_kernel(&self, kernel: &'s Kernel) -> Vec<Access<'s>> {
         let of_map = |map: &'s FeatureMap, writes| Access {
             space: map.space,
             writes,

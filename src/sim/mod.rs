@@ -39,6 +39,7 @@ mod space;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod waits;
 mod window;
 
 pub use archive::{Archive, ArchiveError, Slot};

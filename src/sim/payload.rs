@@ -82,9 +82,14 @@ impl Words<'_> {
         Ok(u32::from_le_bytes(*word))
     }
 
+    /// Where the word is that was taken last.
+    pub fn last_offset(&self) -> usize {
+        self.offset - 4
+    }
+
     /// The error for the word that was taken last.
     pub fn damaged(&self, what: &'static str) -> DecodeError {
-        DecodeError::Damaged { offset: self.offset - 4, what }
+        DecodeError::Damaged { offset: self.last_offset(), what }
     }
 }
 
@@ -114,4 +119,16 @@ pub(super) fn open(payload: &[u8]) -> Result<(Hardware, Words<'_>), DecodeError>
             _ => return Err(words.damaged("the driver has no such action")),
         }
     }
+}
+
+/// Adds each command at its offset, in ascending order, to the stream in `payload`.
+pub(super) fn insert(payload: &mut Vec<u8>, commands: &[(usize, u32)]) {
+    let Ok((_, words)) = open(payload) else { return };
+    let length = ((words.bytes.len() - words.offset) / 4 + commands.len()) as u32;
+    let header = words.last_offset();
+    for &(offset, command) in commands.iter().rev() {
+        payload.splice(offset..offset, command.to_le_bytes());
+    }
+    let word = length << 16 | (length >> 8) & 0xff00 | u32::from(COMMAND_STREAM);
+    payload[header..][..4].copy_from_slice(&word.to_le_bytes());
 }

@@ -23,8 +23,8 @@ const DEPTHWISE: usize = 0x03;
 const POOL: usize = 0x05;
 const ELEMENTWISE: usize = 0x06;
 const COPY: usize = 0x10;
-const COPY_WAIT: usize = 0x11;
-const KERNEL_WAIT: usize = 0x12;
+pub(super) const COPY_WAIT: usize = 0x11;
+pub(super) const KERNEL_WAIT: usize = 0x12;
 const COUNTER_MASK: usize = 0x13;
 
 // Short registers, which the one-word command 0x100 + n sets.
@@ -89,7 +89,11 @@ struct Registers {
 /// What has no meaning in a register.
 type Decoded<T> = Result<T, &'static str>;
 
-pub(super) fn decode(hardware: Hardware, mut words: Words) -> Result<Vec<Operation>, DecodeError> {
+/// Each operation comes with the offset in the payload of the command that starts it.
+pub(super) fn decode(
+    hardware: Hardware,
+    mut words: Words,
+) -> Result<Vec<(usize, Operation)>, DecodeError> {
     let mut registers = Registers { hardware, short: [0; 256], long: [0; 256] };
     let mut operations = Vec::new();
     loop {
@@ -117,7 +121,8 @@ pub(super) fn decode(hardware: Hardware, mut words: Words) -> Result<Vec<Operati
         if operations.len() == MAX_OPERATIONS {
             return Err(DecodeError::TooLong(MAX_OPERATIONS));
         }
-        operations.push(Operation(action.map_err(|what| words.damaged(what))?));
+        operations
+            .push((words.last_offset(), Operation(action.map_err(|what| words.damaged(what))?)));
     }
 }
 

@@ -49,7 +49,7 @@ impl Stream {
     /// Decodes the payload that the core driver takes, which starts with `COP1`.
     pub fn decode(payload: &[u8]) -> Result<Self, DecodeError> {
         let (hardware, words) = payload::open(payload)?;
-        let operations = registers::decode(hardware, words)?;
+        let operations = registers::decode(hardware, words)?.into_iter().map(|it| it.1).collect();
         Ok(Self { hardware, operations, cache: Cache::default(), is_free_of_races: false.into() })
     }
 

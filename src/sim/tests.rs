@@ -70,8 +70,8 @@ impl Recording {
             .collect())
     }
 
-    /// The fault once `change` has had each one-word command, as a code and a parameter.
-    fn fault_after(mut self, change: impl Fn(u16, u16) -> (u16, u16)) -> FaultKind {
+    /// Lets `change` have each one-word command, as a code and a parameter.
+    fn changed(mut self, change: impl Fn(u16, u16) -> (u16, u16)) -> Self {
         let mut words = self.archive.payload[32..].as_chunks_mut::<4>().0.iter_mut();
         while let Some(word) = words.next() {
             let old = u32::from_le_bytes(*word);
@@ -82,7 +82,12 @@ impl Recording {
             let (code, parameter) = change(old as u16, (old >> 16) as u16);
             *word = (u32::from(code) | u32::from(parameter) << 16).to_le_bytes();
         }
-        self.play(&self.stream()).unwrap_err().kind
+        self
+    }
+
+    fn fault_after(self, change: impl Fn(u16, u16) -> (u16, u16)) -> FaultKind {
+        let changed = self.changed(change);
+        changed.play(&changed.stream()).unwrap_err().kind
     }
 }
 
@@ -107,6 +112,23 @@ fn a_stream_without_its_waits_races() {
     let kind = recording("layout.u55-64")
         .fault_after(|code, parameter| if code == 0x11 { interrupt } else { (code, parameter) });
     assert_eq!(kind, FaultKind::MissingWait { other: 0, space: Space::Shram });
+}
+
+#[test]
+fn missing_waits_are_added_and_no_others() {
+    let mut added = 0;
+    for mut recording in recordings() {
+        let payload = recording.archive.payload.clone();
+        assert_eq!(recording.archive.add_missing_waits(), 0, "{}", recording.name);
+        assert!(recording.archive.payload == payload);
+
+        let is_wait = |code| matches!(code, 0x11 | 0x12);
+        let mut hasty =
+            recording.changed(|code, it| if is_wait(code) { (1, 0) } else { (code, it) });
+        added += hasty.archive.add_missing_waits();
+        assert!(hasty.play(&hasty.stream()).unwrap() == hasty.output, "{}", hasty.name);
+    }
+    assert!(added > 10, "{added}");
 }
 
 #[test]

@@ -52,6 +52,8 @@ pub(super) enum Format {
 /// What a successful run gave.
 pub(crate) struct Run {
     pub archive: Archive,
+    /// How many waits that Vela left out have been added to the stream.
+    pub added_waits: usize,
     pub summary: Summary,
     /// What the user should hear of, one line each.
     pub remarks: Vec<String>,
@@ -193,10 +195,11 @@ impl<'o> Vela<'o> {
                     messages::printable(&summary.memory_mode)
                 )))
             }
-            Ok((archive, summary, layers)) => {
+            Ok((mut archive, summary, layers)) => {
+                let added_waits = archive.add_missing_waits();
                 let is_listing = self.flags.asks_for_details || self.options.per_layer;
                 let remarks = messages::remarks(&ended.stdout).filter(|_| !is_listing).collect();
-                Ok(Run { archive, summary, remarks, log, layers, files })
+                Ok(Run { archive, added_waits, summary, remarks, log, layers, files })
             }
             Err(message) => Err(Error::vela_failed(message, log)),
         }
