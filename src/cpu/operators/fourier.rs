@@ -174,10 +174,12 @@ impl Transform {
             let mirror = code.name("mirror", Expr::from(length) - &k);
             code.repeat("line", rows, |code, line| {
                 let start = line * (length + 1);
-                let [a, b] = named(code, "low", self.read(&(&start + &k)));
-                let [c, d] = named(code, "high", self.read(&(&start + &mirror % length)));
-                let [e, f] = named(code, "even", [half(&a + &c), half(&b - &d)]);
-                let [g, h] = named(code, "odd", times(&[half(b + d), half(c - a)], &root));
+                // Halving comes first, so that no sum is larger than the result.
+                let [a, b] = named(code, "low", self.read(&(&start + &k)).map(half));
+                let high = self.read(&(&start + &mirror % length));
+                let [c, d] = named(code, "high", high.map(half));
+                let [e, f] = named(code, "even", [&a + &c, &b - &d]);
+                let [g, h] = named(code, "odd", times(&[b + d, c - a], &root));
                 self.write(code, &(&start + &k), [&e + &g, &f + &h]);
                 self.write(code, &(start + mirror), [e - g, h - f]);
             });

@@ -5,7 +5,7 @@ use crate::cpu::expr::Expr;
 use crate::cpu::helpers::Helper;
 use crate::cpu::tensor::{Tensor, rounded};
 use crate::cpu::word::Type;
-use crate::ir::DType;
+use crate::ir::{DType, OpKind};
 
 /// An element less its zero point.
 pub(super) fn centred(tensor: &Tensor, index: Expr, zero_point: &Tensor) -> Expr {
@@ -37,9 +37,10 @@ impl Sum {
         code.set(&self.total, total);
     }
 
-    /// The factors have at most 16 bits, or are floats. As in Arm's reference model, the product
-    /// of narrow floats is rounded only with the sum.
+    /// The factors have at most 16 bits, or are floats. As in Arm's reference model, a convolution
+    /// rounds each product of narrow floats, and MATMUL rounds it only with the sum.
     pub(super) fn add_product(&self, code: &mut Builder<'_>, a: Expr, b: Expr) {
-        self.add(code, a * b);
+        let is_fused = code.op.kind == OpKind::MatMul;
+        self.add(code, if is_fused { a * b } else { rounded(self.dtype, a * b) });
     }
 }

@@ -122,6 +122,24 @@ fn an_int48_bias_saturates() {
 }
 
 #[test]
+fn floats_overflow_where_they_do_in_the_reference_model() {
+    let evaluate = |line: &str, operands| {
+        Trial { graph: &graph(line), operands, in_place: false, expected: None }.evaluate().unwrap()
+    };
+    let halves = |values: [f32; 2]| values.map(|it| half::f16::from_f32(it).to_le_bytes()).concat();
+    let factors = || vec![halves([-8.0, 256.0]), halves([256.0, 256.0])];
+    let convolution = "f16[1,1,1,1] = conv2d %x: f16[1,1,1,2], %w: f16[1,1,1,2], %b: f16[1], f16(0), f16(0) {acc_type = f16}";
+    let sums = evaluate(convolution, [factors(), vec![vec![0; 2]]].concat());
+    assert_eq!(sums, [half::f16::INFINITY.to_le_bytes()]);
+    let product = "f16[1,1,1] = matmul %a: f16[1,1,2], %b: f16[1,2,1], f16(0), f16(0)";
+    assert_eq!(evaluate(product, factors()), [half::f16::from_f32(63_488.0).to_le_bytes()]);
+
+    let transform = "f32[1,1,3], %z: f32[1,1,3] = rfft2d %a: f32[1,1,4]";
+    let impulse = [3e38f32, 0.0, 0.0, 0.0].map(f32::to_le_bytes).concat();
+    assert_eq!(evaluate(transform, vec![impulse])[0], 3e38f32.to_le_bytes().repeat(3));
+}
+
+#[test]
 fn a_tensor_in_the_wrong_place_is_an_error() {
     let run = |line: &str, operand, result| {
         graph(line).kernel.run(&mut [0; 64], &[], &[Place::Scratch(operand)], &[result]).is_ok()
