@@ -83,7 +83,7 @@ impl<'a> Model<'a> {
     /// Adds a `.tosa` file to a set of outputs.
     pub fn add_to(&self, outputs: &mut Outputs, path: impl AsRef<Path>) -> Result<(), Error> {
         let encoded = self.encode()?;
-        outputs.add(path, |out: &mut dyn Write| encoded.write_to(out))
+        outputs.add_sized(path.as_ref(), encoded.len() as u64, |out| encoded.write_to(out))
     }
 
     fn encode(&self) -> Result<Encoded<'_>, Error> {

@@ -20,6 +20,7 @@ pub(super) enum Standing {
 }
 
 /// One block under check.
+#[derive(Clone)]
 pub(crate) struct Context<'m> {
     pub model: &'m Model<'m>,
     pub block_id: BlockId,
@@ -34,7 +35,7 @@ pub(crate) struct Context<'m> {
     pub(super) captured: &'m OnceLock<HashSet<String>>,
     pub(super) standings: Vec<Standing>,
     /// The analysis indexes operands freely, so it is dropped once a live operator is invalid.
-    pub(super) ranges: Option<Ranges<'m>>,
+    pub(super) ranges: Option<&'m Ranges<'m>>,
 }
 
 impl<'m> Context<'m> {
@@ -90,7 +91,7 @@ impl<'m> Context<'m> {
 
     /// Bounds on a value's elements, for the Ethos-U rules. They are worked out on demand.
     pub(crate) fn range(&self, value: ValueId) -> Range {
-        match &self.ranges {
+        match self.ranges {
             Some(ranges) => ranges.get(value),
             None => Range::of_value(&self.block[value]),
         }

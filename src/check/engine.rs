@@ -73,6 +73,7 @@ fn check_blocks(model: &Model<'_>, target: Target) -> Vec<Breach> {
     let has_control_flow = ops.any(|op| op.attr.graphs().is_some());
     for (block_id, block) in model.blocks() {
         let wiring = Wiring::of(block);
+        let ranges = Ranges::of(block, &wiring);
         let mut cx = Context {
             model,
             block_id,
@@ -84,18 +85,22 @@ fn check_blocks(model: &Model<'_>, target: Target) -> Vec<Breach> {
             graphs: &graphs,
             captured: &captured,
             standings: vec![Standing::Clean; block.ops.len()],
-            ranges: Some(Ranges::of(block, &wiring)),
+            ranges: Some(&ranges),
         };
-        for tier in tiers(target) {
-            for (rule, problem) in tier.problems(&cx).into_iter().flatten() {
-                breaches.push(tier.record(rule, problem, &mut cx));
-            }
+        for tier in tiers(Target::Tosa) {
+            tier.run(&mut cx, &mut breaches);
         }
-        if let (Some(npu), Some(last)) = (target.npu(), TIERS.last()) {
-            for (rule, problem) in faults::problems(&cx, &npu) {
-                breaches.push(last.record(rule, problem, &mut cx));
-            }
-        }
+        let (Some(npu), Some(last)) = (target.npu(), TIERS.last()) else { continue };
+        // The detectors only ask which operators are valid, and that is settled.
+        let valid = cx.clone();
+        let limits = TIERS.iter().filter(|tier| tier.stage == Stage::U55);
+        let (mut found, ()) = parallel::join(
+            block.ops.len(),
+            || faults::problems(&valid, &npu),
+            || limits.for_each(|tier| tier.run(&mut cx, &mut breaches)),
+        );
+        found.retain(|(_, problem)| problem.0.op.is_none_or(|op| cx.is_clean(op)));
+        breaches.extend(found.into_iter().map(|(rule, it)| last.record(rule, it, &mut cx)));
     }
     breaches
 }
@@ -123,6 +128,12 @@ impl Tier {
             Check::Block(check) => self.of_block.push((rule, check)),
             Check::Model(check) => self.of_model.push((rule, check)),
             Check::All(checks) => checks.iter().for_each(|&check| self.add(rule, check)),
+        }
+    }
+
+    fn run(&self, cx: &mut Context<'_>, breaches: &mut Vec<Breach>) {
+        for (rule, problem) in self.problems(cx).into_iter().flatten() {
+            breaches.push(self.record(rule, problem, cx));
         }
     }
 

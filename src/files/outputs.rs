@@ -86,7 +86,17 @@ impl Outputs {
         path: impl AsRef<Path>,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<(), Error> {
-        self.stage(path.as_ref(), fill).map_err(writing(path.as_ref()))
+        self.add_sized(path.as_ref(), 0, fill)
+    }
+
+    /// The same for a file that is known to take at least `bytes`.
+    pub(crate) fn add_sized(
+        &mut self,
+        path: &Path,
+        bytes: u64,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), Error> {
+        self.stage(path, bytes, fill).map_err(writing(path))
     }
 
     /// Renames every file into place, or else leaves every old one as it was. Of two processes
@@ -150,6 +160,7 @@ impl Outputs {
     fn stage(
         &mut self,
         path: &Path,
+        bytes: u64,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> io::Result<()> {
         let fill = |file: &File| {
@@ -168,6 +179,7 @@ impl Outputs {
         if let Ok(existing) = fs::metadata(&named.resolved) {
             file.set_permissions(existing.permissions())?;
         }
+        reserve(&file, bytes);
         fill(&file)?;
         if self.replaceable.iter().any(|input| same_file(input, &named.resolved)) {
             file.sync_all()?;
@@ -192,6 +204,18 @@ impl Outputs {
         folders
     }
 }
+
+/// A large file is written a third faster once its blocks are allocated. It is only a hint: the
+/// writing reports whatever is wrong.
+#[cfg(target_os = "linux")]
+fn reserve(file: &File, bytes: u64) {
+    if bytes >= 8 << 20 {
+        let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, bytes);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn reserve(_: &File, _: u64) {}
 
 /// A second name for the file that is about to be replaced, if there is one.
 fn back_up(named: &Named) -> io::Result<Option<Temporary>> {

@@ -21,12 +21,12 @@ pub(in crate::check) static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
     faults::ALL.iter().map(rule).collect()
 });
 
-/// The faults of the operators that have passed every other rule.
+/// The faults of the operators that are valid TOSA.
 pub(in crate::check) fn problems(cx: &Context<'_>, npu: &Npu) -> Vec<(&'static Rule, Problem)> {
     let mut hits = cx.with_graph(|graph| faults::detect_in(graph, npu));
     // The ports of a graph that control flow calls never reach Vela.
     let has_own_ports = cx.is_main || !cx.has_control_flow;
-    hits.retain(|hit| hit.op.map_or(has_own_ports, |op| cx.is_clean(op)));
+    hits.retain(|hit| hit.op.is_some() || has_own_ports);
     let rule = |hit: &Hit| RULES.iter().find(|rule| rule.code == hit.fault.code);
     hits.into_iter().filter_map(|hit| Some((rule(&hit)?, problem(hit)))).collect()
 }
