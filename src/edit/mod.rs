@@ -28,7 +28,9 @@ mod editor;
 mod extract;
 mod finish;
 mod liveness;
+mod pieces;
 mod sink;
+mod slicing;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -38,5 +40,6 @@ pub use editor::{Editor, Mark};
 pub(crate) use extract::{Extract, extract};
 pub(crate) use finish::tidy;
 pub(crate) use sink::{Sink, inferred};
+pub(crate) use slicing::{Slicing, Span};
 
 pub use crate::ir::{OpId, OpKind, ResizeMode, RoundingMode, ValueId};

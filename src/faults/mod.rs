@@ -11,6 +11,7 @@ mod detect;
 mod fault;
 mod known;
 mod normalised;
+mod pieces;
 #[cfg(test)]
 mod tests;
 mod variables;

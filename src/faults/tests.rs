@@ -241,3 +241,41 @@ fn a_long_chain_of_faults_is_cured_at_once() {
     assert!(cures.cured.len() >= 1_999);
     assert_exact(&model, &Model::of_block(cures.block), &comparison(), &"the chain");
 }
+
+#[test]
+fn long_results_are_cut_into_exact_pieces() {
+    let weights = "(1, -2, 3, 7, 5, ...), i32(9), i8(3), i8(0)";
+    for text in [
+        format!("%y: i32[1,23334,1,1] = conv2d %x: i8[1,70001,1,1], i8[1,3,1,1]{weights} {{pad = [2, 1, 0, 0], stride = [3, 1], dilation = [2, 1]}}"),
+        "%y: i32[1,1,1,65537,1] = conv3d %x: i8[1,1,1,65537,1], i8[1,1,1,2,1](1, -2), i32(9), i8(3), i8(0) {pad = [0, 0, 0, 0, 1, 1], dilation = [1, 1, 2]}".into(),
+        format!("%y: i32[1,2,80002,1] = transpose_conv2d %x: i8[1,1,40001,1], i8[1,2,3,1]{weights} {{stride = [2, 2], out_pad = [0, 0, -2, 1]}}"),
+        "%y: i8[1,1,21846,17] = avg_pool2d %x: i8[1,1,65537,17], i8(0), i8(0) {kernel = [1, 3], stride = [1, 3], pad = [0, 0, 1, 0]}".into(),
+        "%s: i48[1,65538,1,1] = conv2d %x: i16[1,65540,1,1], i8[1,2,1,1](5, -3), i48(9), i16(0), i8(0) {acc_type = i48, dilation = [2, 1]}
+         %y: i16[1,65538,1,1] = rescale %s, i16(23170), i8(18), i48(0), i16(0) {scale32 = false}".into(),
+    ] {
+        let text = text + "\noutput %y";
+        let model = Model::from_text(&text).unwrap();
+        assert_eq!(codes(&model, Npu::default()), ["U136"], "{text}");
+        let cures = cure(model.main().unwrap().clone(), &Npu::default(), &[]);
+        let cured = Model::of_block(cures.block);
+        assert_eq!(codes(&cured, Npu::default()), [""; 0], "{text}");
+        assert_exact(&model, &cured, &verify::Options { trials: Some(2), ..comparison() }, &text);
+    }
+}
+
+#[test]
+fn a_table_goes_stale_only_in_velas_order() {
+    let finds = |outputs: &str| {
+        let text = format!(
+            "%entries: i8[256] = const (1, 5, -7, 9, 3, ...)
+             %alone: i8[4] = table %a: i8[4], %entries
+             %first: i8[1,8,8] = table %b: i8[1,8,8], %entries
+             %sums: i32[1,8,8] = matmul %first, %first, i8(0), i8(0)
+             output {outputs}"
+        );
+        codes(&Model::from_text(&text).unwrap(), Npu::new("ethos-u55-32".parse().unwrap()))
+    };
+    // Vela starts with the last output.
+    assert_eq!(finds("%alone, %sums"), ["U135"]);
+    assert_eq!(finds("%sums, %alone"), [""; 0]);
+}

@@ -16,35 +16,48 @@ pub(super) fn summary(linked: &Linked) -> Summary {
 
 /// SRAM first and flash last.
 pub(super) fn memories(linked: &Linked) -> Vec<Memory> {
+    let scratch = ("scratch", linked.program.scratch_size);
+    let dram = summary(linked).scratch_is_in_dram.then(|| memory("DRAM", vec![scratch]));
+    let all = [Some(in_sram(linked)), dram.filter(|dram| dram.bytes > 0), Some(in_flash(linked))];
+    all.into_iter().flatten().collect()
+}
+
+pub(super) fn sram(linked: &Linked) -> u64 {
+    in_sram(linked).bytes
+}
+
+pub(super) fn flash(linked: &Linked) -> u64 {
+    in_flash(linked).bytes
+}
+
+fn in_sram(linked: &Linked) -> Memory {
     let (program, summary) = (&linked.program, summary(linked));
-    let mut kernels = Vec::new();
+    let contents = [
+        (!summary.scratch_is_in_dram).then_some(("scratch", program.scratch_size)),
+        Some(("fast scratch", program.fast_scratch_size)),
+        summary.weights_are_in_sram.then_some(("weights", program.weights.len() as u64)),
+    ];
+    memory("SRAM", contents.into_iter().flatten().collect())
+}
+
+fn in_flash(linked: &Linked) -> Memory {
+    let (program, mut kernels) = (&linked.program, Vec::new());
     Step::walk(&program.run, &mut |step| {
         if let Step::Cpu(call) = step {
             kernels.push(&call.kernel);
         }
     });
-    let scratch = ("scratch", program.scratch_size);
-    let weights = ("weights", program.weights.len() as u64);
-    let (mut sram, mut dram) = (vec![("fast scratch", program.fast_scratch_size)], Vec::new());
-    if summary.scratch_is_in_dram { &mut dram } else { &mut sram }.insert(0, scratch);
-    sram.extend(summary.weights_are_in_sram.then_some(weights));
-    let code = ("CPU code", Library::new(kernels).code_bytes());
-    let flash = vec![("commands", program.commands.len() as u64), weights, code];
-
-    let memory = |(name, mut contents): (_, Vec<(_, u64)>)| {
-        contents.retain(|&(_, bytes)| bytes > 0);
-        Memory { name, bytes: contents.iter().map(|&(_, bytes)| bytes).sum(), contents }
-    };
-    let all = [("SRAM", sram), ("DRAM", dram), ("flash", flash)].map(memory);
-    all.into_iter().filter(|memory| memory.name != "DRAM" || memory.bytes > 0).collect()
+    let contents = vec![
+        ("commands", program.commands.len() as u64),
+        ("weights", program.weights.len() as u64),
+        ("CPU code", Library::new(kernels).code_bytes()),
+    ];
+    memory("flash", contents)
 }
 
-pub(super) fn sram(linked: &Linked) -> u64 {
-    memories(linked)[0].bytes
-}
-
-pub(super) fn flash(linked: &Linked) -> u64 {
-    memories(linked).last().map_or(0, |flash| flash.bytes)
+fn memory(name: &'static str, mut contents: Vec<(&'static str, u64)>) -> Memory {
+    contents.retain(|&(_, bytes)| bytes > 0);
+    Memory { name, bytes: contents.iter().map(|&(_, bytes)| bytes).sum(), contents }
 }
 
 /// For each call of the NPU, the SRAM that is not its part's to save.

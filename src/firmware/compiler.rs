@@ -9,9 +9,9 @@ use super::{Activity, Error, Options, guard, rescue};
 use crate::ir::Model;
 use crate::optimize::Trust;
 use crate::rewrite;
-use crate::target::{self, Npu, Target};
+use crate::target::{self, Npu};
 use crate::verify::{self, Outcome};
-use crate::{cpu, parallel};
+use crate::{cpu, faults, parallel};
 
 /// Vela is not asked about a plainer graph if we estimate the optimized one at under this share.
 const CLEAR_WIN: f64 = 0.7;
@@ -34,13 +34,7 @@ impl Compiler<'_> {
     }
 
     pub(super) fn rewriting(&self, optimize: bool) -> rewrite::Options {
-        let mut options = self.options.rewrite.clone();
-        options.check.target = Target::Npu(self.npu);
-        options.check.strict = false;
-        options.emulate |= self.options.auto;
-        // The build does these for the whole model, and for the stream.
-        (options.integer_io, options.verify, options.optimize) = (false, false, optimize);
-        options
+        rewrite::Options { optimize, ..self.options.rewriting(self.npu) }
     }
 
     pub(super) fn legalize(&self, source: &Model<'_>, optimize: bool) -> Result<Legal, Error> {
@@ -67,12 +61,28 @@ impl Compiler<'_> {
     ) -> Result<Part, Error> {
         let source = Arc::new(source.detached());
         let spellings = self.spellings(&source)?;
+        let fastest = |spellings: &[Legal]| self.fastest(&source, spellings, guarded, is_careful);
+        fastest(&spellings).or_else(|error| {
+            // A plain graph that lost on our estimate is still better than none.
+            let plain = error.as_failure().and_then(|_| self.legalize(&source, false).ok());
+            let untried = plain.filter(|plain| spellings.iter().all(|it| it.model != plain.model));
+            untried.and_then(|plain| fastest(&[plain]).ok()).ok_or(error)
+        })
+    }
+
+    fn fastest(
+        &self,
+        source: &Arc<Model<'static>>,
+        spellings: &[Legal],
+        guarded: &[usize],
+        is_careful: bool,
+    ) -> Result<Part, Error> {
         let mut attempts =
-            parallel::tasks(spellings.iter(), |legal| self.run(&source, legal.clone(), &[]));
+            parallel::tasks(spellings.iter(), |legal| self.run(source, legal.clone(), &[]));
         if attempts.iter().all(Result::is_err) {
             let rescued = attempts
                 .swap_remove(0)
-                .or_else(|error| self.rescue(&source, &spellings[0], &[], error));
+                .or_else(|error| self.rescue(source, &spellings[0], &[], error));
             attempts = vec![Ok(rescued?)];
         }
         let mut parts: Vec<Part> = attempts.into_iter().flatten().collect();
@@ -232,9 +242,13 @@ impl Compiler<'_> {
         error: Error,
     ) -> Result<Part, Error> {
         let Some(failure) = error.as_failure() else { return Err(error) };
+        let allowed = self.options.rewrite.allowed_codes();
         let mut attempt = |model: &Model<'_>| {
             self.options.progress.report(Activity::Rescuing);
-            match self.attempt(source, legal.with(model), flags) {
+            // A change can bring on a fault that is known.
+            let block = model.main().cloned().unwrap_or_default();
+            let cured = Model::of_block(faults::cure(block, &self.npu, &allowed).block);
+            match self.attempt(source, legal.with(&cured), flags) {
                 Ok(part) => {
                     let cycles = part.cycles();
                     Ok((part, cycles))
@@ -253,9 +267,7 @@ impl Compiler<'_> {
 
 /// Why `model` cannot be one stream, as far as that can be said without Vela.
 pub(super) fn rejection(model: &Model<'_>, options: &Options) -> Option<Error> {
-    let mut rewriting = options.rewrite.clone();
-    rewriting.check.target = Target::Npu(Npu::new(options.accelerator));
-    (rewriting.verify, rewriting.optimize) = (false, false);
+    let rewriting = options.rewriting(Npu::new(options.accelerator));
     rewrite::rewrite(model, &rewriting).err().map(Error::from)
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::{Descriptions, VelaLimits};
 use crate::rewrite;
-use crate::target::Accelerator;
+use crate::target::{Accelerator, Npu, Target};
 
 /// What to build for, how far to go, and what the result may cost.
 #[derive(Clone, Debug, Default)]
@@ -90,6 +90,15 @@ impl fmt::Debug for Progress {
 }
 
 impl Options {
+    /// How a part is made legal. The build itself cuts the ports, optimizes, verifies and is strict.
+    pub(super) fn rewriting(&self, npu: Npu) -> rewrite::Options {
+        let mut options = self.rewrite.clone();
+        (options.check.target, options.check.strict) = (Target::Npu(npu), false);
+        (options.integer_io, options.optimize, options.verify) = (false, false, false);
+        options.emulate |= self.auto;
+        options
+    }
+
     /// Whether a flag asks Vela for a listing, which is then in the result's `log`.
     pub fn asks_vela_for_details(&self) -> bool {
         super::vela::Flags::of(&self.vela_flags).is_ok_and(|flags| flags.asks_for_details)

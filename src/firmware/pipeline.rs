@@ -4,13 +4,14 @@ use sha2::{Digest, Sha256};
 
 use super::compiler::{Compiler, rejection};
 use super::part::Legal;
-use super::prepare::{Prepared, is_about_meaning};
+use super::prepare::Prepared;
 use super::route::{Candidate, Route, Router};
 use super::self_test::SelfTest;
 use super::vela::Vela;
 use super::{
     Activity, Compiled, Error, Options, Placement, account, budget, describe, keep, rescue,
 };
+use crate::diag::counted;
 use crate::ir::{Block, Model};
 use crate::program::{Port, Program};
 use crate::rewrite::{Rejected, RetypedPort, Rewritten};
@@ -51,6 +52,7 @@ pub(crate) fn try_vela(
     let (vela, legal) = (Vela::find(options)?, Legal::of(model));
     let compiler = Compiler { vela: &vela, options, npu: Npu::new(options.accelerator) };
     match compiler.attempt(&legal.model.clone(), legal, &[]) {
+        Ok(part) if part.run.added_waits > 0 => Ok(Err(rescue::Failure::Wrong { site: None })),
         Ok(part) => Ok(Ok(part.cycles())),
         Err(error) => error.as_failure().map(Err).ok_or(error),
     }
@@ -204,7 +206,7 @@ fn account_for(
     for part in &parts {
         compiled.changes.extend(part.legal.changes.iter().cloned());
         compiled.optimizations.extend(part.legal.optimizations.iter().cloned());
-        let of_stream = part.legal.report.findings.iter().filter(|found| !is_about_meaning(found));
+        let of_stream = part.legal.report.findings.iter().filter(|found| !found.is_about_intent());
         compiled.report.findings.extend(of_stream.cloned());
         compiled.notes.extend(part.notes.iter().cloned());
         compiled.rescues += usize::from(part.is_rescued);
@@ -214,6 +216,10 @@ fn account_for(
                 compiled.warnings.push(remark);
             }
         }
+    }
+    let waits: usize = parts.iter().map(|part| part.run.added_waits).sum();
+    if waits > 0 {
+        compiled.notes.push(format!("added {} that Vela left out", counted(waits, "wait")));
     }
     if linked.has_open_loop {
         compiled

@@ -3,13 +3,13 @@
 use super::partition::constants;
 use super::partition::state::{self, Variable};
 use super::{Error, Options, describe};
-use crate::check::{self, Checked};
+use crate::check::Checked;
 use crate::diag::{Finding, Report};
 use crate::integer_io::{self, QuantizedPort};
 use crate::ir::{ImportedPort, Model};
 use crate::rewrite;
 use crate::spec::Shapes;
-use crate::target::{Npu, Target};
+use crate::target::Npu;
 
 /// A model as the firmware's caller sees it: with its final ports, and its operators' origins.
 pub(super) struct Prepared<'m> {
@@ -19,11 +19,6 @@ pub(super) struct Prepared<'m> {
     pub warnings: Vec<String>,
     /// The findings that hold whichever processor runs the operator.
     pub doubts: Report,
-}
-
-/// The codes from U200 on say that a model may not mean what its author thinks.
-pub(super) fn is_about_meaning(finding: &Finding) -> bool {
-    finding.code.starts_with("U2")
 }
 
 /// A model as a pure function: see [`state`].
@@ -64,18 +59,13 @@ impl<'m> Prepared<'m> {
             model = narrowed.unwrap_or(model);
         }
 
-        let mut rewriting = options.rewrite.clone();
-        rewriting.check = check::Options {
-            target: Target::Npu(Npu::new(options.accelerator)),
-            ..rewriting.check
-        };
-        let lenient = check::Options { strict: false, ..rewriting.check.clone() };
-        let (model, mut doubts) = Checked::new(model, &lenient).map_err(|model| {
+        let rewriting = options.rewriting(Npu::new(options.accelerator));
+        let (model, mut doubts) = Checked::new(model, &rewriting.check).map_err(|model| {
             // The rewriter says best what is wrong, and what would help.
             let rejected = rewrite::rewrite(&model, &rewriting).err();
             rejected.map_or_else(|| Error::Unfit("the model is not valid TOSA".into()), Error::from)
         })?;
-        doubts.findings.retain(is_about_meaning);
+        doubts.findings.retain(Finding::is_about_intent);
         let (model, mut warnings) =
             model.try_map(|model| describe::apply(model, &options.descriptions))?;
         warnings.extend(model.import.caveats.iter().cloned());

@@ -12,7 +12,6 @@
 //!    that are not needed are taken out again.
 
 mod change;
-mod convolution;
 mod draft;
 #[cfg(test)]
 mod tests;

@@ -168,7 +168,7 @@ impl<'b> Router<'b> {
         let most = self.compiler.options.max_sram.or(tolerable).unwrap_or(u64::MAX);
         let flash = |candidate: &Candidate<'_>| account::flash(&candidate.linked);
         let most_flash = self.compiler.options.max_flash.unwrap_or(u64::MAX);
-        candidates.sort_by_key(|candidate| {
+        candidates.sort_by_cached_key(|candidate| {
             let excess = (flash(candidate) > most_flash, sram(candidate) > most);
             (excess, candidate.linked.cycles(), sram(candidate))
         });

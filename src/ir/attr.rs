@@ -171,6 +171,17 @@ impl Attr {
         }
     }
 
+    /// Replaces what [`pad`](Self::pad) gives.
+    pub(crate) fn set_pad(&mut self, widths: Vec<i32>) {
+        if let Self::AvgPool { pad, .. }
+        | Self::MaxPool { pad, .. }
+        | Self::Conv { pad, .. }
+        | Self::TransposeConv { out_pad: pad, .. } = self
+        {
+            *pad = widths.into();
+        }
+    }
+
     pub(crate) fn dilation(&self) -> &[i32] {
         match self {
             Self::Conv { dilation, .. } => dilation,

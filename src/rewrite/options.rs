@@ -57,7 +57,7 @@ impl Options {
     }
 
     /// The faults of Vela's that are to be left uncured.
-    pub(super) fn allowed_codes(&self) -> Vec<&'static str> {
+    pub(crate) fn allowed_codes(&self) -> Vec<&'static str> {
         self.check.allow.iter().map(|rule| rule.code).collect()
     }
 }

@@ -6,7 +6,6 @@
 mod bands;
 mod lifetimes;
 mod memory;
-mod slicing;
 mod stretch;
 #[cfg(test)]
 mod tests;

@@ -10,8 +10,7 @@
 //! forwards to add the operators.
 
 use super::memory::{self, is_folded};
-use super::slicing::{Slicing, Span};
-use crate::edit::{Build, Editor};
+use crate::edit::{Build, Editor, Slicing, Span};
 use crate::ir::{HashMap, OpId, OpKind, ValueId};
 use crate::target::cost::BRICK;
 

@@ -18,6 +18,7 @@ use super::limits::NARROW;
 use super::scaling::Scaling;
 use super::window;
 use crate::ir::{DType, OpId, OpKind, OpView, ValueId};
+use crate::spec::typed;
 
 /// A graph, to which it dereferences, and what becomes of each of its RESCALEs.
 pub(crate) struct Fusion<'g> {
@@ -82,7 +83,13 @@ impl<'g> Fusion<'g> {
         // If `last` is another and fuses forwards, it leaves `rescale` behind.
         let reads_int32 = rescale.input(0).dtype == DType::I32 && !self.fuses_forward(rescale);
         let writes_int32 = last.output().dtype == DType::I32 && !self.fuses_forward(last);
-        (reads_int32 || writes_int32) && self.host_before(rescale).is_none()
+        // Vela works backwards from the outputs, so the host is offered them all as one.
+        let merged = Scaling::of(rescale).zip(Scaling::of(last).filter(|_| writes_int32));
+        let host = match merged {
+            Some((first, last)) => self.host_for(rescale, Scaling { to: last.to, ..first }),
+            None => self.host_before(rescale),
+        };
+        (reads_int32 || writes_int32) && host.is_none()
     }
 
     /// The result of `rescale`, if several elementwise operators read it. `MakeSinglePathRescale`
@@ -183,16 +190,7 @@ impl<'g> Graph<'g> {
     /// How a binary operator takes over the RESCALEs of two narrow operands, if it does:
     /// `SupportedIFMQuant` in `ethos_u55_constraints.cpp`.
     pub(crate) fn operand_scaling(self, op: OpView<'_>) -> Option<OperandScaling> {
-        let [a, b] = [0, 1].map(|operand| {
-            let rescale = self.source(op.inputs[operand])?;
-            let scaling = Scaling::of(rescale)?;
-            let moves = scaling.can_move_forward() && NARROW.contains(&scaling.from.dtype);
-            (moves && self.is_private_to_each_reader(rescale)).then_some(scaling)
-        });
-        let (a, b) = (a?, b?);
-        if !a.from.has_type_of(b.from) || a.from.is_uint16() {
-            return None;
-        }
+        let [a, b] = self.narrow_operands(op)?;
         if a.is_by_one() && b.is_by_one() {
             return Some(OperandScaling::Equal);
         }
@@ -217,11 +215,26 @@ impl<'g> Graph<'g> {
         }
     }
 
+    /// The RESCALEs of both operands of `op`, if they start from one narrow type and can move.
+    fn narrow_operands(self, op: OpView<'_>) -> Option<[Scaling; 2]> {
+        let [a, b] = [0, 1].map(|operand| {
+            let rescale = self.source(op.inputs[operand])?;
+            let scaling = Scaling::of(rescale)?;
+            let moves = scaling.can_move_forward() && NARROW.contains(&scaling.from.dtype);
+            (moves && self.is_private_to_each_reader(rescale)).then_some(scaling)
+        });
+        let (a, b) = (a?, b?);
+        (a.from.has_type_of(b.from) && !a.from.is_uint16()).then_some([a, b])
+    }
+
     /// Whether a RESCALE by 1 to int32 merges into `rescale`, for want of a reader that takes it.
     fn is_widened_again(self, rescale: OpView<'_>) -> bool {
         let widens = |next: Scaling| next.is_by_one() && next.to.dtype == DType::I32;
-        let is_taken = |(reader, _): (OpView<'_>, _)| {
-            is_elementwise(reader.kind) || reader.kind == OpKind::ReduceSum
+        let is_taken = |(reader, _): (OpView<'_>, _)| match typed::Binary::of(reader) {
+            Some(_) => {
+                self.narrow_operands(reader).is_some_and(|it| it.iter().all(|it| it.is_by_one()))
+            }
+            None => is_elementwise(reader.kind) || reader.kind == OpKind::ReduceSum,
         };
         self.scaling_after(rescale).is_some_and(widens)
             && self

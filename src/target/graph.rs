@@ -49,6 +49,27 @@ impl<'g> Graph<'g> {
         self.block.op_ids().filter(kept).map(move |op| (op, self.block.view(op)))
     }
 
+    /// The same operators in the order in which Vela runs them: `TraverseGraphFromEnd` in
+    /// `graph.hpp`, which goes depth first from the last output and the last operand.
+    pub(crate) fn schedule(self) -> Vec<(OpId, OpView<'g>)> {
+        let producers = |values: &'g [ValueId]| {
+            values.iter().filter_map(move |&value| Some((self.wiring.producer(value)?, false)))
+        };
+        // What only writes a variable has no place among the outputs, and comes last here.
+        let mut stack: Vec<_> = self.ops().map(|(op, _)| (op, false)).collect();
+        stack.extend(producers(&self.block.outputs));
+        let (mut is_seen, mut order) = (vec![false; self.block.ops.len()], Vec::new());
+        while let Some((op, has_operands)) = stack.pop() {
+            if has_operands {
+                order.push((op, self.block.view(op)));
+            } else if !std::mem::replace(&mut is_seen[op.index()], true) && (self.is_valid)(op) {
+                stack.push((op, true));
+                stack.extend(producers(&self.block[op].inputs));
+            }
+        }
+        order
+    }
+
     pub(crate) fn producer(self, value: ValueId) -> Option<OpView<'g>> {
         self.wiring.producer(value).filter(|&op| (self.is_valid)(op)).map(|op| self.block.view(op))
     }

@@ -1,7 +1,7 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
 use crate::ir::OpKind::*;
 use crate::ir::{DType, OpView, ValueId};
-use crate::target::limits::{MAX_DILATION, MAX_STRIDE};
+use crate::target::limits::{MAX_AXIS, MAX_DILATION, MAX_STRIDE};
 use crate::target::resize::{self, Lowering};
 use crate::target::window::{self, Sweep};
 use crate::target::{Fusion, Scaling, batch};
@@ -13,11 +13,11 @@ pub(super) const FAULT: Fault = Fault {
     explanation: "Vela lets the reader of a SLICE read its part of the whole tensor, and the \
         operator before a CONCAT or PAD write its part in place. Later steps forget the part's \
         offset, or the padding that goes with it: for a RESCALE to or from int32, a REDUCE_MAX \
-        that is not along the width, a REDUCE_SUM of one image's channels, MATMUL, a CLAMP or TABLE after a TRANSPOSE, \
-        and a \
-        convolution or pool that Vela has to split. The addresses in the command stream are then \
-        those of other elements. On a RESIZE with aligned corners, on one by 4 or 8 that goes \
-        into a batch, and on some of the convolutions, Vela fails instead.",
+        that is not along the width, a REDUCE_SUM of one image's channels, MATMUL, a CLAMP or \
+        TABLE after a TRANSPOSE, and a convolution or pool that Vela has to split. The addresses \
+        in the command stream are then those of other elements. On a RESIZE with aligned corners, \
+        on one by 4 or 8 that goes into a batch, and on some of the convolutions, Vela fails \
+        instead.",
     cause: "`MoveSplitSliceToConsumer` and `MoveConcatSliceToProducer` in \
         `graphir_optimiser.cpp`, with `RewriteRescale` and the steps in `scheduler_decompose.cpp`",
     scope: Scope::Always,
@@ -72,11 +72,13 @@ fn misreads_part<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> bool {
                 .is_some_and(|slice| !image(&slice.input(0).dims).eq(image(&slice.output().dims)))
         }
         Conv3d if !window::is_planar(op) => slice().is_some(),
-        Conv2d | DepthwiseConv2d if splits_dilation(op) => {
+        Conv2d | Conv3d | DepthwiseConv2d if splits_dilation(op) => {
             vela.slice_behind(vela.folded_pad(op).unwrap_or(op).inputs[0]).is_some()
         }
         // Splitting keeps the padding in a negative offset, which even an offset of 0 replaces.
-        AvgPool2d | MaxPool2d | Conv2d | DepthwiseConv2d | TransposeConv2d if is_split(op) => {
+        AvgPool2d | MaxPool2d | Conv2d | Conv3d | DepthwiseConv2d | TransposeConv2d
+            if is_split(op) =>
+        {
             match vela.folded_pad(op) {
                 Some(pad) => vela.slice_behind(pad.inputs[0]).is_some(),
                 None => is_padded_before(op) && slice().is_some(),
@@ -100,7 +102,12 @@ fn rescales_part<'g>(rescale: OpView<'g>, vela: &Fusion<'g>) -> bool {
 
 /// The result of a RESCALE that is copied for each reader, and so takes over that reader's SLICE.
 fn sliced_copies<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<ValueId> {
-    let last = (op.kind == Rescale && vela.becomes_mul(op)).then(|| vela.last_merged(op))?;
+    let scaling = Scaling::of(op)?;
+    let has_own_factors = scaling.factor.is_none() && vela.host_before(op).is_none();
+    // A RESHAPE keeps it from its host until after it has been copied.
+    let is_late = scaling.from.dtype == DType::I32 && vela.aliases(op.inputs[0]).nth(1).is_some();
+    let last =
+        (has_own_factors || is_late || vela.becomes_mul(op)).then(|| vela.last_merged(op))?;
     let mut readers = vela.readers(vela.copies_for_readers(last)?);
     readers.any(|(_, reader)| reader.kind == Slice && is_proper(reader)).then_some(last.outputs[0])
 }
@@ -186,7 +193,8 @@ fn sums_in_place(op: OpView<'_>) -> bool {
 
 /// Whether a convolution or pool goes through Vela's splitting into NPU operations.
 fn is_split(op: OpView<'_>) -> bool {
-    op.kind == TransposeConv2d || op.input(0).dims[0] > 1 || window::has_planes(op)
+    let is_long = Sweep::both(op).iter().any(|sweep| sweep.input.max(sweep.output) > MAX_AXIS);
+    op.kind == TransposeConv2d || op.input(0).dims[0] > 1 || window::has_planes(op) || is_long
 }
 
 fn splits_dilation(conv: OpView<'_>) -> bool {

@@ -1,6 +1,6 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
 use crate::ir::OpKind::*;
-use crate::ir::{DType, OpView};
+use crate::ir::{DType, OpView, ValueId};
 use crate::target::limits::NARROW;
 use crate::target::{Fusion, Scaling};
 
@@ -27,6 +27,7 @@ fn detect<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Symptom> {
     let scaling = Scaling::of(op).filter(|scaling| NARROW.contains(&scaling.from.dtype))?;
     let goes_wrong = is_clipped_once_merged(op, scaling, vela)
         || scales_negation(op, scaling, vela)
+        || scales_a_part(op, vela)
         || outlives_saturation(op, scaling, vela);
     goes_wrong.then(|| {
         let label = format!("TOSA saturates this to {}", scaling.from.dtype);
@@ -92,6 +93,14 @@ fn scales_negation(rescale: OpView<'_>, scaling: Scaling, vela: &Fusion<'_>) -> 
     };
     let next = vela.scaling_after(rescale).filter(|_| scaling.from.is_plain());
     next.is_some_and(|next| next.is_by_one() != scaling.is_by_one()) && may_saturate(negate, vela)
+}
+
+/// Whether `rescale` is merged into a NEGATE or CAST that writes a part of its operand.
+fn scales_a_part(rescale: OpView<'_>, vela: &Fusion<'_>) -> bool {
+    let saturates =
+        |&part: &ValueId| vela.feeder(part).is_some_and(|op| matches!(op.kind, Cast | Negate));
+    vela.joiner(rescale.inputs[0])
+        .is_some_and(|op| op.kind != Tile && op.inputs.iter().any(saturates))
 }
 
 /// Whether the result of `last` can leave the type that `scaling` starts from.

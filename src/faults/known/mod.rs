@@ -45,4 +45,8 @@ faults! {
     variable_order,
     padded_planes,
     stale_table,
+    long_window,
+    long_matmul,
+    shared_border,
+    cancelled_transposes,
 }

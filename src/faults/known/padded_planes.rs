@@ -1,7 +1,7 @@
 use crate::edit::{Build, Editor};
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
 use crate::faults::workaround::replace;
-use crate::ir::{Attr, OpId, OpKind, OpView};
+use crate::ir::{OpId, OpKind, OpView};
 use crate::target::Fusion;
 
 pub(super) const FAULT: Fault = Fault {
@@ -40,9 +40,7 @@ fn pad_first(editor: &mut Editor<'_>, conv: OpId) {
     let padded = editor.pad(input, &[[0, 0], depth, [0, 0], [0, 0], [0, 0]], zero_point);
     let result = editor.repeat(conv, |op| {
         op.inputs[0] = padded;
-        if let Attr::Conv { pad, .. } = &mut op.attr {
-            *pad = rest.into();
-        }
+        op.attr.set_pad(rest);
     });
     replace(editor, conv, result);
 }

@@ -77,9 +77,13 @@ fn written_in_stale_shape<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Value
     }
     // The copies for its readers write their shape, but read the RESCALE's own.
     let last = vela.last_merged(op);
-    let read = &vela.block[vela.copies_for_readers(last)?].dims;
+    let shared = vela.copies_for_readers(last)?;
+    // A RESCALE that fuses forwards hands the tensor on, under its own last name.
+    let handed_on = vela.readers(shared).filter(|&(_, reader)| vela.fuses_forward(reader));
+    let mut read = handed_on.map(|(_, it)| vela.renamed(it.outputs[0])).chain([shared]);
+    let is_reshaped = read.any(|value| !is_same_shape(&vela.block[value].dims, &op.output().dims));
     let stays = vela.host_before(op).is_none() && !vela.fuses_forward(last);
-    (stays && !is_same_shape(read, &op.output().dims)).then_some(last.outputs[0])
+    (stays && is_reshaped).then_some(last.outputs[0])
 }
 
 /// Whether another reader of `value`, or of what it renames, reshapes the same tensor.

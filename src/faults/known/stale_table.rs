@@ -1,8 +1,7 @@
-use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
-use crate::ir::OpKind::{Clamp, MatMul, Table, Transpose};
-use crate::ir::{OpView, ValueId};
-use crate::spec::typed;
-use crate::target::{Fusion, HORIZON};
+use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Subject, Symptom};
+use crate::ir::OpKind::*;
+use crate::ir::{HashMap, HashSet, OpView, ValueId};
+use crate::target::{Fusion, HORIZON, is_erased};
 
 pub(super) const FAULT: Fault = Fault {
     code: "U135",
@@ -10,7 +9,7 @@ pub(super) const FAULT: Fault = Fault {
     summary: "A TABLE is not loaded again after a TRANSPOSE or MATMUL has overwritten it.",
     explanation: "Every operation without a table uses the table's part of SHRAM for its sums. \
         Vela allows for that, except in these two. If nothing else runs between two uses of the \
-        same entries, the second looks up junk.",
+        same entries, the second looks up junk. They can be on different branches.",
     cause: "`PrepareCommand` in `ethos_u55_register_cs_generator.cpp`",
     scope: Scope::SmallShram,
     example: "\
@@ -20,60 +19,64 @@ pub(super) const FAULT: Fault = Fault {
 %scaled: i8[1,8,8] = rescale %sums, i32(1518500250), i8(33), i32(0), i8(0)
 %y: i8[1,8,8] = table %scaled, %entries
 output %y",
-    remedy: "copy the result of the first TABLE, with a TILE by all ones",
-    detector: Detector::Op(&[Table], detect),
+    remedy: "copy the first operand of the TRANSPOSE or MATMUL, with a TILE by all ones",
+    detector: Detector::Graph(detect),
 };
 
-/// An operand of a TRANSPOSE or MATMUL.
-type Edge<'g> = (OpView<'g>, usize);
-
-/// Walks back over the operations that leave Vela's record of loaded tables as it is.
-fn detect<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Symptom> {
-    let mut pending: Vec<(ValueId, Option<Edge<'g>>)> =
-        reads_of_table(op, vela).into_iter().map(|value| (value, None)).collect();
-    for _ in 0..HORIZON {
-        let (value, overwriter) = pending.pop()?;
-        let Some(source) = operation(value, vela) else { continue };
-        match (source.kind, overwriter) {
-            (Table, Some((reader, operand))) if source.input(1).ints().eq(op.input(1).ints()) => {
-                let label = format!("the {} before has overwritten this", reader.kind.spec_name());
-                let cure = Cure::on_operand(reader, operand, vela);
-                let message = "Vela does not load this TABLE again";
-                return Some(Symptom::new(message, Place::Operand(1), label, cure));
+/// Follows Vela's record of the loaded tables through its order of operations.
+fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {
+    let tables: Vec<_> = vela.ops().map(|(_, op)| op).filter(|op| op.kind == Table).collect();
+    if tables.len() < 2 {
+        return Vec::new();
+    }
+    // Most operators apply a table as they write, and so leave the record alone.
+    let hosts: HashSet<ValueId> = tables.iter().filter_map(|&op| host(op, vela)).collect();
+    let mut overwritten: HashMap<Vec<i64>, OpView<'_>> = HashMap::default();
+    let (mut loaded, mut found) = (Vec::new(), Vec::new());
+    for (id, op) in vela.schedule() {
+        match op.kind {
+            _ if is_erased(op) => {}
+            Table => {
+                let entries: Vec<i64> =
+                    vela.constant(op.inputs[1]).iter().flat_map(|it| it.ints()).collect();
+                if let Some(culprit) = overwritten.remove(&entries) {
+                    let label = format!("a {} has overwritten this", culprit.kind.spec_name());
+                    let message = "Vela does not load this TABLE again";
+                    let cure = Cure::before(culprit, vela);
+                    let symptom = Symptom::new(message, Place::Operand(1), label, cure);
+                    found.push((Subject::Op(id), symptom));
+                }
+                loaded.push(entries);
             }
-            (Table, _) => {
-                pending.extend(
-                    reads_of_table(source, vela).into_iter().map(|read| (read, overwriter)),
-                );
+            MatMul | Transpose => {
+                overwritten.extend(loaded.drain(..).map(|entries| (entries, op)));
             }
-            (Transpose | MatMul, _) => {
-                let operands = 0..=usize::from(source.kind == MatMul);
-                pending.extend(operands.map(|index| (source.inputs[index], Some((source, index)))));
+            _ if is_an_operation(op, vela) && !hosts.contains(&op.outputs[0]) => {
+                loaded.clear();
+                overwritten.clear();
             }
             _ => {}
         }
     }
-    None
+    found
 }
 
-/// The operator whose NPU operation writes `value`, without the RESCALEs and CLAMP merged into it.
-fn operation<'g>(value: ValueId, vela: &Fusion<'g>) -> Option<OpView<'g>> {
-    let host = |&op: &OpView<'g>| match op.kind {
-        Clamp => vela.feeder(op.inputs[0]).filter(|host| host.kind != Table),
+/// The result of the operator into which Vela may merge `table`.
+fn host<'g>(table: OpView<'g>, vela: &Fusion<'g>) -> Option<ValueId> {
+    let merged_into = |&op: &OpView<'g>| match op.kind {
+        Clamp => vela.feeder(op.inputs[0]),
         _ => vela.host_before(op),
     };
-    std::iter::successors(vela.source(value), host).take(HORIZON).last()
+    let host =
+        std::iter::successors(vela.feeder(table.inputs[0]), merged_into).take(HORIZON).last();
+    host.map(|host| host.outputs[0])
 }
 
-/// What the operation with `table` reads. Most operators apply the table as they write.
-fn reads_of_table<'g>(table: OpView<'g>, vela: &Fusion<'g>) -> Vec<ValueId> {
-    let host = vela.feeder(table.inputs[0]).and_then(|_| operation(table.inputs[0], vela));
-    let host =
-        host.filter(|op| !op.inputs.is_empty() && !matches!(op.kind, MatMul | Table | Transpose));
-    let host = host.unwrap_or(table);
-    let count = 1 + usize::from(typed::Binary::of(host).is_some());
-    let before_fused_rescale = |&value: &ValueId| {
-        vela.source(value).filter(|&op| vela.fuses_forward(op)).map_or(value, |op| op.inputs[0])
-    };
-    host.inputs[..count].iter().map(before_fused_rescale).collect()
+/// Whether Vela is sure to make an operation of `op`.
+fn is_an_operation<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> bool {
+    match op.kind {
+        Clamp | Concat | Pad | Slice => false,
+        Rescale => vela.host_before(op).is_none() && !vela.fuses_forward(op),
+        _ => !op.inputs.is_empty() && !op.outputs.is_empty(),
+    }
 }

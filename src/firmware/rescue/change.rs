@@ -2,13 +2,16 @@
 
 use std::fmt;
 
-use super::convolution;
 use crate::check::Rule;
 use crate::edit::{self, Build, Editor};
 use crate::faults::{self, Workaround};
-use crate::ir::{Block, Model, Op, OpId, OpKind, Value, ValueId};
+use crate::ir::{Attr, Block, DType, Model, Op, OpId, OpKind, OpView, Value, ValueId};
+use crate::spec::typed;
 use crate::target::{Npu, Target};
 use crate::{fold, rewrite};
+
+/// No limit of the NPU's or of Vela's is known that an axis of this length reaches.
+const SHORT: u64 = 16_384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Change {
@@ -17,8 +20,11 @@ pub(super) enum Change {
     Workaround(Workaround),
     /// A convolution's padding as an operator of its own.
     PadFirst,
-    /// A convolution for each half of the output channels.
-    Halve,
+    /// The result in pieces along an axis: a long one, or a convolution's channels.
+    Split {
+        axis: usize,
+        count: u64,
+    },
     /// What the rewriter would write if the NPU lacked the operator.
     Emulate,
     /// Every tensor of the graph is called after its number. Ports are matched by position.
@@ -30,8 +36,8 @@ impl Change {
     pub fn all_at(block: &Block<'_>, op: OpId, npu: Npu) -> Vec<Self> {
         let mut changes = Vec::from_iter(folded(block, op).map(|_| Self::Fold));
         changes.extend(faults::workarounds(block, op).into_iter().map(Self::Workaround));
-        changes.extend(convolution::is_padded(block.view(op)).then_some(Self::PadFirst));
-        changes.extend(convolution::can_be_halved(block.view(op)).then_some(Self::Halve));
+        changes.extend(is_padded(block.view(op)).then_some(Self::PadFirst));
+        changes.extend(splits(block.view(op)));
         changes.extend(emulated(block, op, npu).map(|_| Self::Emulate));
         changes
     }
@@ -54,12 +60,19 @@ impl Change {
 
     pub fn apply(self, editor: &mut Editor<'_>, op: OpId, npu: Npu) {
         editor.at(op);
-        let old = editor.results(op)[0];
+        let mut old = editor.results(op)[0];
         let new = match self {
             Self::Workaround(workaround) => return workaround.apply_in(editor, op),
             Self::PlainNames => None,
-            Self::PadFirst => Some(convolution::after_a_pad(editor, op)),
-            Self::Halve => Some(convolution::in_halves(editor, op)),
+            Self::PadFirst => Some(after_a_pad(editor, op)),
+            Self::Split { axis, count } => {
+                // An int48 cannot be joined, so its RESCALE goes into the pieces.
+                let rescale =
+                    editor.readers(old).next().filter(|_| editor.dtype(old) == DType::I48);
+                let chain: Vec<_> = [op].into_iter().chain(rescale).collect();
+                old = editor.results(rescale.unwrap_or(op))[0];
+                editor.in_pieces(&chain, axis, count)
+            }
             Self::Fold => folded(editor.block(), op).map(|elements| {
                 let constant = editor.constant(editor.dtype(old), &editor.dims(old), elements);
                 // Vela does not write an output that is a constant.
@@ -70,6 +83,35 @@ impl Change {
         };
         new.into_iter().for_each(|new| editor.replace_uses(old, new));
     }
+}
+
+fn is_padded(op: OpView<'_>) -> bool {
+    matches!(&op.attr, Attr::Conv { pad, .. } if pad.iter().any(|&amount| amount > 0))
+        && op.input(3).is_constant()
+}
+
+/// The convolution without padding, after a PAD with the input's zero point.
+fn after_a_pad(editor: &mut Editor<'_>, op: OpId) -> ValueId {
+    let view = editor.block().view(op);
+    let padding = [&[[0, 0]], view.attr.pad().as_chunks().0, &[[0, 0]]].concat();
+    let (input, zero_point) = (view.inputs[0], view.input(3).int(0).unwrap_or(0));
+    let padded = editor.pad(input, &padding, zero_point);
+    editor.repeat(op, |op| {
+        op.inputs[0] = padded;
+        op.attr.set_pad(vec![0; op.attr.pad().len()]);
+    })
+}
+
+/// Vela treats long axes and weights in ways of their own, which no copy of an operand changes.
+fn splits(op: OpView<'_>) -> impl Iterator<Item = Change> {
+    let dims = &op.output().dims;
+    let longest = op.input_values().chain([op.output()]).flat_map(|value| &value.dims).max();
+    let count = (longest.map_or(0, |&dim| dim as u64)).div_ceil(SHORT);
+    let long = (0..dims.len()).max_by_key(|&axis| dims[axis]).filter(|_| count > 1);
+    let channels = typed::Convolution::of(op).map(|_| (dims.len() - 1, 2));
+    let splits = long.map(|axis| (axis, count)).into_iter().chain(channels);
+    let splits = splits.filter(move |&(axis, _)| edit::Slicing::of(op, axis).is_some());
+    splits.map(|(axis, count)| Change::Split { axis, count })
 }
 
 fn folded(block: &Block<'_>, op: OpId) -> Option<Vec<i64>> {
@@ -126,7 +168,7 @@ impl fmt::Display for Change {
             Self::Fold => f.write_str("a constant result"),
             Self::Workaround(workaround) => workaround.fmt(f),
             Self::PadFirst => f.write_str("a PAD of its own"),
-            Self::Halve => f.write_str("two halves"),
+            Self::Split { axis, count } => write!(f, "{count} pieces along axis {axis}"),
             Self::Emulate => f.write_str("other operators"),
             Self::PlainNames => f.write_str("plain names for the tensors"),
         }

@@ -120,7 +120,9 @@ fn every_change_is_exact() {
             seen.push(change);
         }
     }
-    for change in [Change::Fold, Change::PadFirst, Change::Halve, Change::Emulate] {
+    for change in
+        [Change::Fold, Change::PadFirst, Change::Split { axis: 3, count: 2 }, Change::Emulate]
+    {
         assert!(seen.contains(&change), "{change}");
     }
 }

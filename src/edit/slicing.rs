@@ -8,20 +8,21 @@ use std::ops::Range;
 
 use num_integer::Integer;
 
-use crate::edit::{Editor, Sink};
-use crate::ir::{Attr, OpId, OpKind, OpView, Value, ValueId};
+use super::{Editor, Sink};
+use crate::ir::{OpId, OpKind, OpView, Value, ValueId};
+use crate::spec::Window;
 
-pub(super) type Span = Range<i64>;
+pub(crate) type Span = Range<i64>;
 
 /// The operands that are read in part. The others are read whole.
-pub(super) struct Slicing {
+pub(crate) struct Slicing {
     pub reads: Vec<Read>,
     /// The result's range has to start and end at multiples of this.
     pub granule: i64,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Read {
+pub(crate) struct Read {
     pub operand: usize,
     pub axis: usize,
     extent: i64,
@@ -49,13 +50,12 @@ const fn shifted(by: i64) -> Map {
 
 impl Slicing {
     /// `None` if `op` cannot be computed in parts along this axis of its result.
-    pub(super) fn of(op: OpView<'_>, axis: usize) -> Option<Self> {
+    pub(crate) fn of(op: OpView<'_>, axis: usize) -> Option<Self> {
         use OpKind::*;
         let dims = &op.output_values().next()?.dims;
         let element = |operand: usize, index: usize| op.input(operand).int(index);
         let same =
             |operands: Range<usize>, axis| operands.map(|operand| (operand, axis, SAME)).collect();
-        let is_window = matches!(op.kind, Conv2d | DepthwiseConv2d | AvgPool2d | MaxPool2d);
         let reads: Vec<(usize, usize, Map)> = match (op.kind, axis) {
             (Rescale, _) if axis + 1 == dims.len() => {
                 vec![(0, axis, SAME), (1, 0, SAME), (2, 0, SAME)]
@@ -73,7 +73,7 @@ impl Slicing {
             (MatMul | Gather, 0) => same(0..2, 0),
             (MatMul, _) => vec![(axis - 1, axis, SAME)],
             (Gather, _) => vec![(2 - axis, axis, SAME)],
-            (Conv2d | TransposeConv2d, 3) => same(1..3, 0),
+            (Conv2d | TransposeConv2d, 3) | (Conv3d, 4) => same(1..3, 0),
             (DepthwiseConv2d, 3) if op.input(1).dims[3] == 1 => {
                 vec![(0, 3, SAME), (1, 2, SAME), (2, 0, SAME)]
             }
@@ -83,10 +83,7 @@ impl Slicing {
                 let (unit, step) = (element(1, 2 * axis - 2)?, element(1, 2 * axis - 1)?);
                 vec![(0, axis, Map::Resize { unit, step, offset: element(2, axis - 1)? })]
             }
-            (kind, 1 | 2) if is_window || kind == TransposeConv2d => {
-                vec![(0, axis, window(op, axis))]
-            }
-            _ => return None,
+            _ => vec![(0, axis, window(op, axis)?)],
         };
         let read = |(operand, axis, map): (usize, usize, Map)| {
             let extent = i64::from(op.input(operand).dims[axis]);
@@ -112,7 +109,7 @@ impl Slicing {
     }
 
     /// Adds a copy of `op` that computes `span` of its result from `parts`, one for each read.
-    pub(super) fn copy(
+    pub(crate) fn copy(
         &self,
         graph: &mut Editor<'_>,
         op: OpId,
@@ -146,7 +143,11 @@ impl Slicing {
                     dims[axis] = length;
                     shapes.push((1, dims));
                 }
-                _ if matches!(axis, 1 | 2) => set_padding(&mut attr, axis, margins),
+                _ if window(view, axis).is_some() => {
+                    let mut pad = attr.pad().to_vec();
+                    pad[2 * axis - 2..][..2].copy_from_slice(&margins.map(|width| width as i32));
+                    attr.set_pad(pad);
+                }
                 _ => {}
             }
         }
@@ -161,7 +162,7 @@ impl Slicing {
 
 impl Read {
     /// The range of the operand that `span` of the result needs. `None` if that is all padding.
-    pub(super) fn needed(&self, span: &Span) -> Option<Span> {
+    pub(crate) fn needed(&self, span: &Span) -> Option<Span> {
         let (first, last) = (span.start, span.end - 1);
         let (start, end) = match self.map {
             Map::Window { stride, pad, reach } => {
@@ -215,30 +216,13 @@ fn by_position(kind: OpKind) -> usize {
     }
 }
 
-/// The map along the height or width of a convolution or pool.
-fn window(op: OpView<'_>, axis: usize) -> Map {
-    let kernel = i64::from(match op.kind {
-        OpKind::Conv2d | OpKind::TransposeConv2d => op.input(1).dims[axis],
-        OpKind::DepthwiseConv2d => op.input(1).dims[axis - 1],
-        _ => op.attr.kernel()[axis - 1],
-    });
-    let dilation = op.attr.dilation().get(axis - 1).map_or(1, |&dilation| i64::from(dilation));
-    let (stride, pad) = (op.attr.stride()[axis - 1].into(), op.attr.pad()[2 * axis - 2].into());
+/// The map along a spatial axis of a convolution or pool.
+fn window(op: OpView<'_>, axis: usize) -> Option<Map> {
+    let Window { kernel, stride, dilation, pad: [pad, _], .. } =
+        Window::all(op).nth(axis.checked_sub(1)?)?;
     let reach = (kernel - 1) * dilation + 1;
-    match op.kind {
+    Some(match op.kind {
         OpKind::TransposeConv2d => Map::Spread { stride, pad, reach },
         _ => Map::Window { stride, pad, reach },
-    }
-}
-
-fn set_padding(attr: &mut Attr, axis: usize, margins: [i64; 2]) {
-    if let Attr::Conv { pad, .. }
-    | Attr::AvgPool { pad, .. }
-    | Attr::MaxPool { pad, .. }
-    | Attr::TransposeConv { out_pad: pad, .. } = attr
-    {
-        let mut sides = pad.to_vec();
-        sides[2 * axis - 2..][..2].copy_from_slice(&margins.map(|margin| margin as i32));
-        *pad = sides.into();
-    }
+    })
 }
