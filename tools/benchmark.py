@@ -4,7 +4,10 @@ Each figure is the least of several runs, with the files in the page cache. Need
 """
 
 import argparse
+import os
 import resource
+import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,6 +16,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+import numpy as np
 
 from harness import TARGET
 from harness.product import Product, add_tool_option
@@ -33,14 +38,14 @@ print(time.perf_counter() - wall, time.process_time() - cpu)
 REFERENCE_SECONDS = 6
 
 
-def heavy() -> Iterator[str]:
-    """256 MiB of weights in 64 layers."""
+def heavy(layers: int) -> Iterator[str]:
+    """4 MiB of weights in each layer."""
     yield "input %x0: i8[1,1,1,2048]"
-    for n in range(64):
+    for n in range(layers):
         weights = f"i8[2048,1,1,2048]({n}, -3, 7, ...)"
         yield f"%a{n}: i32[1,1,1,2048] = conv2d %x{n}, {weights}, i32(0), i8(0), i8(0)"
         yield f"%x{n + 1}: i8[1,1,1,2048] = rescale %a{n}, i32(1073741824), i8(40), i32(0), i8(0)"
-    yield "output %x64"
+    yield f"output %x{layers}"
 
 
 def chain(operators: int, needs: Literal["nothing", "casts", "emulation"]) -> Iterator[str]:
@@ -94,12 +99,15 @@ class Bench:
 
     def _once(self, command: Command) -> Cost:
         self.out.unlink(missing_ok=True)
-        peak = self.folder / "peak"
+        self.out.with_suffix(".tir").unlink(missing_ok=True)
+        peak, in_vela = self.folder / "peak", self.folder / "vela-times"
+        in_vela.write_text("")
         wall, cpu = time.perf_counter(), _cpu_of_children()
         done = subprocess.run(
             ["time", "-f%M", "-o", peak, *command], capture_output=True, text=True, check=False
         )
         wall, cpu = time.perf_counter() - wall, _cpu_of_children() - cpu
+        cpu -= sum(map(float, in_vela.read_text().split()))
         # `check` fails a model whose casts have to go.
         if done.returncode and not (done.returncode == 1 and "check" in command):
             sys.exit(f"{command} failed:\n{done.stdout[:2000]}{done.stderr[:2000]}")
@@ -156,7 +164,7 @@ def _validation_time(model: Path) -> str:
 
 
 def weights(bench: Bench) -> None:
-    costs = bench.side_by_side("256 MiB of weights", bench.model("weights", heavy()))
+    costs = bench.side_by_side("256 MiB of weights", bench.model("weights", heavy(64)))
     bench.compare("rewrite / cp on 256 MiB", costs["rewrite"], costs["cp"], 1.5)
     for command in ("inspect", "check"):
         bench.verdicts.append((f"MiB for {command} on 256 MiB", costs[command].mebibytes, 32))
@@ -172,18 +180,75 @@ def operators(bench: Bench) -> None:
         bench.compare(claim, costs["rewrite"], costs["Arm's serializer"], most)
 
 
+def _commands(
+    bench: Bench, model: Path, inputs: Sequence[str], *, vela: bool
+) -> dict[str, Command]:
+    """Every command that takes a model: those that run Vela, or the others."""
+    tool, out, text = bench.tool, bench.out, model.with_suffix(".tir")
+    if vela:
+        return {
+            "compile --auto": [tool, "compile", model, "--auto", "-o", bench.folder / "firmware"],
+            "profile --auto": [tool, "profile", model, "--auto"],
+        }
+    subprocess.run([tool, "convert", model, "-o", text], stdout=subprocess.DEVNULL, check=True)
+    emulated = model.with_suffix(".emulated.tosa")
+    emulate: Command = [tool, "rewrite", model, "-o", emulated, "--emulate"]
+    subprocess.run(emulate, stdout=subprocess.DEVNULL, check=True)
+    return {
+        "inspect": [tool, "inspect", model],
+        "inspect --format svg": [tool, "inspect", model, "--format", "svg"],
+        "check": [tool, "check", model],
+        "convert to text": [tool, "convert", model, "-o", out.with_suffix(".tir")],
+        "convert from text": [tool, "convert", text, "-o", out],
+        "rewrite": bench.rewrite(emulated),
+        "rewrite --emulate": bench.rewrite(model, "--emulate"),
+        "rewrite --emulate --optimize": bench.rewrite(model, "--emulate", "--optimize"),
+        "run": [tool, "run", model, *inputs],
+        "verify": [tool, "verify", model, emulated],
+    }
+
+
+def _zeros(bench: Bench, name: str, dtype: str, *shape: int) -> str:
+    np.save(path := bench.folder / f"{name}{shape[-1]}.npy", np.zeros(shape, dtype))
+    return f"--input={name}={path}"
+
+
+def _grow(bench: Bench, counts: dict[str, int], *, vela: bool) -> None:
+    image = [_zeros(bench, "x0", "int8", 1, 8, 8, 16), _zeros(bench, "other", "int32", 1, 8, 8, 16)]
+    kinds: dict[str, tuple[Callable[[int], Iterator[str]], list[str]]] = {
+        "operators": (lambda count: chain(count, "emulation"), image),
+        "weights": (heavy, [_zeros(bench, "x0", "int8", 1, 1, 1, 2048)]),
+    }
+    for kind, (lines, inputs) in kinds.items():
+        sizes = (counts[kind], 10 * counts[kind])
+        models = [bench.model(f"{kind}{size}", lines(size)) for size in sizes]
+        few, many = (_commands(bench, model, inputs, vela=vela) for model in models)
+        for name in few:
+            pair = {f"{sizes[0]:,}": few[name], f"{sizes[1]:,}": many[name]}
+            small, large = bench.measure(f"{name}, {kind}", pair).values()
+            claim = f"{name} on ten times the {kind}"
+            bench.compare(f"{claim}, time", large, small, 12)
+            bench.verdicts.append((f"{claim}, memory", large.mebibytes / small.mebibytes, 12))
+
+
 def scaling(bench: Bench) -> None:
-    for flags in ([], ["--emulate"]):
-        name, commands = " ".join(["rewrite", *flags]), {}
-        for count in (10_000, 100_000):
-            model = bench.model(f"chain{count}", chain(count, "emulation" if flags else "casts"))
-            commands[f"{count:,} operators"] = bench.rewrite(model, *flags)
-        small, large = bench.measure(name, commands).values()
-        bench.compare(f"{name} on ten times the operators", large, small, 12)
+    _grow(bench, {"operators": 10_000, "weights": 4}, vela=False)
+
+
+def building(bench: Bench) -> None:
+    """Judged by our own CPU time: that of Vela's allocator grows with the square of the tensors."""
+    vela = shutil.which("vela") or sys.exit("vela is not on PATH")
+    timed, log = bench.folder / "timed-vela", bench.folder / "vela-times"
+    command = shlex.join(["time", "-f%U %S", "--quiet", "-a", "-o", str(log), vela])
+    timed.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    timed.chmod(0o755)
+    os.environ["TOSA_U55_VELA"] = str(timed)
+    bench.clock = lambda cost: cost.cpu
+    _grow(bench, {"operators": 200, "weights": 1}, vela=True)
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (weights, operators, scaling)}
+    parts = {part.__name__: part for part in (weights, operators, scaling, building)}
     parser = argparse.ArgumentParser(description=__doc__)
     add_tool_option(parser)
     parser.add_argument("--only", choices=parts, help="run one part")

@@ -33,7 +33,7 @@ class Build:
 
 def build(tool: Product, model: Path, *flags: str) -> Build | None:
     with tempfile.TemporaryDirectory() as folder:
-        done = tool.run("compile", "--auto", "--format", "json", *flags, model, "-o", folder)
+        done = tool.run("compile", "--format", "json", *flags, model, "-o", folder)
     if done.returncode:
         return None
     report = json.loads(done.stdout)
@@ -69,7 +69,10 @@ def measure(args: argparse.Namespace) -> int:
     print(ROW.format("model", "Vela alone", "baseline", "cycles", "SRAM", "flash", "").rstrip())
     for model in models[:: args.every]:
         others = [vela_alone(model, args.originals), baseline.get(model.stem)]
-        ours = build(args.tool, model)
+        if args.without_cpu:
+            emulated = build(args.tool, model, "--emulate", "--optimize")
+            others[1] = emulated.cycles if emulated else None
+        ours = build(args.tool, model, "--auto")
         if ours is None:
             show(model.stem, [*others, None, None, None], "does not compile")
             failures += 1
@@ -91,7 +94,7 @@ def measure(args: argparse.Namespace) -> int:
 
 
 def show_fitted(tool: Product, model: Path, budget: str, free: Build) -> bool:
-    fitted = build(tool, model, "--max-sram", budget)
+    fitted = build(tool, model, "--auto", "--max-sram", budget)
     if fitted is None:
         show(f"  within {budget}", [None] * 5, "does not fit")
         return False
@@ -131,6 +134,9 @@ def main() -> int:
     parser.add_argument("--originals", type=Path, metavar="DIR", help="where the .tflite files are")
     parser.add_argument(
         "--baseline", type=Path, metavar="TSV", help="earlier figures: columns `model` and `cycles`"
+    )
+    parser.add_argument(
+        "--without-cpu", action="store_true", help="the baseline is `compile --emulate --optimize`"
     )
     parser.add_argument(
         "--max-sram",
