@@ -20,6 +20,8 @@ use crate::rewrite::{self, Plan, Step};
 
 /// Gathers and scatters are not tried on the NPU if we estimate the model so many times slower then.
 const HOPELESS: u64 = 4;
+/// They are tried all the same below this many cycles, where our estimate is coarse.
+const BRIEF: u64 = 10_000;
 /// Control flow of more operators stays with the CPU: Vela's time grows with their square, and a
 /// call of the NPU is little beside so many.
 const MAX_INLINED: u64 = 1000;
@@ -29,8 +31,8 @@ const SRAM_TOLERANCE: u64 = 10;
 /// One way to build a model.
 #[derive(Clone)]
 pub(super) enum Route {
-    /// All on the NPU.
-    Whole,
+    /// All on the NPU. If that fails, this placement is built, whose streams can be cut.
+    Whole { otherwise: Option<Placed> },
     /// Of the folded model.
     Mixed(Placed),
     /// Vela's stream for the `.tflite` file.
@@ -66,7 +68,7 @@ impl<'b> Router<'b> {
     pub(super) fn routes(&self) -> Result<Vec<Route>, Error> {
         let mut routes = match self.folded {
             Some(folded) => self.placements(&folded.model)?,
-            None => vec![Route::Whole],
+            None => vec![Route::Whole { otherwise: None }],
         };
         // Vela keeps the variables of a .tflite file to itself, and names none of its layers.
         let is_opaque = !self.pure.variables.is_empty() || self.compiler.options.per_layer;
@@ -94,14 +96,18 @@ impl<'b> Router<'b> {
             cheapest.push((id, placements.cheapest));
             estimates = [0, 1].map(|at| estimates[at].saturating_add(placements.estimates[at]));
         }
-        let has_hope = estimates[0] / HOPELESS <= estimates[1];
+        let has_hope = estimates[0] <= estimates[1].saturating_mul(HOPELESS).max(BRIEF);
         let mut placements = vec![cheapest, indexed];
-        placements.extend(has_hope.then_some(necessary));
+        placements.extend(has_hope.then(|| necessary.clone()));
         placements.dedup();
+        // The model as it is, with its control flow inlined, is what a build without the CPU makes.
+        if !(has_hope && graphs.first().is_some_and(|&main| inlines(model, &plan, main))) {
+            return Ok(placements.into_iter().map(Route::Mixed).collect());
+        }
+        let is_the_same = necessary.iter().flat_map(|(_, sides)| sides).all(Option::is_none);
+        let otherwise = placements.pop_if(|_| is_the_same);
         let mut routes: Vec<Route> = placements.into_iter().map(Route::Mixed).collect();
-        // Control flow can be inlined, which no placement of single operators shows.
-        let is_inlined = graphs.len() > 1 && inlines(model, &plan, graphs[0]);
-        routes.extend((has_hope && is_inlined).then_some(Route::Whole));
+        routes.push(Route::Whole { otherwise });
         Ok(routes)
     }
 
@@ -121,8 +127,13 @@ impl<'b> Router<'b> {
             Route::Mixed(placed) => {
                 Splitter::new(compiler, &pure.model, &guarded).compile(placed, is_careful)?
             }
-            Route::Whole => {
-                whole(&pure.model, compiler.compile(pure.model.clone(), &guarded, is_careful)?)
+            Route::Whole { otherwise } => {
+                match (compiler.compile(pure.model.clone(), &guarded, is_careful), otherwise) {
+                    (Err(_), Some(placed)) => {
+                        return self.build(&Route::Mixed(placed.clone()), is_careful);
+                    }
+                    (part, _) => whole(&pure.model, part?),
+                }
             }
             Route::Tflite => {
                 let run =
