@@ -91,6 +91,16 @@ impl Error {
         }
     }
 
+    /// Adds `remark` to a failure of Vela's, or to a wrong stream, which then counts as one.
+    pub(super) fn remarking(self, remark: &str) -> Self {
+        let message = format!("{self}; {remark}");
+        match self {
+            Self::VelaFailed { log, culprit, .. } => Self::VelaFailed { message, log, culprit },
+            Self::Miscompiled(_) => Self::vela_failed(message, String::new()),
+            other => other,
+        }
+    }
+
     /// Lets a failure of Vela's name the operator of `model` whose origin is `site`.
     pub(super) fn blaming(mut self, model: &Model<'_>, site: Option<Site>) -> Self {
         let mut ops = model.blocks().flat_map(|(_, block)| block.op_ids().map(|op| block.view(op)));

@@ -99,6 +99,8 @@ fn run(
     }
     let router = router(version);
     let chosen = candidates.and_then(|candidates| choose(&router, candidates, &reference.model));
+    let chosen =
+        chosen.map_err(|error| untested.iter().fold(error, |error, it| error.remarking(it)));
     let (candidate, verified) =
         chosen.or_else(|error| keep::failure(&vela, options).and(Err(error)))?;
 

@@ -162,6 +162,12 @@ fn auto_gives_the_cpu_what_vela_fails_on() {
 }
 
 #[test]
+fn the_failure_of_an_untested_vela_names_the_tested_one() {
+    let variables = [("STAND_IN_VERSION", "5.0.0"), ("STAND_IN", "crash")];
+    assert_fails("", &variables, 1, "Vela 5.0.0 is untested: the rules here are those of 5.2.0");
+}
+
+#[test]
 fn strict_refuses_an_untested_vela() {
     assert_fails("--strict", &[("STAND_IN_VERSION", "5.1.0")], 1, "Vela 5.1.0 is untested");
 }
