@@ -14,7 +14,7 @@ use super::prepare::Pure;
 use super::vela::Format;
 use super::{Error, account};
 use crate::diag::Refusal;
-use crate::ir::{BlockId, Model, Site};
+use crate::ir::{Block, BlockId, Model, Site};
 use crate::parallel;
 use crate::rewrite::{self, Plan, Step};
 
@@ -104,7 +104,9 @@ impl<'b> Router<'b> {
         if !(has_hope && graphs.first().is_some_and(|&main| inlines(model, &plan, main))) {
             return Ok(placements.into_iter().map(Route::Mixed).collect());
         }
-        let is_the_same = necessary.iter().flat_map(|(_, sides)| sides).all(Option::is_none);
+        let is_the_same = necessary.iter().flat_map(|(_, sides)| sides).all(Option::is_none)
+            && model.operator_count() == self.pure.model.operator_count()
+            && model.main().is_some_and(computes_every_output);
         let otherwise = placements.pop_if(|_| is_the_same);
         let mut routes: Vec<Route> = placements.into_iter().map(Route::Mixed).collect();
         routes.push(Route::Whole { otherwise });
@@ -196,6 +198,11 @@ fn refusals<'p>(
         Step::Refused(refusal) => Some(refusal),
         _ => None,
     })
+}
+
+/// A placement leaves an output that is a constant or an input to a copy on the CPU.
+fn computes_every_output(block: &Block<'_>) -> bool {
+    block.outputs.iter().all(|id| !block[*id].is_constant() && !block.inputs.contains(id))
 }
 
 /// Whether all of `block` can be one stream, without a loop that unrolls to a very long one.

@@ -64,6 +64,19 @@ def test_a_gather_costs_what_it_copies(build):
     assert report["sram_bytes"] < 2048 and report["cycles"] < 4096
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "%y: i32[1,3,7] = gather %x: i32[1,9,7], i32[1,3](6, 5, 0)\noutput %y",
+        "%y: i32[1,2,2,1] = conv2d i8[1,2,2,1](1, 2, 3, 4), %w: i4[1,1,1,1], i32(5), i8(0), i4(0)\n"
+        "output %y",
+        "%y: i8[64] = const (1, 2, 3, ...)\noutput %y",
+    ],
+)
+def test_auto_is_never_slower_than_the_npu_alone(build, text):
+    assert build(text, "--auto")["cycles"] <= build(text, "--emulate", "--optimize")["cycles"]
+
+
 def test_the_cpu_takes_nothing_that_the_optimizer_makes_faster(build):
     text = """
     input %x: i8[1,48,48,2,2,3]
