@@ -1,6 +1,6 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
 use crate::ir::OpKind::*;
-use crate::ir::{DType, OpView, ValueId};
+use crate::ir::{DType, OpView};
 use crate::target::limits::NARROW;
 use crate::target::{Fusion, Scaling};
 
@@ -27,7 +27,7 @@ fn detect<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Symptom> {
     let scaling = Scaling::of(op).filter(|scaling| NARROW.contains(&scaling.from.dtype))?;
     let goes_wrong = is_clipped_once_merged(op, scaling, vela)
         || scales_negation(op, scaling, vela)
-        || scales_a_part(op, vela)
+        || scales_a_part(op, scaling, vela)
         || outlives_saturation(op, scaling, vela);
     goes_wrong.then(|| {
         let label = format!("TOSA saturates this to {}", scaling.from.dtype);
@@ -95,12 +95,19 @@ fn scales_negation(rescale: OpView<'_>, scaling: Scaling, vela: &Fusion<'_>) -> 
     next.is_some_and(|next| next.is_by_one() != scaling.is_by_one()) && may_saturate(negate, vela)
 }
 
-/// Whether `rescale` is merged into a NEGATE or CAST that writes a part of its operand.
-fn scales_a_part(rescale: OpView<'_>, vela: &Fusion<'_>) -> bool {
-    let saturates =
-        |&part: &ValueId| vela.feeder(part).is_some_and(|op| matches!(op.kind, Cast | Negate));
-    vela.joiner(rescale.inputs[0])
-        .is_some_and(|op| op.kind != Tile && op.inputs.iter().any(saturates))
+/// Whether `rescale` is merged into what writes a part of its operand, and keeps that one's bounds.
+fn scales_a_part(rescale: OpView<'_>, scaling: Scaling, vela: &Fusion<'_>) -> bool {
+    let saturates = |writer: OpView<'_>| match Scaling::of(writer) {
+        Some(first) => {
+            first.is_by_one()
+                && vela.host_for(writer, Scaling { from: first.from, ..scaling }).is_some()
+                && outgrows_operand(rescale, scaling, vela)
+                && !scaling.is_by_one()
+        }
+        None => matches!(writer.kind, Cast | Negate),
+    };
+    let joiner = vela.joiner(rescale.inputs[0]).filter(|op| op.kind != Tile);
+    joiner.is_some_and(|op| op.inputs.iter().filter_map(|&part| vela.feeder(part)).any(saturates))
 }
 
 /// Whether the result of `last` can leave the type that `scaling` starts from.
