@@ -13,7 +13,7 @@ pub(super) const RULE: Rule = Rule {
         8192, RESIZE to a factor of 256, and a list of tensors to 64. Beyond its level, an \
         implementation's result is unpredictable. Vela's level checks are empty, so it often \
         compiles such a graph all the same. It always does a long CONCAT, so for an NPU that is \
-        no finding.",
+        only a warning.",
     example: "\
 %y: i8[1,1,1,1] = max_pool2d %x: i8[1,1,1,1] {kernel = [1, 1], stride = [1, 8193], pad = [0, 0, 0, 0]}
 output %y",
@@ -37,9 +37,12 @@ fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
             let [n, d] = [2 * axis, 2 * axis + 1].map(|index| op.input(1).int(index).unwrap_or(1));
             at_most("scale", n / d, MAX_SCALE).map_err(|it| it.operand(1))
         }),
-        Concat if cx.target.npu().is_some() => Ok(()),
-        Concat => at_most("list of tensors", op.inputs.len() as i64, MAX_TENSOR_LIST as i64)
-            .map_err(Problem::repairable),
+        Concat => {
+            let severity =
+                if cx.target.npu().is_some() { Severity::Warning } else { Severity::Error };
+            at_most("list of tensors", op.inputs.len() as i64, MAX_TENSOR_LIST as i64)
+                .map_err(|it| it.repairable().severity(severity))
+        }
         Custom | CondIf | WhileLoop => {
             let longest = op.outputs.len().max(op.inputs.len() - usize::from(op.kind == CondIf));
             at_most("list of tensors", longest as i64, MAX_TENSOR_LIST as i64)
