@@ -80,7 +80,7 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
     let input = Input::open(&args.file)?;
     let refusal = match Archive::is_npz(input.source.bytes()) {
         true => simulate(&args, &input)?,
-        false => interpret(&args, &args.shapes.model(&input)?, &input.label)?,
+        false => interpret(&args, &args.shapes.model(&input)?, &input)?,
     };
     let Some(reason) = refusal else { return Ok(Status::Success) };
     print_error(&format_args!("{}: {reason}", input.label));
@@ -93,13 +93,14 @@ fn simulate(args: &Args, input: &Input) -> Result<Option<String>, Failure> {
     let job = Job::new(args, compiled.inputs(), compiled.outputs())?;
     let mut board = compiled.power_on();
     match job.play(&mut |inputs, progress| board.infer(inputs, progress)) {
-        Ok(frames) => job.deliver(&frames).map(|()| None),
+        Ok(frames) => job.deliver(&frames, false).map(|()| None),
         Err((frame, fault)) => Ok(Some(format!("{frame}{fault}"))),
     }
 }
 
 /// Returns why the model has no result, if it has none.
-fn interpret(args: &Args, model: &Model<'_>, label: &str) -> Result<Option<String>, Failure> {
+fn interpret(args: &Args, model: &Model<'_>, input: &Input) -> Result<Option<String>, Failure> {
+    let label = &input.label;
     let mut options = args.limits.options();
     let mut interpreter = match Interpreter::new(model, &options) {
         Ok(interpreter) => interpreter,
@@ -116,7 +117,7 @@ fn interpret(args: &Args, model: &Model<'_>, label: &str) -> Result<Option<Strin
         job.play(&mut |inputs, progress| interpreter.run_with_progress(inputs, progress))
     };
     let (frame, error) = match play(&mut interpreter) {
-        Ok(frames) => return job.deliver(&frames).map(|()| None),
+        Ok(frames) => return job.deliver(&frames, input.source.is_tflite()).map(|()| None),
         Err(failure) => failure,
     };
     // Arm's own test data overflows a bias, and comes with the reference model's results.
@@ -129,7 +130,7 @@ fn interpret(args: &Args, model: &Model<'_>, label: &str) -> Result<Option<Strin
             "warning: {label}: {frame}{error}; the outputs are those of Arm's reference model, \
              which does not check the addition of a bias\n"
         ))?;
-        return job.deliver(&frames).map(|()| None);
+        return job.deliver(&frames, input.source.is_tflite()).map(|()| None);
     }
     Ok(Some(format!("{frame}{error}{}", advice(&error))))
 }

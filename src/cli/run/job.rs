@@ -95,12 +95,16 @@ impl Job {
         self.frames.map_or(String::new(), |_| format!("frame {frame}: "))
     }
 
-    pub(super) fn deliver(mut self, frames: &Frames) -> Result<(), Failure> {
+    /// Only TFLite has unsigned types. TOSA's files, as the reference model's, hold the bits as signed.
+    pub(super) fn deliver(mut self, frames: &Frames, is_tflite: bool) -> Result<(), Failure> {
         for (position, path) in &self.destinations {
             let port = &self.outputs[*position];
             let shape: Vec<usize> = self.frames.iter().chain(&port.shape).copied().collect();
             let elements = frames.iter().flat_map(|outputs| outputs[*position].elements());
-            self.files.add(path, &npy::encode(port.dtype, port.unsigned, &shape, elements))?;
+            self.files.add(
+                path,
+                &npy::encode(port.dtype, port.unsigned && is_tflite, &shape, elements),
+            )?;
         }
         if self.destinations.is_empty() {
             let mut text = String::new();
