@@ -29,6 +29,11 @@ fn vector_start(at: usize) -> usize {
     (at + 4).next_multiple_of(8) - 4
 }
 
+/// A write that meets a page fault in mapped bytes goes on in small pages on Linux, at half the speed.
+fn page_in(bytes: &[u8]) {
+    std::hint::black_box(bytes.iter().step_by(4096).max());
+}
+
 fn too_large() -> Error {
     Error::TooLarge("the model would be larger than the 2 GiB that a .tosa file can hold".into())
 }
@@ -69,6 +74,7 @@ impl<'m> Encoded<'m> {
         for bytes in &self.constants {
             out.write_all(&[0; 8][..vector_start(at) - at])?;
             out.write_all(&(bytes.len() as u32).to_le_bytes())?;
+            page_in(bytes);
             out.write_all(bytes)?;
             at = vector_start(at) + 4 + bytes.len();
         }
