@@ -13,8 +13,9 @@
 
 use std::ops::Deref;
 
-use super::graph::{Graph, HORIZON};
+use super::graph::{Graph, HORIZON, is_erased};
 use super::limits::NARROW;
+use super::resize::{self, Lowering};
 use super::scaling::Scaling;
 use super::window;
 use crate::ir::{DType, OpId, OpKind, OpView, ValueId};
@@ -95,7 +96,13 @@ impl<'g> Fusion<'g> {
     /// The result of `rescale`, if several elementwise operators read it. `MakeSinglePathRescale`
     /// gives each a copy of the RESCALE, in the hope that it can take that over.
     pub(crate) fn copies_for_readers(&self, rescale: OpView<'_>) -> Option<ValueId> {
-        let is_elementwise = |op: OpView<'_>| is_elementwise(op.kind) || self.fuses_forward(op);
+        let vanishes = |op: OpView<'_>| {
+            (changes_nothing(op)
+                || Scaling::of(op).is_some_and(|it| it.is_by_one() && it.from == it.to))
+                && self.follower(op).is_some_and(|(next, _)| is_elementwise(next.kind))
+        };
+        let is_elementwise =
+            |op: OpView<'_>| is_elementwise(op.kind) || self.fuses_forward(op) || vanishes(op);
         let count = |value: ValueId| {
             self.readers(value)
                 .map(|(_, op)| is_elementwise(op).then_some(1))
@@ -134,6 +141,13 @@ impl<'g> Graph<'g> {
         Scaling::of(self.follower(op)?.0).filter(|scaling| scaling.from.is_plain())
     }
 
+    /// The RESCALE that scales the result of `rescale`, if that is by 1 and merges into it.
+    pub(crate) fn taken_by_next(self, rescale: OpView<'_>) -> Option<(OpView<'g>, Scaling)> {
+        Scaling::of(rescale).filter(|first| first.is_by_one() && first.can_move_forward())?;
+        let (next, _) = self.follower(rescale)?;
+        Scaling::of(next).filter(|scaling| !scaling.is_by_one()).map(|scaling| (next, scaling))
+    }
+
     /// The host of `rescale`, were it to do `scaling`: `SupportedOFMQuant` in
     /// `ethos_u55_constraints.cpp`.
     pub(crate) fn host_for(self, rescale: OpView<'_>, scaling: Scaling) -> Option<OpView<'g>> {
@@ -154,7 +168,12 @@ impl<'g> Graph<'g> {
             Abs | Add | Sub | Mul | Cast | ReduceMin => arithmetic(),
             Negate => is_zero(2) && arithmetic(),
             ArgMax => scaling.suits_arithmetic_on(DType::I16),
-            Table => host.input(0).dtype == DType::I16 && scaling.suits_arithmetic_on(DType::I32),
+            Table => {
+                [host.input(0).dtype, scaling.to.dtype] == [DType::I16; 2]
+                    && scaling.factor == Some((1, 7))
+                    && !scaling.to.unsigned
+            }
+            Resize if resize::lowering(host) == Ok(Lowering::Broadcast) => arithmetic(),
             Maximum | Minimum | ArithmeticRightShift | Resize => by_one,
             Clz | LogicalLeftShift | MaxPool2d | ReduceMax => {
                 by_one && scaling.to.has_type_of(scaling.from)
@@ -199,7 +218,7 @@ impl<'g> Graph<'g> {
             after.factor.is_some_and(fuses) && NARROW.contains(&after.to.dtype)
         };
         if !matches!(op.kind, OpKind::Add | OpKind::Sub)
-            || !self.scaling_after(op).is_some_and(narrows)
+            || !self.narrowed_scaling_after(op).is_some_and(narrows)
             || self.follower(op).is_some_and(|(after, _)| self.is_widened_again(after))
         {
             return None;
@@ -215,16 +234,39 @@ impl<'g> Graph<'g> {
         }
     }
 
+    /// The RESCALE after `op`. If its result is int32, a RESCALE by 1 behind it has merged in.
+    fn narrowed_scaling_after(self, op: OpView<'_>) -> Option<Scaling> {
+        let first = self.scaling_after(op)?;
+        let next = || self.scaling_after(self.follower(op)?.0).filter(|next| next.is_by_one());
+        let next = (first.to.dtype == DType::I32).then(next).flatten();
+        Some(next.map_or(first, |next| Scaling { to: next.to, ..first }))
+    }
+
     /// The RESCALEs of both operands of `op`, if they start from one narrow type and can move.
     fn narrow_operands(self, op: OpView<'_>) -> Option<[Scaling; 2]> {
         let [a, b] = [0, 1].map(|operand| {
             let rescale = self.source(op.inputs[operand])?;
             let scaling = Scaling::of(rescale)?;
             let moves = scaling.can_move_forward() && NARROW.contains(&scaling.from.dtype);
-            (moves && self.is_private_to_each_reader(rescale)).then_some(scaling)
+            (moves && self.is_private_to_each_reader(rescale)).then_some((rescale, scaling))
         });
+        // One that does not suit the other merges with the RESCALE before it, and tries again.
+        let merged = |(rescale, second): (OpView<'_>, Scaling)| {
+            let first =
+                Scaling::of(self.feeder(rescale.inputs[0])?).filter(|it| it.to.is_plain())?;
+            let merged = match (first.is_by_one(), second.is_by_one()) {
+                (_, true) => Scaling { to: second.to, ..first },
+                (true, false) => Scaling { from: first.from, ..second },
+                (false, false) => return None,
+            };
+            merged.can_move_forward().then_some(merged)
+        };
+        let suits = |[a, b]: &[Scaling; 2]| a.from.has_type_of(b.from) && !a.from.is_uint16();
         let (a, b) = (a?, b?);
-        (a.from.has_type_of(b.from) && !a.from.is_uint16()).then_some([a, b])
+        Some([a.1, b.1])
+            .filter(suits)
+            .or_else(|| Some([merged(a)?, b.1]).filter(suits))
+            .or_else(|| Some([a.1, merged(b)?]).filter(suits))
     }
 
     /// Whether a RESCALE by 1 to int32 merges into `rescale`, for want of a reader that takes it.
@@ -251,7 +293,10 @@ impl<'g> Graph<'g> {
     /// Whether `rescale` has one reader, or is copied for each.
     fn is_private_to_each_reader(self, rescale: OpView<'_>) -> bool {
         let can_have_a_copy = |(_, reader): (_, OpView<'_>)| {
-            let may_vanish = || Scaling::of(reader).is_some_and(Scaling::is_by_one);
+            let may_vanish = || match Scaling::of(reader) {
+                Some(scaling) => scaling.is_by_one() && scaling.can_move_forward(),
+                None => changes_nothing(reader),
+            };
             is_elementwise(reader.kind) || reader.kind == OpKind::Slice || may_vanish()
         };
         let result = self.renamed(rescale.outputs[0]);
@@ -279,6 +324,11 @@ impl<'g> Graph<'g> {
             _ => false,
         }
     }
+}
+
+/// Whether Vela erases `op` without copying a shared operand, as it does for another shape.
+fn changes_nothing(op: OpView<'_>) -> bool {
+    is_erased(op) && op.output().dims == op.input(0).dims
 }
 
 /// Whether an operator is elementwise, or starts with one that is, once Vela has rewritten it.

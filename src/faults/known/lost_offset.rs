@@ -96,8 +96,10 @@ fn rescales_part<'g>(rescale: OpView<'g>, vela: &Fusion<'g>) -> bool {
         return true;
     }
     let is_unsigned = Scaling::of(rescale).is_some_and(|scaling| scaling.from.unsigned);
+    let next_becomes_mul =
+        || vela.taken_by_next(rescale).is_some_and(|(next, _)| vela.becomes_mul(next));
     (slice.is_some_and(is_proper) || is_written_in_parts(rescale, vela))
-        && (is_unsigned || vela.becomes_mul(rescale))
+        && (is_unsigned || vela.becomes_mul(rescale) || next_becomes_mul())
 }
 
 /// The result of a RESCALE that is copied for each reader, and so takes over that reader's SLICE.

@@ -11,7 +11,8 @@ pub(super) const FAULT: Fault = Fault {
     explanation: "Vela merges a TRANSPOSE into the next one, and a PAD into a convolution, \
         without asking whether the tensor between them is an output. Two TRANSPOSEs that cancel \
         take their operand with them. MATMUL starts with a TRANSPOSE of its second operand, so a \
-        cache of keys or values meets this too. The compiled model then lists one output fewer.",
+        cache of keys or values meets this too, and so does a REDUCE_SUM that is not along the \
+        last axis. The compiled model then lists one output fewer.",
     cause: "`MergeTransposes` and `ReplacePadByExplicitPadding` in `graphir_optimiser.cpp`",
     scope: Scope::Always,
     example: "\
@@ -19,16 +20,16 @@ pub(super) const FAULT: Fault = Fault {
 %y: i8[4,2,3] = transpose %between {perms = [1, 0, 2]}
 output %between, %y",
     remedy: "put a copy between the two operators, such as a TILE by all ones",
-    detector: Detector::Op(&[Conv2d, DepthwiseConv2d, MatMul, Transpose], detect),
+    detector: Detector::Op(&[Conv2d, DepthwiseConv2d, MatMul, ReduceSum, Transpose], detect),
 };
 
 fn detect<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Symptom> {
+    let operand = usize::from(op.kind == MatMul);
     let is_lost = match op.kind {
         Transpose => vela.merged_transposition(op).1,
-        MatMul => takes_transposed_output(op, vela),
+        MatMul | ReduceSum => takes_transposed_output(op, operand, vela),
         _ => vela.folded_pad(op).is_some() && vela.is_output(op.inputs[0]),
     };
-    let operand = usize::from(op.kind == MatMul);
     is_lost.then(|| {
         let label = format!("Vela merges what writes this into the {}", op.kind.spec_name());
         let cure = Cure::on_operand(op, operand, vela);
@@ -36,14 +37,15 @@ fn detect<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Symptom> {
     })
 }
 
-/// Vela transposes the second operand as `[1, N, C, W]`, and merges a TRANSPOSE to that shape.
-fn takes_transposed_output<'g>(matmul: OpView<'g>, vela: &Fusion<'g>) -> bool {
-    let operand = matmul.inputs[1];
-    let Some(transpose) = vela.source(operand).filter(|op| op.kind == Transpose) else {
-        return false;
-    };
-    let has_that_shape = transpose.output().dims.split_first() == Some((&1, &matmul.input(1).dims));
-    let cancels = Transposition::within(transpose).is_some_and(|own| own.perms[..] == [0, 1, 3, 2]);
+/// Vela merges a TRANSPOSE to the very shape that it transposes itself: `[1, N, C, W]` for MATMUL.
+fn takes_transposed_output<'g>(op: OpView<'g>, operand: usize, vela: &Fusion<'g>) -> bool {
+    let operand = op.inputs[operand];
+    let transpose = vela.source(operand).filter(|op| op.kind == Transpose);
+    let Some((transpose, inner)) = transpose.zip(Transposition::within(op)) else { return false };
+    let shape = (op.kind == MatMul).then_some(1).into_iter().chain(inner.dims);
+    let has_that_shape = shape.eq(transpose.output().dims.iter().map(|&size| i64::from(size)));
+    let cancels = Transposition::within(transpose)
+        .is_some_and(|own| matches!(own.perms[..], [0, 1, 3, 2] | [0, 2, 1]));
     // A RESHAPE to an output renames the tensor, wherever it branches off.
     let renames_to_output = |(_, op): (_, OpView<'_>)| {
         is_erased(op) && vela.wiring.is_output(vela.renamed(op.outputs[0]))

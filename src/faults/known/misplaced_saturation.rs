@@ -26,6 +26,7 @@ output %y",
 fn detect<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Symptom> {
     let scaling = Scaling::of(op).filter(|scaling| NARROW.contains(&scaling.from.dtype))?;
     let goes_wrong = is_clipped_once_merged(op, scaling, vela)
+        || is_clipped_with_next(op, scaling, vela)
         || scales_negation(op, scaling, vela)
         || scales_a_part(op, scaling, vela)
         || outlives_saturation(op, scaling, vela);
@@ -84,6 +85,15 @@ fn is_clipped_once_merged<'g>(rescale: OpView<'g>, scaling: Scaling, vela: &Fusi
     !scaling.is_by_one()
         && outgrows_operand(last, scaling, vela)
         && merged.is_some_and(|merged| vela.host_for(rescale, merged).is_some())
+}
+
+/// Whether `rescale` is by 1, and takes the scaling of the next one along to its host.
+fn is_clipped_with_next<'g>(rescale: OpView<'g>, scaling: Scaling, vela: &Fusion<'g>) -> bool {
+    let Some((next, scales)) = vela.taken_by_next(rescale) else { return false };
+    let merged = Scaling { from: scaling.from, ..scales };
+    outgrows_operand(next, scaling, vela)
+        && vela.host_for(rescale, merged).or_else(|| fused_feeder(rescale, merged, vela)).is_some()
+        && NARROW.contains(&merged.to.dtype)
 }
 
 /// Whether `rescale` and the next merge into one that scales, and so into a saturating NEGATE.

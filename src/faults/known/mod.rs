@@ -49,4 +49,5 @@ faults! {
     long_matmul,
     shared_border,
     cancelled_transposes,
+    single_rounded_negate,
 }

@@ -2,7 +2,8 @@ use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
 use crate::ir::OpKind::*;
 use crate::ir::{OpView, ValueId};
 use crate::target::resize::{self, Lowering};
-use crate::target::{Fusion, Scaling, is_erased, is_same_shape};
+use crate::target::transposition::Transposition;
+use crate::target::{Fusion, HORIZON, Scaling, is_erased, is_same_shape};
 
 pub(super) const FAULT: Fault = Fault {
     code: "U107",
@@ -10,10 +11,10 @@ pub(super) const FAULT: Fault = Fault {
     summary: "Vela gives an operator the shape from the other side of a RESHAPE.",
     explanation: "Vela erases a RESHAPE by letting both sides share one tensor with one shape. It \
         later uses that shape for the negations around REDUCE_MIN, for a RESIZE by 1, to expand \
-        the first of two broadcast operands, for the result of a RESCALE that is unsigned or that \
-        several elementwise operators read, and to allocate the operand of a fused RESCALE. A \
-        RESCALE between ARGMAX and REDUCE_MAX meets the same fault without a RESHAPE. The command \
-        stream then addresses the wrong elements, or Vela fails.",
+        the first of two broadcast operands, for a RESCALE that is unsigned or that \
+        several elementwise operators read, and to allocate the operand of a fused RESCALE or of a \
+        REDUCE_MAX along the last axis. After ARGMAX or REDUCE_SUM, such a REDUCE_MAX meets the \
+        same fault without a RESHAPE. The command stream then addresses the wrong elements, or Vela fails.",
     cause: "`RemoveReshape` in `graphir_optimiser.cpp`, with the later steps that ask a tensor \
         for its shape",
     scope: Scope::Always,
@@ -30,6 +31,7 @@ output %y",
             Maximum,
             Minimum,
             Mul,
+            ReduceMax,
             ReduceMin,
             Rescale,
             Resize,
@@ -49,16 +51,23 @@ fn detect<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Symptom> {
 }
 
 fn reads_stale_shape<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> bool {
-    let has_other_shape = || has_other_shape(op.inputs[0], vela);
+    let is_reshaped = |op: OpView<'_>| has_other_shape(op.inputs[0], vela);
     match op.kind {
-        // It becomes a maximum between two negations.
-        ReduceMin => has_other_shape(),
-        Resize => resize::lowering(op) == Ok(Lowering::Copy) && has_other_shape(),
-        Rescale => is_fused_between_reshapes(op, vela) || is_fused_between_columns(op, vela),
+        // It becomes a maximum between two negations, and the first takes a RESCALE by 1.
+        ReduceMin => {
+            let by_one = |&op: &OpView<'_>| Scaling::of(op).is_some_and(Scaling::is_by_one);
+            is_reshaped(op) || vela.feeder(op.inputs[0]).filter(by_one).is_some_and(is_reshaped)
+        }
+        ReduceMax => reads_padded_column(op, vela),
+        Resize => resize::lowering(op) == Ok(Lowering::Copy) && is_reshaped(op),
+        Rescale => {
+            let is_unsigned = Scaling::of(op).is_some_and(|scaling| scaling.from.unsigned);
+            is_unsigned && is_reshaped(op) || is_fused_between_reshapes(op, vela)
+        }
         // Only one operand can broadcast, so the first is expanded beforehand.
         _ => {
             let both_broadcast = (0..2).all(|index| op.input(index).dims != op.output().dims);
-            both_broadcast && (has_other_shape() || fuses_across_reshape(op, vela))
+            both_broadcast && (is_reshaped(op) || fuses_across_reshape(op, vela))
         }
     }
 }
@@ -66,14 +75,18 @@ fn reads_stale_shape<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> bool {
 /// The result of `op`, or of the last RESCALE that is merged into it.
 fn written_in_stale_shape<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<ValueId> {
     let result = op.outputs[0];
-    let reshape = || vela.sole_reader(result).filter(|&reader| is_erased(reader));
-    if op.kind == ReduceMin {
-        return reshape().map(|_| result);
-    }
-    if Scaling::of(op)?.to.unsigned
-        && reshape().is_some_and(|next| next.output().dims != op.output().dims)
-    {
-        return Some(result);
+    let reshape = |op: OpView<'_>| vela.sole_reader(op.outputs[0]).filter(|&next| is_erased(next));
+    let changes_shape = || reshape(op).is_some_and(|next| next.output().dims != op.output().dims);
+    match op.kind {
+        ReduceMin => {
+            let mut merged = std::iter::successors(Some(op), |&op| vela.guest(op)).take(HORIZON);
+            return merged.find_map(reshape).map(|reshape| reshape.inputs[0]);
+        }
+        Resize if resize::lowering(op) == Ok(Lowering::Copy) && changes_shape() => {
+            return Some(result);
+        }
+        _ if Scaling::of(op)?.to.unsigned && changes_shape() => return Some(result),
+        _ => {}
     }
     // The copies for its readers write their shape, but read the RESCALE's own.
     let last = vela.last_merged(op);
@@ -81,16 +94,24 @@ fn written_in_stale_shape<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Value
     // A RESCALE that fuses forwards hands the tensor on, under its own last name.
     let handed_on = vela.readers(shared).filter(|&(_, reader)| vela.fuses_forward(reader));
     let mut read = handed_on.map(|(_, it)| vela.renamed(it.outputs[0])).chain([shared]);
-    let is_reshaped = read.any(|value| !is_same_shape(&vela.block[value].dims, &op.output().dims));
-    let stays = vela.host_before(op).is_none() && !vela.fuses_forward(last);
+    // `RewriteRescale` slices both sides of its MUL alike, so there even leading ones count.
+    let is_reshaped = read.any(|value| match vela.becomes_mul(op) {
+        true => vela.block[value].dims != op.output().dims,
+        false => !is_same_shape(&vela.block[value].dims, &op.output().dims),
+    });
+    // The host is offered `op` with what has merged into it. A CAST takes it too late.
+    let merged = Scaling { to: Scaling::of(last)?.to, ..Scaling::of(op)? };
+    let host = vela.host_for(op, merged).filter(|host| host.kind != Cast);
+    let stays = host.is_none() && !vela.fuses_forward(last);
     (stays && is_reshaped).then_some(last.outputs[0])
 }
 
 /// Whether another reader of `value`, or of what it renames, reshapes the same tensor.
 fn has_other_shape(value: ValueId, vela: &Fusion<'_>) -> bool {
     let branches_off = |(_, reader): (_, OpView<'_>)| {
+        let differs = |name: ValueId| vela.block[name].dims != vela.block[value].dims;
         is_erased(reader)
-            && reader.output().dims != vela.block[value].dims
+            && (differs(reader.outputs[0]) || differs(vela.renamed(reader.outputs[0])))
             && vela.aliases(value).all(|alias| alias != reader.outputs[0])
     };
     vela.aliases(value).any(|alias| vela.readers(alias).any(branches_off))
@@ -111,23 +132,43 @@ fn fuses_across_reshape(op: OpView<'_>, vela: &Fusion<'_>) -> bool {
 /// stored in padded bricks, but is allocated for the shape between two RESHAPEs.
 fn is_fused_between_reshapes<'g>(rescale: OpView<'g>, vela: &Fusion<'g>) -> bool {
     let row = |dims: &'g [i32]| dims.iter().rev().chain(&[1, 1]).take(2);
-    let Some(writer) = vela.source(rescale.inputs[0]).filter(|op| op.kind != Const) else {
+    let last = vela.last_merged(rescale);
+    let Some((_, read)) = vela.follower(last).filter(|_| vela.fuses_forward(last)) else {
         return false;
     };
-    let is_as_written =
-        |value: ValueId| row(&writer.output().dims).eq(row(&vela.block[value].dims));
-    let last = vela.last_merged(rescale);
-    !is_as_written(rescale.inputs[0])
-        && vela.fuses_forward(last)
-        && vela.follower(last).is_some_and(|(_, read)| is_as_written(read))
+    // A RESCALE in front that fuses backwards leaves the writing to its host.
+    let source = vela.source(rescale.inputs[0]).filter(|op| op.kind != Const);
+    source.into_iter().chain(source.and_then(|op| vela.host_before(op))).any(|writer| {
+        let is_as_written =
+            |value: ValueId| row(&writer.output().dims).eq(row(&vela.block[value].dims));
+        !is_as_written(rescale.inputs[0]) && is_as_written(read)
+    })
 }
 
-/// The same, with shapes of Vela's own making: ARGMAX writes, and a REDUCE_MAX along the last axis
-/// reads, a tensor of one channel.
-fn is_fused_between_columns<'g>(rescale: OpView<'g>, vela: &Fusion<'g>) -> bool {
-    let reads_column = |(op, _): (OpView<'_>, _)| {
+/// The same for a REDUCE_MAX along the last axis, which Vela reads as a column of one channel.
+fn reads_padded_column<'g>(reduce: OpView<'g>, vela: &Fusion<'g>) -> bool {
+    let operand = reduce.inputs[0];
+    let Some(&length @ 2..) = vela.block[operand].dims.last() else { return false };
+    let reads_column = |(_, op): (_, OpView<'_>)| {
         op.kind == ReduceMax && op.attr.axis() == Some(op.input(0).rank() as i32 - 1)
     };
-    vela.host_before(rescale).is_some_and(|host| host.kind == ArgMax)
-        && vela.follower(rescale).is_some_and(reads_column)
+    if vela.wiring.is_output(operand) || !vela.readers(operand).all(reads_column) {
+        return false;
+    }
+    let is_column = |value: ValueId| vela.block[value].dims.ends_with(&[length, 1]);
+    // Vela copies a tensor that has other readers before it reshapes it.
+    let mut earlier = vela.aliases(operand).skip(1);
+    if let Some(shared) = earlier.find(|&alias| vela.sole_reader(alias).is_none()) {
+        return is_column(shared);
+    }
+    let hosts = std::iter::successors(vela.feeder(operand), |&op| vela.host_before(op));
+    hosts.take(HORIZON).last().is_some_and(|writer| match writer.kind {
+        ArgMax => true,
+        ReduceSum => match Transposition::within(writer) {
+            Some(first) => first.dims[2] == i64::from(length),
+            None => is_column(writer.outputs[0]),
+        },
+        Const | ReduceMax | Transpose => false,
+        _ => is_column(writer.outputs[0]),
+    })
 }
