@@ -55,6 +55,15 @@ def test_only_auto_moves_a_float_to_the_cpu(build, tmp_path):
     assert (tmp_path / "kept/part_1/model_vela.npz").exists()
 
 
+def test_floats_that_depend_on_no_input_are_computed_ahead(build):
+    text = """
+    %sums: f32[7,1] = reduce_sum f32[7,99](0.1, -0.7, 3.3, 1e-3, 0.37, ...) {axis = 1}
+    %waves: f32[7,1] = sin %sums
+    %y: f32[7,1] = add %x: f32[7,1], %waves
+    output %y"""
+    assert build(text, "--auto")["cycles"] < 7 * 99
+
+
 def test_a_gather_costs_what_it_copies(build):
     text = """
     input %rows: i32[1,16]

@@ -1,10 +1,11 @@
-//! Computes ahead of time what depends on no input, with the CPU's own kernels.
+//! Computes ahead of time what depends on no input.
 
 use std::borrow::Cow;
 
 use crate::cpu::{self, Kernel, Place};
-use crate::edit::{Editor, Sink};
-use crate::ir::{Block, BlockId, DType, Model, OpKind, OpView, Value, Wiring};
+use crate::edit::{Editor, Sink, extract, tidy};
+use crate::interp::{self, Interpreter};
+use crate::ir::{Block, BlockId, DType, Model, OpId, OpKind, OpView, Value, Wiring};
 
 /// A result may be this much larger than its operands. Beyond that, flash is spared.
 const SLACK_BYTES: u64 = 1024;
@@ -26,9 +27,11 @@ pub(in crate::firmware) fn fold(model: &mut Model<'_>) {
             if !graph.is_live(id) || !is_worth_folding(op) {
                 continue;
             }
-            let Some(results) = evaluate(op, |index| Some(cpu::stored(op.input(index)))) else {
-                continue;
+            let results = match op.output_values().any(|result| result.dtype.is_float()) {
+                true => interpret(graph.block(), id),
+                false => evaluate(op, |index| Some(cpu::stored(op.input(index)))),
             };
+            let Some(results) = results else { continue };
             graph.at(id);
             for (old, data) in graph.results(id).to_vec().into_iter().zip(results) {
                 let (dtype, dims) = graph.type_of(old);
@@ -58,12 +61,27 @@ fn is_worth_folding(op: OpView<'_>) -> bool {
         && op.output_values().all(fits)
 }
 
+/// The results of a float operator on constants. A kernel's could differ in the last bits, and
+/// verification can allow for that only in what the firmware computes as it runs.
+fn interpret(block: &Block<'_>, id: OpId) -> Option<Vec<Vec<u8>>> {
+    brief_kernel(block.view(id))?;
+    let mut alone = extract(block, [id], |value| block[id].outputs.contains(&value)).block;
+    tidy(&mut alone);
+    let model = Model::of_block(alone);
+    let results = Interpreter::new(&model, &interp::Options::default()).ok()?.run(&[]).ok()?;
+    Some(results.iter().map(|result| result.to_le_bytes(result.dtype())).collect())
+}
+
+fn brief_kernel(op: OpView<'_>) -> Option<Kernel> {
+    Kernel::of(op).ok().filter(|kernel| kernel.cycles(false) <= MAX_CYCLES)
+}
+
 /// The results of `op`, if it has a kernel and `operand` knows all that this reads.
 fn evaluate<'d>(
     op: OpView<'_>,
     operand: impl Fn(usize) -> Option<Cow<'d, [u8]>>,
 ) -> Option<Vec<Vec<u8>>> {
-    let kernel = Kernel::of(op).ok().filter(|kernel| kernel.cycles(false) <= MAX_CYCLES)?;
+    let kernel = brief_kernel(op)?;
     let (mut constants, mut places) = (Vec::new(), Vec::new());
     for &index in kernel.operands() {
         constants.resize(constants.len().next_multiple_of(8), 0);
