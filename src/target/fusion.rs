@@ -13,7 +13,7 @@
 
 use std::ops::Deref;
 
-use super::graph::{Graph, HORIZON, is_erased};
+use super::graph::{Graph, HORIZON, is_erased, is_same_shape};
 use super::limits::NARROW;
 use super::resize::{self, Lowering};
 use super::scaling::Scaling;
@@ -111,7 +111,10 @@ impl<'g> Fusion<'g> {
         let result = self.renamed(rescale.outputs[0]);
         // The readers of a SLICE read the whole tensor.
         let uses = self.readers(result).map(|(_, op)| match op.kind {
-            OpKind::Slice => count(op.outputs[0]),
+            OpKind::Slice => {
+                let part = self.renamed(op.outputs[0]);
+                is_same_shape(&self.block[part].dims, &op.output().dims).then(|| count(part))?
+            }
             _ => is_elementwise(op).then_some(1),
         });
         (uses.sum::<Option<usize>>()? > 1 && !self.wiring.is_output(result)).then_some(result)

@@ -10,8 +10,8 @@ pub(super) const FAULT: Fault = Fault {
     summary: "An operator reads a SLICE through a RESHAPE that adds or drops a leading 1.",
     explanation: "Vela lets the operator do the SLICE, and gives its operand the rank of the \
         sliced tensor while its result keeps its own. Steps that count axes from the front then \
-        take the wrong one: the split of a batch, and REDUCE_MAX. Vela crashes, or loses the \
-        offset. A CONV3D drops such an axis itself.",
+        take the wrong one: the split of a batch, REDUCE_MAX, and the broadcast of a first \
+        operand above rank 4. Vela crashes, or loses the offset. A CONV3D drops such an axis itself.",
     cause: "`MoveSplitSliceToConsumer` in `graphir_optimiser.cpp`, which ignores leading axes of \
         1 when it compares shapes",
     scope: Scope::Always,
@@ -77,11 +77,21 @@ fn detect<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Symptom> {
 }
 
 fn cure<'g>(op: OpView<'g>, operand: ValueId, vela: &Fusion<'g>) -> Option<Cure> {
-    let slice = vela.slice_behind(operand)?;
+    let broadcasts_first = typed::Binary::of(op).is_some()
+        && op.output().rank() > 4
+        && op.input(0).dims != op.output().dims
+        && operand == op.inputs[1];
+    let slice = vela.slice_behind(operand).or_else(|| {
+        let rescale =
+            vela.source(operand).filter(|&it| broadcasts_first && vela.fuses_forward(it))?;
+        let slice = vela.slice(rescale.inputs[0])?;
+        target::is_same_shape(&slice.output().dims, &vela.block[operand].dims).then_some(slice)
+    })?;
     // A CONV3D has become a CONV2D by then.
     let rank = if op.kind == Conv3d { 4 } else { vela.block[operand].rank() };
-    let counts_axes =
-        op.kind == ReduceMax || batch(&op.output().dims).max(batch(&slice.output().dims)) > 1;
+    let counts_axes = broadcasts_first
+        || op.kind == ReduceMax
+        || batch(&op.output().dims).max(batch(&slice.output().dims)) > 1;
     if slice.output().rank() == rank || !counts_axes {
         return None;
     }
