@@ -113,6 +113,14 @@ impl<'g> Graph<'g> {
         self.source(value).filter(|_| private)
     }
 
+    /// The [feeder](Self::feeder) of `value` once a SLICE of everything has vanished, as it has when
+    /// Vela merges activations.
+    pub(crate) fn late_feeder(self, value: ValueId) -> Option<OpView<'g>> {
+        let feeder = self.feeder(value)?;
+        let is_whole = feeder.kind == OpKind::Slice && feeder.input(0).dims == feeder.output().dims;
+        if is_whole { self.feeder(feeder.inputs[0]) } else { Some(feeder) }
+    }
+
     /// The operator that `op` is the [feeder](Self::feeder) of, and the value that it reads.
     pub(crate) fn follower(self, op: OpView<'_>) -> Option<(OpView<'g>, ValueId)> {
         let value = self.renamed(*op.outputs.first()?);

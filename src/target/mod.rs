@@ -26,8 +26,8 @@ pub(crate) use fusion::{Fusion, OperandScaling, operand_lift};
 pub(crate) use graph::{Edge, Graph, HORIZON, is_erased, is_same_shape};
 pub use npu::{Npu, Target, VelaVersion};
 pub(crate) use operators::{
-    ArgMaxLimit, argmax_limit, batch, input_types, misplaces_scalar, reverses_channels,
-    runtime_parameter,
+    ArgMaxLimit, acts_on_last_axis, argmax_limit, batch, input_types, misplaces_scalar,
+    reverses_channels, runtime_parameter,
 };
 pub(crate) use scaling::{Scaling, in_lowest_terms};
 pub(crate) use workload::npu_operations;

@@ -36,10 +36,7 @@ fn detect<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Symptom> {
 
 /// What Vela merges `op` into, in words.
 fn unfit_host<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<&'static str> {
-    let host = vela.feeder(op.inputs[0])?;
-    // A SLICE of everything has vanished by then.
-    let is_whole = host.kind == Slice && host.input(0).dims == host.output().dims;
-    let host = if is_whole { vela.feeder(host.inputs[0])? } else { host };
+    let host = vela.late_feeder(op.inputs[0])?;
     let scaling = Scaling::of(host);
     // ARGMAX ends in a CAST from int16. Such a CAST narrows once it takes a RESCALE to int8.
     let to_int8 = scaling.filter(|scaling| scaling.is_by_one() && scaling.to.dtype == DType::I8);

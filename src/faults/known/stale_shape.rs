@@ -3,7 +3,7 @@ use crate::ir::OpKind::*;
 use crate::ir::{OpView, ValueId};
 use crate::target::resize::{self, Lowering};
 use crate::target::transposition::Transposition;
-use crate::target::{Fusion, HORIZON, Scaling, is_erased, is_same_shape};
+use crate::target::{Fusion, HORIZON, Scaling, acts_on_last_axis, is_erased, is_same_shape};
 
 pub(super) const FAULT: Fault = Fault {
     code: "U107",
@@ -149,9 +149,7 @@ fn is_fused_between_reshapes<'g>(rescale: OpView<'g>, vela: &Fusion<'g>) -> bool
 fn reads_padded_column<'g>(reduce: OpView<'g>, vela: &Fusion<'g>) -> bool {
     let operand = reduce.inputs[0];
     let Some(&length @ 2..) = vela.block[operand].dims.last() else { return false };
-    let reads_column = |(_, op): (_, OpView<'_>)| {
-        op.kind == ReduceMax && op.attr.axis() == Some(op.input(0).rank() as i32 - 1)
-    };
+    let reads_column = |(_, op): (_, OpView<'_>)| op.kind == ReduceMax && acts_on_last_axis(op);
     if vela.wiring.is_output(operand) || !vela.readers(operand).all(reads_column) {
         return false;
     }

@@ -21,11 +21,7 @@ output %y",
 };
 
 fn detect<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Symptom> {
-    let mut writer = vela.feeder(op.inputs[0]).filter(|_| op.input(0).dtype == DType::I8)?;
-    // A SLICE of everything vanishes.
-    if writer.kind == OpKind::Slice && writer.input(0).dims == writer.output().dims {
-        writer = vela.feeder(writer.inputs[0])?;
-    }
+    let mut writer = vela.late_feeder(op.inputs[0]).filter(|_| op.input(0).dtype == DType::I8)?;
     while let Some(host) = vela.host_before(writer) {
         writer = host;
     }
