@@ -31,41 +31,37 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-// docs/architecture.md has the layers, and tests/layers.rs what each module may import.
-pub mod check;
+// docs/architecture.md has the groups, and tests/layers.rs what each module may import.
+mod base;
 mod cpu;
-pub mod diag;
-pub mod edit;
-mod error;
-mod faults;
-pub mod files;
 pub mod firmware;
-mod fold;
-mod format;
-pub mod generate;
-pub mod integer_io;
+mod front;
 pub mod interp;
-mod ir;
-mod optimize;
-mod parallel;
-pub mod picture;
-pub mod profile;
+pub mod isa;
+mod npu;
+mod passes;
 mod program;
-mod ranges;
-pub mod reduce;
-pub mod rewrite;
 mod shrink;
 pub mod sim;
-mod spec;
-mod storage;
-pub mod summary;
-pub mod target;
-mod text;
-mod tflite;
+mod tosa;
+mod vela;
 pub mod verify;
+mod views;
+
+// A module has one path, without its group, inside the crate as well as outside.
+pub use base::files;
+use base::{error, parallel};
+use front::{format, text, tflite};
+use passes::optimize;
+pub use passes::{check, integer_io, rewrite};
+pub use tosa::{diag, edit, generate};
+use tosa::{fold, ir, ranges, spec};
+use vela::faults;
+pub use vela::{reduce, target};
+pub use views::{picture, profile, summary};
 
 pub use error::Error;
 pub use format::file::Source;
 pub use ir::{DType, Model};
-pub use rewrite::{check, rewrite};
+pub use passes::rewrite::{check, rewrite};
 pub use spec::{Meaning, ShapeError, Shapes};

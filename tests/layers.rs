@@ -5,13 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
+/// The folders that hold several modules. A module is named without its group.
+const GROUPS: &[&str] = &["base", "tosa", "front", "passes", "vela", "views"];
+
 /// Any module may import these, as long as it comes after them.
-const BASE: &str = "error parallel ir diag files spec";
+const BASE: &str = "error parallel isa ir diag files spec";
 
 /// Each module, lowest first, with what else it may import.
 const LAYERS: &[(&str, &str)] = &[
     ("error", ""),
     ("parallel", ""),
+    ("isa", ""),
     ("ir", ""),
     ("diag", ""),
     ("files", ""),
@@ -30,6 +34,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("interp", "check"),
     ("cpu", ""),
     ("sim", "target"),
+    ("npu", "fold ranges sim"),
     ("generate", "edit"),
     ("program", "target cpu"),
     ("integer_io", "edit fold ranges"),
@@ -53,10 +58,11 @@ type Name = Vec<String>;
 fn read_modules(path: &Path, name: Name, modules: &mut BTreeMap<Name, String>) {
     for entry in fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()) {
         let stem = entry.file_stem().unwrap().to_str().unwrap().to_owned();
-        let is_own = ["mod", "lib"].contains(&&*stem);
+        let is_group = name.is_empty() && GROUPS.contains(&&*stem);
+        let is_own = is_group || ["mod", "lib"].contains(&&*stem);
         let inner =
             if is_own { name.clone() } else { [&name[..], std::slice::from_ref(&stem)].concat() };
-        if ["tests", "generated", "main"].contains(&&*stem) {
+        if ["tests", "generated", "main"].contains(&&*stem) || name.is_empty() && stem == "mod" {
             continue;
         } else if entry.is_dir() {
             read_modules(&entry, inner, modules);
@@ -101,6 +107,7 @@ fn paths(module: &Name, code: &str, starts: &[(&str, usize)]) -> Vec<Name> {
                 "crate" => whole = root(),
                 "super" => _ = whole.pop(),
                 "self" => {}
+                group if whole.is_empty() && GROUPS.contains(&group) => {}
                 _ => whole.push(word),
             }
             whole

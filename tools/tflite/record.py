@@ -1,4 +1,4 @@
-"""Record what LiteRT's reference kernels give, for the tests in src/tflite.
+"""Record what LiteRT's reference kernels give, for the tests in src/front/tflite.
 
 Without arguments this refreshes tests/tflite/recorded.zip. For more random options, or for whole
 models, write another archive and name it in TFLITE_CASES when you run those tests.

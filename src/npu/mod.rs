@@ -1,0 +1,3 @@
+//! The back end: from checked TOSA to command streams.
+
+mod weights;

@@ -1,0 +1,1 @@
+//! Weights as the NPU reads them: reordered and compressed.

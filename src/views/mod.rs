@@ -1,0 +1,5 @@
+//! What `inspect` and `profile` show.
+
+pub mod picture;
+pub mod profile;
+pub mod summary;
