@@ -1,8 +1,8 @@
 //! The elementwise operations.
 
 use super::fault::FaultKind;
-use super::operation::{Elementwise, Factor, Kernel, OperandScaling, Operator, Second};
 use super::output::{Clamp, Scale};
+use crate::isa::{Elementwise, Factor, Kernel, OperandScaling, Operator, Second};
 
 /// Fills `ofm`. The operands are less their zero points, and `ifm2` is read only if it is a map.
 pub(super) fn run(
@@ -17,9 +17,13 @@ pub(super) fn run(
         let multiplier = if is_wide { 1 } else { factor.multiplier };
         Scale::new(Factor { multiplier, ..factor }, kernel.rounding)
     });
+    let scalar;
     let (ifm2, shape2) = match &function.second {
         Second::None => (&[0][..], [1; 3]),
-        Second::Scalar(value) => (std::slice::from_ref(value), [1; 3]),
+        Second::Scalar { value, element, zero_point } => {
+            scalar = [value - if element.bytes < 4 { *zero_point } else { 0 }];
+            (&scalar[..], [1; 3])
+        }
         Second::Map(map) => (ifm2, map.shape),
     };
     let clamp = Clamp::of(kernel);

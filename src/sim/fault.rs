@@ -1,34 +1,8 @@
-//! Why a stream cannot be read, or what goes wrong when it is played.
+//! What goes wrong when a stream is played.
 
 use std::ops::Range;
 
-use super::space::Space;
-
-/// A payload that the driver or the NPU would not take.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum DecodeError {
-    /// It has another format.
-    #[error("the payload does not start with COP1, the only format that the core driver reads")]
-    NotCop1,
-    /// It ends too soon.
-    #[error("the payload ends before the command that stops the NPU")]
-    Truncated,
-    /// It was compiled for another NPU, such as the Ethos-U85.
-    #[error("the payload's configuration word, {0:#010x}, is that of no Ethos-U55 or U65")]
-    OtherNpu(u32),
-    /// A word of it has no meaning.
-    #[error("the payload is damaged at byte {offset}: {what}")]
-    Damaged {
-        /// Where the word is.
-        offset: usize,
-        /// What is wrong with it.
-        what: &'static str,
-    },
-    /// It has more operations than this limit.
-    #[error("the payload has more than {0} operations, which is the limit")]
-    TooLong(usize),
-}
+use crate::isa::Space;
 
 /// What a board would suffer, or might.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

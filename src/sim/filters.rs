@@ -10,9 +10,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::codec;
 use super::fault::FaultKind;
-use super::feature_map::MAX_ELEMENTS;
+use super::maps::MAX_ELEMENTS;
 use super::memory::Bus;
-use super::operation::{Kernel, Order, Weights, Window};
+use crate::isa::{Kernel, Order, Weights, Window};
 
 /// The IFM channels in a micro-block.
 const MICRO_INPUTS: usize = 8;
@@ -45,7 +45,7 @@ impl Layout {
             piece: window.dilation.map(|dilation| weights.piece / dilation),
             inputs: if weights.order == Order::Depthwise { 1 } else { kernel.ifm.shape[2] },
             outputs: kernel.ofm.shape[2],
-            block_depth: weights.block_depth,
+            block_depth: kernel.block[2],
             micro_depth,
             is_16_bit: kernel.ifm.element.bytes == 2,
             cores: weights.streams.cores,

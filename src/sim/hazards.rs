@@ -11,16 +11,13 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::fault::FaultKind;
-use super::feature_map::FeatureMap;
-use super::operation::{Action, Curve, End, Function, Kernel, Transfer};
-use super::payload::Hardware;
-use super::space::Space;
+use crate::isa::{Action, Chip, Curve, End, FeatureMap, Function, Kernel, Space, Transfer};
 
 const KERNELS_IN_FLIGHT: usize = 2;
 
 /// The operations that may still be running, oldest first.
 pub(super) struct InFlight<'s> {
-    hardware: Hardware,
+    hardware: &'static Chip,
     kernels: VecDeque<Running<'s>>,
     copies: VecDeque<Running<'s>>,
 }
@@ -45,7 +42,7 @@ enum Pattern<'s> {
 }
 
 impl<'s> InFlight<'s> {
-    pub fn new(hardware: Hardware) -> Self {
+    pub fn new(hardware: &'static Chip) -> Self {
         Self { hardware, kernels: VecDeque::new(), copies: VecDeque::new() }
     }
 
@@ -112,7 +109,7 @@ impl<'s> InFlight<'s> {
         if let Curve::Table(range) = &kernel.activation.curve {
             accesses.push(all(Space::Shram, range.clone(), false));
         } else if self.hardware.shares_table_memory() {
-            accesses.push(all(Space::Shram, 0..self.hardware.shram_bytes as i64, true));
+            accesses.push(all(Space::Shram, 0..self.hardware.shram_bytes() as i64, true));
         }
         accesses
     }

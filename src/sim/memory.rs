@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::fault::FaultKind;
-use super::space::Space;
+use crate::isa::Space;
 
 /// A block of RAM. Like a slice, it panics on a range that it does not have.
 #[derive(Clone, Debug, Default)]

@@ -25,27 +25,22 @@ mod archive;
 mod codec;
 mod elementwise;
 mod fault;
-mod feature_map;
 mod filters;
 mod hazards;
-mod listing;
+mod maps;
 mod memory;
 pub mod npy;
-mod operation;
 mod output;
-mod payload;
-mod registers;
-mod space;
 mod stream;
 #[cfg(test)]
 mod tests;
+pub mod time;
 mod waits;
 mod window;
 
 pub use archive::{Archive, ArchiveError, Slot};
-pub use fault::{DecodeError, Fault, FaultKind};
-pub use feature_map::{Element, FeatureMap};
+pub use fault::{Fault, FaultKind};
 pub use memory::{Memory, Region};
-pub use operation::Operation;
-pub use space::Space;
 pub use stream::{Stream, Written};
+
+pub use crate::isa::{DecodeError, Element, FeatureMap, Operation, Space};

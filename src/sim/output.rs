@@ -2,8 +2,7 @@
 
 use super::fault::FaultKind;
 use super::memory::Bus;
-use super::operation::{Curve, Factor, Kernel, Rounding};
-use super::space::Space;
+use crate::isa::{Curve, Factor, Kernel, Rounding, Space};
 
 /// The bytes of a channel's record: a 40-bit bias, a 32-bit multiplier and a 6-bit shift.
 const RECORD: usize = 10;

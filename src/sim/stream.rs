@@ -1,25 +1,26 @@
 //! A decoded command stream, and playing it.
 
+use std::fmt::{self, Display, Formatter};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::fault::{DecodeError, Fault, FaultKind};
-use super::feature_map::FeatureMap;
+use super::fault::{Fault, FaultKind};
 use super::filters::{Cache, Layout};
 use super::hazards::InFlight;
 use super::memory::{Bus, Memory, Region};
-use super::operation::{Action, Curve, Function, Kernel, Operation, Order, Pool, Transfer};
-use super::payload::{self, Hardware};
+use super::time::{Timeline, Timing};
 use super::window::Slide;
-use super::{elementwise, output, registers};
-use crate::target::{Accelerator, Family};
+use super::{elementwise, output};
+use crate::isa::{
+    self, Accelerator, Action, Board, Chip, Commands, Curve, DecodeError, Family, FeatureMap,
+    Function, Kernel, Operation, Order, Pool, Transfer,
+};
 
 /// The operations of one payload. It displays as a list of them.
 ///
 /// Several threads can play it at once. Weights are decoded in the first run, and then kept.
 #[derive(Debug)]
 pub struct Stream {
-    hardware: Hardware,
-    operations: Vec<Operation>,
+    pub(super) commands: Commands,
     cache: Cache,
     /// Races do not depend on the data, so one run without any settles that there are none.
     is_free_of_races: AtomicBool,
@@ -48,29 +49,44 @@ struct Buffers {
 impl Stream {
     /// Decodes the payload that the core driver takes, which starts with `COP1`.
     pub fn decode(payload: &[u8]) -> Result<Self, DecodeError> {
-        let (hardware, words) = payload::open(payload)?;
-        let operations = registers::decode(hardware, words)?.into_iter().map(|it| it.1).collect();
-        Ok(Self { hardware, operations, cache: Cache::default(), is_free_of_races: false.into() })
+        let commands = isa::decode(payload)?;
+        Ok(Self { commands, cache: Cache::default(), is_free_of_races: false.into() })
+    }
+
+    pub(super) fn chip(&self) -> &'static Chip {
+        self.commands.chip
     }
 
     /// The NPU that it was compiled for.
     pub fn accelerator(&self) -> Accelerator {
-        self.hardware.accelerator
+        self.chip().accelerator
     }
 
     /// Whether the payload names its NPU, as Vela's do. If not, `ethos-u55-256` is assumed.
     pub fn names_accelerator(&self) -> bool {
-        !self.hardware.is_assumed
+        self.commands.names_chip
     }
 
     /// The kernel operations, copies and waits, in order.
     pub fn operations(&self) -> &[Operation] {
-        &self.operations
+        &self.commands.operations
     }
 
     /// The sum of [`Operation::work`].
     pub fn work(&self) -> u64 {
-        self.operations.iter().fold(0, |sum, operation| sum.saturating_add(operation.work()))
+        self.commands
+            .operations
+            .iter()
+            .fold(0, |sum, operation| sum.saturating_add(operation.work()))
+    }
+
+    /// Estimates how long it takes on `board`, whose NPU should be the stream's.
+    pub fn time(&self, board: &Board) -> Timing {
+        let mut timeline = Timeline::new(board);
+        for (operation, &words) in self.operations().iter().zip(&self.commands.words) {
+            timeline.push(operation, words);
+        }
+        timeline.finish()
     }
 
     /// Runs it once over regions 0, 1 and 2. SHRAM starts as junk.
@@ -91,12 +107,12 @@ impl Stream {
         fast_scratch: Region<'_>,
         watch: &mut dyn FnMut(&Written<'_>),
     ) -> Result<(), Fault> {
-        let mut shram = Memory::junk(self.hardware.shram_bytes as u64);
+        let mut shram = Memory::junk(self.chip().shram_bytes() as u64);
         let mut bus = Bus { weights, scratch, fast_scratch, shram: shram.whole() };
         let mut buffers = Buffers::default();
         let looks_for_races = !self.is_free_of_races.load(Ordering::Relaxed);
-        let mut in_flight = InFlight::new(self.hardware);
-        for (operation, Operation(action)) in self.operations.iter().enumerate() {
+        let mut in_flight = InFlight::new(self.chip());
+        for (operation, Operation(action)) in self.commands.operations.iter().enumerate() {
             let fault = |kind| Fault { operation, kind };
             match action {
                 Action::Kernel(kernel) => {
@@ -145,7 +161,7 @@ impl Stream {
             }
             &Function::Convolution { ref window, ref weights, accumulator_bits, .. } => {
                 let channels = &output::channels(kernel, bus)?;
-                let layout = Layout::of(kernel, window, weights, self.hardware.micro_depth);
+                let layout = Layout::of(kernel, window, weights, self.chip().micro_block[2]);
                 let filters = self.cache.filters(bus, layout, weights)?;
                 let slide = Slide { kernel, window, accumulator_bits, channels, ifm };
                 match weights.order {
@@ -155,8 +171,8 @@ impl Stream {
             }
         }
         output::look_up(kernel, bus, ofm)?;
-        if self.hardware.shares_table_memory() && kernel.activation.curve == Curve::None {
-            bus.shram.forget(self.hardware.tables_start()..self.hardware.shram_bytes);
+        if self.chip().shares_table_memory() && kernel.activation.curve == Curve::None {
+            bus.shram.forget(self.chip().tables_start()..self.chip().shram_bytes());
         }
         kernel.ofm.store(bus, ofm)
     }
@@ -188,5 +204,12 @@ impl Stream {
             target.receive(address as usize, &bytes[piece.clone()], &written[piece]);
         }
         Ok(())
+    }
+}
+
+impl Display for Stream {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut operations = self.operations().iter().enumerate();
+        operations.try_for_each(|(index, operation)| writeln!(f, "{index:5}  {operation}"))
     }
 }

@@ -9,7 +9,7 @@ use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
 use super::*;
-use crate::target::Accelerator;
+use crate::isa::Accelerator;
 
 /// A stream with inputs, and the outputs that Arm's reference model gives for them.
 struct Recording {
@@ -104,6 +104,19 @@ fn recorded_streams_give_the_reference_models_outputs() {
         }
     }
     assert!(Accelerator::ALL.iter().all(|npu| npus.contains(npu)));
+}
+
+#[test]
+fn decoding_and_encoding_loses_nothing() {
+    for recording in recordings() {
+        let stream = recording.stream();
+        let payload = crate::isa::encode(stream.accelerator(), stream.operations());
+        let again = Stream::decode(&payload).unwrap();
+        assert!(again.operations() == stream.operations(), "{}", recording.name);
+        assert!(again.commands.flaws.is_empty() && stream.commands.flaws.is_empty());
+        assert_eq!(payload[..28], recording.archive.payload[..28]);
+        assert!(payload.len() <= recording.archive.payload.len(), "{}", recording.name);
+    }
 }
 
 #[test]

@@ -3,8 +3,8 @@
 //! The IFM comes less its zero point, so padding is zero. A *tap* is one position in the window.
 
 use super::fault::FaultKind;
-use super::operation::{Kernel, Pool, Upscale, Window};
 use super::output::{Channel, Clamp};
+use crate::isa::{Kernel, Pool, Upscale, Window};
 
 /// No weight has a greater magnitude.
 const MAX_WEIGHT: usize = 255;

@@ -1,4 +1,4 @@
-//! Where the elements of a feature map lie, and moving them in and out of memory.
+//! Where the elements of a feature map lie.
 //!
 //! A map has a height, a width and a depth, and up to four *tiles*, each with its own base
 //! address. That is how a rolling buffer wraps round:
@@ -18,16 +18,13 @@
 
 use std::ops::Range;
 
-use super::fault::FaultKind;
-use super::memory::Bus;
 use super::space::Space;
 
-/// The most elements in one operand of one operation.
-pub(super) const MAX_ELEMENTS: usize = 1 << 28;
-const BRICK: usize = 16;
+/// The channels in a brick.
+pub(crate) const BRICK: usize = 16;
 
 /// The type of a feature map's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Element {
     /// 1, 2, 4 or 8.
@@ -38,12 +35,12 @@ pub struct Element {
 
 impl Element {
     /// A 16-bit register as a value of this type.
-    pub(super) fn widen(self, register: u16) -> i32 {
+    pub(crate) fn widen(self, register: u16) -> i32 {
         if self.signed { i32::from(register as i16) } else { i32::from(register) }
     }
 
     /// The least and the greatest value. The simulator has nothing wider than an `i32`.
-    pub(super) fn limits(self) -> (i32, i32) {
+    pub(crate) fn limits(self) -> (i32, i32) {
         match (self.bytes, self.signed) {
             (1, true) => (-128, 127),
             (1, false) => (0, 255),
@@ -55,7 +52,7 @@ impl Element {
 }
 
 /// An operand or result of a kernel operation: a tensor, or one stripe or slice of it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct FeatureMap {
     /// The memory that it is in.
@@ -66,22 +63,67 @@ pub struct FeatureMap {
     pub shape: [usize; 3],
     /// Whether the format is NHCWB16.
     pub bricks: bool,
-    pub(super) zero_point: i32,
-    pub(super) bases: [i64; 4],
-    pub(super) width0: u32,
-    pub(super) heights: [u32; 2],
-    /// In bytes, between rows, pixels and bricks.
-    pub(super) strides: [i64; 3],
+    pub(crate) zero_point: i32,
+    pub(crate) bases: [i64; 4],
+    pub(crate) width0: u32,
+    pub(crate) heights: [u32; 2],
+    /// In bytes, between rows, pixels and bricks. NHWC ignores the last, and NHCWB16 the second.
+    pub(crate) strides: [i64; 3],
 }
 
 /// The rows and columns that one base address serves.
-struct Tile {
-    base: i64,
-    rows: Range<usize>,
-    columns: Range<usize>,
+pub(crate) struct Tile {
+    pub base: i64,
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
 }
 
 impl FeatureMap {
+    /// A whole tensor at `address`, in one tile and without a zero point.
+    pub fn dense(
+        space: Space,
+        address: i64,
+        element: Element,
+        shape: [usize; 3],
+        bricks: bool,
+    ) -> Self {
+        let ([height, width, depth], size) = (shape, usize::from(element.bytes));
+        let strides = if bricks {
+            [width * depth.next_multiple_of(BRICK), BRICK, width * BRICK]
+        } else {
+            [width * depth, depth, 1]
+        };
+        Self {
+            space,
+            element,
+            shape,
+            bricks,
+            zero_point: 0,
+            bases: [address, 0, 0, 0],
+            width0: width as u32,
+            heights: [height as u32; 2],
+            strides: strides.map(|elements| (elements * size) as i64),
+        }
+    }
+
+    /// Which of the four tiles hold any element.
+    pub(crate) fn tiles_in_use(&self) -> [bool; 4] {
+        let has_right = self.shape[1] > self.width0 as usize;
+        let [left_wraps, right_wraps] = self.heights.map(|top| self.shape[0] > top as usize);
+        [true, has_right, left_wraps, has_right && right_wraps]
+    }
+
+    /// What its addresses and strides have to be a multiple of.
+    pub(crate) fn alignment(&self) -> i64 {
+        if self.bricks { 16 } else { self.element.bytes.into() }
+    }
+
+    /// Its strides, with the usual value for the one that its format ignores.
+    pub(crate) fn usual_strides(&self) -> [i64; 3] {
+        let brick = if self.bricks { self.strides[2] } else { self.element.bytes.into() };
+        [self.strides[0], self.pixel_stride(), brick]
+    }
+
     /// The number of elements.
     pub fn count(&self) -> usize {
         self.shape.iter().fold(1, |count, &extent| count.saturating_mul(extent))
@@ -92,7 +134,7 @@ impl FeatureMap {
         self.bases[0]
     }
 
-    fn tiles(&self) -> impl Iterator<Item = Tile> {
+    pub(crate) fn tiles(&self) -> impl Iterator<Item = Tile> {
         let [height, width, _] = self.shape;
         let left = width.min(self.width0 as usize);
         let tile = move |index: usize| {
@@ -104,7 +146,7 @@ impl FeatureMap {
         (0..4).map(tile).filter(|tile| !tile.rows.is_empty() && !tile.columns.is_empty())
     }
 
-    fn pixel_stride(&self) -> i64 {
+    pub(crate) fn pixel_stride(&self) -> i64 {
         if self.bricks { BRICK as i64 * i64::from(self.element.bytes) } else { self.strides[1] }
     }
 
@@ -152,88 +194,5 @@ impl FeatureMap {
                 }
             }
         }
-    }
-
-    /// Refuses what the simulator cannot move, before any memory is set aside for it.
-    pub(super) fn check(&self) -> Result<(), FaultKind> {
-        if self.element.bytes > 4 {
-            return Err(FaultKind::Unknown("a feature map of 64-bit elements"));
-        }
-        let alignment = if self.bricks { 16 } else { i64::from(self.element.bytes) };
-        if self.tiles().any(|tile| tile.base % alignment != 0) {
-            return Err(FaultKind::Unknown("a feature map at an address that is not aligned"));
-        }
-        if self.count() > MAX_ELEMENTS {
-            return Err(FaultKind::TooLarge(MAX_ELEMENTS));
-        }
-        Ok(())
-    }
-
-    /// Replaces `values` by the elements less their zero point.
-    pub(super) fn load(&self, bus: &Bus<'_>, values: &mut Vec<i32>) -> Result<(), FaultKind> {
-        let view = bus.view(self.space);
-        let size = usize::from(self.element.bytes);
-        let span = view.bound(self.span())?;
-        // A thin slice of a large tensor should not pay for looking at all of it.
-        if span.len() / 16 > self.count() * size || view.has_junk(span) {
-            let mut outcome = Ok(());
-            self.for_each_run(|address, run| {
-                if outcome.is_ok() {
-                    outcome = view.read(address..address + (run.len() * size) as i64).map(drop);
-                }
-            });
-            outcome?;
-        }
-        values.resize(self.count(), 0);
-        let (bytes, zero) = (view.bytes, self.zero_point);
-        match (size, self.element.signed) {
-            (1, true) => self.gather(bytes, values, |[byte]| i32::from(byte as i8) - zero),
-            (1, false) => self.gather(bytes, values, |[byte]| i32::from(byte) - zero),
-            (2, true) => self.gather(bytes, values, |le| i32::from(i16::from_le_bytes(le)) - zero),
-            (2, false) => self.gather(bytes, values, |le| i32::from(u16::from_le_bytes(le)) - zero),
-            // A 32-bit operand has no zero point.
-            _ => self.gather(bytes, values, i32::from_le_bytes),
-        }
-        Ok(())
-    }
-
-    fn gather<const N: usize>(
-        &self,
-        bytes: &[u8],
-        values: &mut [i32],
-        decode: impl Fn([u8; N]) -> i32,
-    ) {
-        self.for_each_run(|address, run| {
-            let cells = bytes[address as usize..][..run.len() * N].as_chunks().0;
-            for (value, &cell) in values[run].iter_mut().zip(cells) {
-                *value = decode(cell);
-            }
-        });
-    }
-
-    /// Writes `values`, which fit the type.
-    pub(super) fn store(&self, bus: &mut Bus<'_>, values: &[i32]) -> Result<(), FaultKind> {
-        match self.element.bytes {
-            1 => self.scatter(bus, values, |value| [value as u8]),
-            2 => self.scatter(bus, values, |value| (value as u16).to_le_bytes()),
-            _ => self.scatter(bus, values, i32::to_le_bytes),
-        }
-    }
-
-    fn scatter<const N: usize>(
-        &self,
-        bus: &mut Bus<'_>,
-        values: &[i32],
-        encode: impl Fn(i32) -> [u8; N],
-    ) -> Result<(), FaultKind> {
-        let region = bus.target(self.space, self.span())?;
-        self.for_each_run(|address, run| {
-            let start = address as usize;
-            let cells = region.overwrite(start..start + run.len() * N).as_chunks_mut().0;
-            for (cell, &value) in cells.iter_mut().zip(&values[run]) {
-                *cell = encode(value);
-            }
-        });
-        Ok(())
     }
 }

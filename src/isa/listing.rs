@@ -3,9 +3,9 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::feature_map::{Element, FeatureMap};
-use super::operation::*;
+use super::kernel::*;
+use super::operation::{Action, Operation, Transfer};
 use super::space::Space;
-use super::stream::Stream;
 
 impl Operation {
     /// What it does, in a word: `conv`, `add`, `copy`, `wait` and so on.
@@ -39,13 +39,6 @@ impl Operation {
     }
 }
 
-impl Display for Stream {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let mut operations = self.operations().iter().enumerate();
-        operations.try_for_each(|(index, operation)| writeln!(f, "{index:5}  {operation}"))
-    }
-}
-
 impl Display for Operation {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{} ", self.name())?;
@@ -74,7 +67,9 @@ impl Display for Kernel {
                 let mut operands = vec![self.ifm.to_string()];
                 match &function.second {
                     Second::None => {}
-                    Second::Scalar(value) => operands.push(value.to_string()),
+                    Second::Scalar { value, zero_point, .. } => {
+                        operands.push((value - zero_point).to_string())
+                    }
                     Second::Map(map) => operands.push(map.to_string()),
                 }
                 if function.reversed {

@@ -19,7 +19,18 @@ pub enum Space {
 }
 
 impl Space {
-    pub(super) fn of_region(number: u8) -> Self {
+    /// The number by which a register names it. For SHRAM that is the mask of both cores.
+    pub(crate) fn region(self) -> u8 {
+        match self {
+            Self::Weights => 0,
+            Self::Scratch => 1,
+            Self::FastScratch => 2,
+            Self::Unmapped(number) => number,
+            Self::Shram => 3,
+        }
+    }
+
+    pub(crate) fn of_region(number: u8) -> Self {
         match number {
             0 => Self::Weights,
             1 => Self::Scratch,
