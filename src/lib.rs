@@ -53,11 +53,11 @@ pub use base::files;
 use base::{error, parallel};
 use front::{format, text, tflite};
 use passes::optimize;
-pub use passes::{check, integer_io, rewrite};
+pub use passes::{check, integer_io, rewrite, target};
 pub use tosa::{diag, edit, generate};
 use tosa::{fold, ir, ranges, spec};
-use vela::faults;
-pub use vela::{reduce, target};
+pub use vela::reduce;
+use vela::{faults, fusion, scaling};
 pub use views::{picture, profile, summary};
 
 pub use error::Error;

@@ -18,7 +18,7 @@ from pathlib import Path
 from harness import vela
 from harness.product import Product, add_tool_option
 
-RECORDED = Path(__file__).resolve().parent.parent / "src" / "target" / "cost" / "recorded.txt"
+RECORDED = Path(__file__).resolve().parent.parent / "src/passes/target/cost/recorded.txt"
 ACCELERATORS = ("ethos-u55-32", "ethos-u55-64", "ethos-u55-128", "ethos-u55-256")
 SUFFIXES = (".tosa", ".tflite", ".tir")
 ROW = "{:<40} {:>11} {:>11} {:>11} {:>10} {:>10}  {}"

@@ -9,7 +9,8 @@ use super::{Activity, Error, Options, guard, rescue};
 use crate::ir::Model;
 use crate::optimize::Trust;
 use crate::rewrite;
-use crate::target::{self, Npu};
+use crate::target::Npu;
+use crate::target::backend::Backend;
 use crate::verify::{self, Outcome};
 use crate::{cpu, faults, parallel};
 
@@ -113,9 +114,8 @@ impl Compiler<'_> {
             Ok(optimized) => optimized,
             Err(_) => return Ok(vec![self.legalize(source, false)?]),
         };
-        let estimate = |legal: &Legal| {
-            legal.model.main().map_or(0, |main| target::cost::of_block(self.npu, main)) as f64
-        };
+        let estimate =
+            |legal: &Legal| legal.model.main().map_or(0, |main| self.npu.total_cycles(main)) as f64;
         let cautious = rewrite::Options { trust: Trust::Cautious, ..self.rewriting(true) };
         let mut spellings = vec![optimized];
         for options in [cautious, self.rewriting(false)] {

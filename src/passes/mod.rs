@@ -4,3 +4,4 @@ pub mod check;
 pub mod integer_io;
 pub(crate) mod optimize;
 pub mod rewrite;
+pub mod target;

@@ -10,7 +10,7 @@ use super::memory::{self, Stored, Usage};
 use super::stretch::{Bounds, Stretch};
 use crate::edit::Editor;
 use crate::ir::{Block, HashMap, OpId, OpKind, OpView, Site, ValueId};
-use crate::target::{Npu, cost};
+use crate::target::Npu;
 
 /// The numbers of bands to choose from. Vela takes at most 64 operands in a CONCAT.
 const COUNTS: [i64; 10] = [2, 3, 4, 6, 8, 12, 16, 24, 32, 64];
@@ -46,7 +46,7 @@ impl Costs {
     /// `repaired` is `source` as Vela gets it. Origins tie the two together.
     pub(super) fn of(source: &Block<'_>, repaired: &Editor<'_>, npu: Npu) -> Self {
         let (block, usage) = (repaired.block(), Usage::of(repaired, &|_| 0));
-        let cycles = block.ops.iter().zip(cost::of_each_op(npu, block));
+        let cycles = block.ops.iter().zip(crate::target::backend::Backend::cycles(&npu, block));
         let cycles =
             cycles.filter_map(|(op, cycles)| Some((op.origin?, cycles))).into_grouping_map().sum();
         let origin_at = |step: &usize| block[usage.steps.get(*step)?.0].origin;

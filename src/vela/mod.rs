@@ -1,5 +1,7 @@
 //! All that knows Arm's Vela compiler: what it accepts, what it gets wrong, and how to run it.
 
+mod backend;
 pub(crate) mod faults;
+pub(crate) mod fusion;
 pub mod reduce;
-pub mod target;
+pub(crate) mod scaling;

@@ -54,7 +54,7 @@ pub(in crate::firmware) fn place(
     order.iter().enumerate().for_each(|(position, op)| positions[op.index()] = position);
     let mut placer = Placer {
         positions,
-        on_npu: target::cost::of_each_op(npu, block),
+        on_npu: target::backend::Backend::cycles(&npu, block),
         on_cpu: vec![u64::MAX; block.ops.len()],
         sides: vec![None; block.ops.len()],
         block,

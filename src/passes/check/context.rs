@@ -8,6 +8,7 @@ use crate::ir::{
 };
 use crate::ranges::{Range, Ranges};
 use crate::target::Graph;
+use crate::target::backend::{Backend, Faults};
 
 /// How far an operator has come through the tiers.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +28,8 @@ pub(crate) struct Context<'m> {
     pub block: &'m Block<'m>,
     pub wiring: &'m Wiring,
     pub target: Target,
+    /// `None` if the target is TOSA itself.
+    pub backend: Option<&'m dyn Backend>,
     /// Whether this is the model's entry graph.
     pub is_main: bool,
     /// Whether any graph of the model calls another.
@@ -49,7 +52,11 @@ impl<'m> Context<'m> {
         self.standings[op.index()] == Standing::Clean
     }
 
-    /// Answers a question about an operator's neighbours, as Vela sees them.
+    pub(crate) fn faults(&self) -> Option<&'m dyn Faults> {
+        self.backend?.faults()
+    }
+
+    /// Answers a question about an operator's neighbours.
     pub(crate) fn with_graph<T>(&self, ask: impl FnOnce(Graph<'_>) -> T) -> T {
         let (is_valid, range) = (|op| self.passed(op), |value| self.range(value));
         ask(Graph { block: self.block, wiring: self.wiring, is_valid: &is_valid, range: &range })

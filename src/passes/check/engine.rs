@@ -4,16 +4,17 @@ use std::sync::{LazyLock, OnceLock};
 
 use super::context::Standing;
 use super::problem::{Details, Part};
-use super::rules::{Stage, faults};
-use super::{Check, Context, Problem, Rule, Target, Verdict};
+use super::rules::{Stage, holds_for_native};
+use super::{Check, Context, Options, Problem, Rule, Target, Verdict, backend};
 use crate::diag::Severity;
 use crate::ir::{Model, OpId, OpKind, OpView, ValueId, Wiring};
 use crate::parallel::{self, SPAN};
 use crate::ranges::Ranges;
+use crate::target::backend::Heading;
 
 /// A problem with its rule and its final severity.
 pub(super) struct Breach {
-    pub rule: &'static Rule,
+    pub rule: Heading,
     pub severity: Severity,
     /// Whether rewriting or running the model would be unsafe.
     pub unsound: bool,
@@ -44,10 +45,13 @@ fn tiers(target: Target) -> impl Iterator<Item = &'static Tier> {
     TIERS.iter().filter(move |tier| tier.stage != Stage::U55 || target != Target::Tosa)
 }
 
-pub(super) fn run(model: &Model<'_>, target: Target) -> Vec<Breach> {
+pub(super) fn run(model: &Model<'_>, options: &Options) -> Vec<Breach> {
     let operators = model.operator_count();
-    let (mut breaches, in_blocks) =
-        parallel::join(operators, || check_model(model, target), || check_blocks(model, target));
+    let (mut breaches, in_blocks) = parallel::join(
+        operators,
+        || check_model(model, options.target),
+        || check_blocks(model, options),
+    );
     breaches.extend(in_blocks);
     breaches
 }
@@ -58,13 +62,16 @@ fn check_model(model: &Model<'_>, target: Target) -> Vec<Breach> {
         for &(rule, check) in &tier.of_model {
             let mut problems = Vec::new();
             check(model, &mut problems);
-            breaches.extend(problems.into_iter().map(|it| tier.judge(rule, it, true)));
+            breaches.extend(
+                problems.into_iter().map(|it| tier.judge(rule.heading(), it.or_of(rule), true)),
+            );
         }
     }
     breaches
 }
 
-fn check_blocks(model: &Model<'_>, target: Target) -> Vec<Breach> {
+fn check_blocks(model: &Model<'_>, options: &Options) -> Vec<Breach> {
+    let backend = options.backend();
     let mut breaches = Vec::new();
     let graphs = model.graphs_by_name();
     let captured = OnceLock::new();
@@ -79,7 +86,8 @@ fn check_blocks(model: &Model<'_>, target: Target) -> Vec<Breach> {
             block_id,
             block,
             wiring: &wiring,
-            target,
+            target: options.target,
+            backend: backend.as_deref(),
             is_main: main == Some(block_id),
             has_control_flow,
             graphs: &graphs,
@@ -90,19 +98,27 @@ fn check_blocks(model: &Model<'_>, target: Target) -> Vec<Breach> {
         for tier in tiers(Target::Tosa) {
             tier.run(&mut cx, &mut breaches);
         }
-        let (Some(npu), Some(last)) = (target.npu(), TIERS.last()) else { continue };
+        let (Some(backend), Some(last)) = (cx.backend, TIERS.last()) else { continue };
         // The detectors only ask which operators are valid, and that is settled.
         let valid = cx.clone();
         let limits = TIERS.iter().filter(|tier| tier.stage == Stage::U55);
         let (mut found, ()) = parallel::join(
             block.ops.len(),
-            || faults::problems(&valid, &npu),
+            || backend::problems(&valid, backend),
             || limits.for_each(|tier| tier.run(&mut cx, &mut breaches)),
         );
         found.retain(|(_, problem)| problem.0.op.is_none_or(|op| cx.is_clean(op)));
         breaches.extend(found.into_iter().map(|(rule, it)| last.record(rule, it, &mut cx)));
     }
     breaches
+}
+
+impl Problem {
+    /// With the severity of `rule`, unless it has its own.
+    fn or_of(mut self, rule: &Rule) -> Self {
+        self.0.severity.get_or_insert(rule.severity);
+        self
+    }
 }
 
 impl Tier {
@@ -133,7 +149,7 @@ impl Tier {
 
     fn run(&self, cx: &mut Context<'_>, breaches: &mut Vec<Breach>) {
         for (rule, problem) in self.problems(cx).into_iter().flatten() {
-            breaches.push(self.record(rule, problem, cx));
+            breaches.push(self.record(rule.heading(), problem.or_of(rule), cx));
         }
     }
 
@@ -153,6 +169,8 @@ impl Tier {
     fn problems_from(&self, start: usize, cx: &Context<'_>) -> Found {
         let span = |len: usize| start as u32..len.min(start + SPAN) as u32;
         let mut found = Vec::new();
+        // A back end without faults has the last word on what the NPU can do.
+        let exact = cx.backend.filter(|it| self.stage == Stage::U55 && it.faults().is_none());
         for id in span(cx.block.ops.len()).map(OpId) {
             // Vela drops an operator that reaches no output before it asks what the NPU can do.
             let ignored = self.stage == Stage::U55 && !cx.wiring.is_live(id);
@@ -160,7 +178,9 @@ impl Tier {
                 continue;
             }
             let op = cx.block.view(id);
-            for &(rule, check) in &self.by_kind[slot(op.kind)] {
+            let is_native = exact.is_some_and(|it| !op.inputs.is_empty() && it.is_native(op));
+            let rules = self.by_kind[slot(op.kind)].iter();
+            for &(rule, check) in rules.filter(|(rule, _)| !is_native || holds_for_native(rule)) {
                 if let Err(problem) = check(op, cx) {
                     found.push((rule, problem.at_op(id)));
                 }
@@ -177,7 +197,7 @@ impl Tier {
     }
 
     /// Places a problem in its block, and hides what it concerns from the later tiers.
-    fn record(&self, rule: &'static Rule, problem: Problem, cx: &mut Context<'_>) -> Breach {
+    fn record(&self, rule: Heading, problem: Problem, cx: &mut Context<'_>) -> Breach {
         let mut problem = problem.in_block(cx.block_id);
         let details = &mut problem.0;
         let live = details.op.is_none_or(|op| cx.wiring.is_live(op));
@@ -187,7 +207,7 @@ impl Tier {
                 details.part = Part::naming(&cx.block[op], value);
             }
         }
-        if details.severity.unwrap_or(rule.severity) == Severity::Error && !details.repairable {
+        if details.severity.unwrap_or(Severity::Error) == Severity::Error && !details.repairable {
             let standing = match self.stage {
                 Stage::U55 => Standing::Unsupported,
                 Stage::Structure | Stage::Tosa => Standing::Invalid,
@@ -203,8 +223,8 @@ impl Tier {
         self.judge(rule, problem, live)
     }
 
-    fn judge(&self, rule: &'static Rule, Problem(mut details): Problem, live: bool) -> Breach {
-        let mut severity = details.severity.unwrap_or(rule.severity);
+    fn judge(&self, rule: Heading, Problem(mut details): Problem, live: bool) -> Breach {
+        let mut severity = details.severity.unwrap_or(Severity::Error);
         if self.stage == Stage::Tosa && !live && !details.even_if_unused {
             severity = Severity::Warning;
             details.notes.push("the operator reaches no output, so Vela ignores it".into());

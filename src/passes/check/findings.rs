@@ -19,10 +19,12 @@ pub(super) fn report<const N: usize>(
 ) -> Report {
     let unsound = checked.iter().flat_map(|(_, breaches)| breaches).any(|it| it.unsound);
     let mut findings: Vec<Finding> = Vec::new();
+    let is_allowed =
+        |breach: &Breach| options.allow.iter().any(|rule| rule.code == breach.rule.code);
     let mut groups = HashMap::default();
     for (model, breaches) in checked {
         let main = model.main_id();
-        for mut breach in breaches.into_iter().filter(|it| !options.allow.contains(&it.rule)) {
+        for mut breach in breaches.into_iter().filter(|it| !is_allowed(it)) {
             let occurrence = occurrence(model, main, &mut breach.details);
             let key = (breach.rule.code, breach.severity, breach.details.message.clone());
             let group = *groups.entry(key).or_insert_with(|| {

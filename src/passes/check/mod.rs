@@ -4,6 +4,7 @@
 //! is hidden from the later tiers. So a rule can rely on the ones before it, one cause gives one
 //! finding, and a fault in one operator never hides a fault in another.
 
+mod backend;
 mod checked;
 mod context;
 mod engine;
@@ -25,6 +26,7 @@ pub(crate) use crate::diag::Severity;
 use crate::ir::Model;
 use crate::spec::Shapes;
 pub use crate::target::Target;
+use crate::target::backend::AnyBackend;
 
 /// The code of the rule that a model breaks until its shapes are [pinned](Model::pin_shapes).
 pub const DYNAMIC_SHAPE: &str = rules::DYNAMIC_SHAPE;
@@ -39,6 +41,8 @@ pub struct Options {
     pub strict: bool,
     /// The rules whose findings are left out. [`Rule::find`] looks one up.
     pub allow: Vec<&'static Rule>,
+    /// What compiles for the target's NPU, if that is not Vela.
+    pub(crate) backend: Option<AnyBackend>,
 }
 
 impl Options {
@@ -46,17 +50,22 @@ impl Options {
     pub fn new(target: Target) -> Self {
         Self { target, ..Self::default() }
     }
+
+    /// `None` if the target is TOSA itself.
+    pub(crate) fn backend(&self) -> Option<AnyBackend> {
+        self.target.npu().map(|npu| self.backend.clone().unwrap_or_else(|| npu.into()))
+    }
 }
 
 /// Runs every rule. It takes any model, however broken.
 /// The public [`crate::check()`] adds which rewrite would fix each finding.
 pub(crate) fn check(model: &Model<'_>, options: &Options) -> Report {
-    let breaches = engine::run(model, options.target);
+    let breaches = engine::run(model, options);
     // A dynamic batch would hide every operator, so the rest is checked as if it were 1.
     if breaches.iter().any(is_dynamic_shape)
         && let Some(pinned) = with_batch_of_one(model)
     {
-        let rest = engine::run(&pinned, options.target);
+        let rest = engine::run(&pinned, options);
         if !rest.iter().any(is_dynamic_shape) {
             let dynamic = breaches.into_iter().filter(is_dynamic_shape).collect();
             return findings::report([(model, dynamic), (&pinned, rest)], options);

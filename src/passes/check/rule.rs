@@ -5,6 +5,7 @@ use std::fmt;
 use super::{Context, Problem, Verdict};
 use crate::diag::Severity;
 use crate::ir::{Model, OpKind, OpView, ValueId};
+use crate::target::backend::Heading;
 
 /// One thing that can be wrong with a model, with the text that explains it.
 #[non_exhaustive]
@@ -41,6 +42,12 @@ pub(crate) enum Check {
     Model(fn(&Model<'_>, &mut Vec<Problem>)),
     /// Several of these.
     All(&'static [Check]),
+}
+
+impl Rule {
+    pub(super) fn heading(&self) -> Heading {
+        Heading { code: self.code, name: self.name, remedy: self.remedy }
+    }
 }
 
 impl PartialEq for Rule {

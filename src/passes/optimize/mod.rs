@@ -1,8 +1,8 @@
-//! Exact rewrites that lower Vela's cycle estimate.
+//! Exact rewrites that lower a back end's estimate of the cycles.
 //!
 //! A rewrite only proposes: it adds to a [`Draft`] a replacement that it has shown to be equal, by
 //! trying every case or by moving elements alone. [`trial`] then keeps the proposal if the
-//! operators round it [cost](crate::target::cost) less, with the cures of any faults counted in.
+//! operators round it cost less, with the cures of any faults counted in.
 //!
 //! Some operators are cheap to respell and dear once they are repaired, so the rewrites for those
 //! also run [before](Stage::BeforeLegalizing) a model is made legal.
@@ -24,7 +24,7 @@ mod tests;
 mod trial;
 
 use crate::ir::{Block, BlockId, Model, OpKind};
-use crate::target::{Npu, cost};
+use crate::target::backend::{AnyBackend, Backend};
 use draft::Draft;
 use rewrites::Rewrite;
 
@@ -39,12 +39,12 @@ pub(crate) struct Change {
     pub count: usize,
 }
 
-/// Where a model is on its way to Vela.
+/// Where a model is on its way to the back end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
     /// It is valid TOSA, apart from its CASTs, and is about to be repaired.
     BeforeLegalizing,
-    /// The NPU has its operators. The cures of Vela's faults are still to come.
+    /// The NPU has its operators. The cures of any faults are still to come.
     AfterLegalizing,
 }
 
@@ -58,27 +58,30 @@ pub(crate) enum Trust {
     Cautious,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Setting {
-    npu: Npu,
+    backend: AnyBackend,
     stage: Stage,
     trust: Trust,
 }
 
-/// Makes every graph of `model` cheaper on `npu`, with the same outputs for every defined input.
+/// Makes every graph of `model` cheaper for `backend`, with the same outputs for every defined input.
 /// Adds what it did to `changes`. A graph that gains nothing is left exactly as it is.
 pub(crate) fn improve(
     model: &mut Model<'_>,
-    npu: Npu,
+    backend: &AnyBackend,
     stage: Stage,
     trust: Trust,
     changes: &mut Vec<Change>,
 ) {
-    let is_due = |rewrite: &&Rewrite| rewrite.is_early || stage == Stage::AfterLegalizing;
+    let is_due = |rewrite: &&Rewrite| {
+        (rewrite.is_early || stage == Stage::AfterLegalizing) && backend.wants(rewrite.name)
+    };
     let due: Vec<&Rewrite> = rewrites::ALL.iter().filter(is_due).collect();
     let ids: Vec<BlockId> = model.blocks().map(|(id, _)| id).collect();
     for id in ids {
-        let (block, counts) = settle(model[id].clone(), Setting { npu, stage, trust }, &due);
+        let (block, counts) =
+            settle(model[id].clone(), Setting { backend: backend.clone(), stage, trust }, &due);
         for (rewrite, &count) in due.iter().zip(&counts).filter(|&(_, &count)| count > 0) {
             match changes.iter_mut().find(|change| change.name == rewrite.name) {
                 Some(change) => change.count += count,
@@ -88,17 +91,17 @@ pub(crate) fn improve(
             }
         }
         if counts.iter().any(|&count| count > 0) {
-            let cycles = |block| cost::of_block(npu, block);
+            let cycles = |block| backend.total_cycles(block);
             tracing::debug!(?stage, from = cycles(&model[id]), to = cycles(&block), "optimized");
-            tracing::trace!(before = ?itemized(npu, &model[id]), after = ?itemized(npu, &block));
+            tracing::trace!(before = ?itemized(&**backend, &model[id]), after = ?itemized(&**backend, &block));
             model[id] = block;
         }
     }
 }
 
 /// The operators that take time, for the log.
-fn itemized(npu: Npu, block: &Block<'_>) -> Vec<(OpKind, u64)> {
-    let each = block.ops.iter().map(|op| op.kind).zip(cost::of_each_op(npu, block));
+fn itemized(backend: &dyn Backend, block: &Block<'_>) -> Vec<(OpKind, u64)> {
+    let each = block.ops.iter().map(|op| op.kind).zip(backend.cycles(block));
     each.filter(|&(_, cycles)| cycles > 0).collect()
 }
 
@@ -109,7 +112,7 @@ fn settle<'a>(
     rewrites: &[&Rewrite],
 ) -> (Block<'a>, Vec<usize>) {
     let mut draft = Draft::new(block, setting);
-    if setting.stage == Stage::AfterLegalizing && products::pin(&mut draft) {
+    if draft.setting.stage == Stage::AfterLegalizing && products::pin(&mut draft) {
         draft = draft.renumbered();
     }
     let (mut counts, mut idle) = (vec![0; rewrites.len()], 0);

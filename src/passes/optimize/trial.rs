@@ -3,7 +3,6 @@
 use super::Trust;
 use super::draft::Draft;
 use crate::edit::{Extract, Mark};
-use crate::faults;
 use crate::ir::{HashMap, HashSet, OpId, ValueId, Wiring};
 use crate::target::{self, cost};
 
@@ -133,23 +132,26 @@ struct Price {
 impl Price {
     fn of(draft: &Draft<'_>, ops: &[OpId], with_faults: bool) -> Self {
         let Extract { block, originals } = &draft.extract_block(ops);
-        let mut cycles = cost::of_each_op(draft.setting.npu, block);
+        let backend = &draft.setting.backend;
+        let mut cycles = backend.cycles(block);
         let mut troubles = 0;
         if with_faults {
             let computed =
                 block.op_ids().map(|op| block.view(op)).filter(|op| !op.inputs.is_empty());
-            troubles = computed.filter(|&op| !target::is_native(op)).count();
+            troubles = computed.filter(|&op| !backend.is_native(op)).count();
+        }
+        if let Some(faults) = backend.faults().filter(|_| with_faults) {
             let (wiring, range) =
                 (Wiring::of(block), |id: ValueId| draft.range(originals[id.index()]));
             let graph =
                 target::Graph { block, wiring: &wiring, is_valid: &|_| true, range: &range };
-            for hit in faults::detect_in(graph, &draft.setting.npu) {
-                match hit.barrier() {
+            for hit in faults.detect(graph) {
+                match hit.barrier {
                     Some(edge) => {
                         // The copy also undoes a fusion, which costs about as much again.
                         let copied = block[edge.op].inputs[edge.operand];
                         cycles[edge.op.index()] +=
-                            2 * cost::of_copy(draft.setting.npu, block, copied);
+                            2 * cost::of_copy(backend.accelerator(), block, copied);
                     }
                     None => troubles += 1,
                 }

@@ -11,8 +11,8 @@ use super::emitter::{Emitter, Purpose, Repair};
 use super::{Change, Options, RetypedPort, Rewritten, rules};
 use crate::check;
 use crate::diag::{Finding, Refusal, Report, Severity};
-use crate::faults::{self, Cured, Uncured};
 use crate::ir::{Block, BlockId, HashMap, HashSet, Model, OpKind, OpView, Region, Site};
+use crate::target::backend::{Cured, Uncured};
 
 /// A model after the rules and the cures.
 pub(super) struct Lowering<'a> {
@@ -47,20 +47,44 @@ pub(super) fn repair<'a>(
     if !lowering.remaining.passed() {
         return Err(lowering.blame(report));
     }
+    Ok(finish(lowering, options, retyped_ports, report))
+}
+
+/// The same without a check of `source`, for a caller that knows it to be sound. The error is the
+/// check of the result, with its sites turned into those of `source`.
+pub(super) fn repair_sound<'a>(
+    source: &'a Model<'a>,
+    options: &Options,
+) -> Result<Rewritten<'a>, Report> {
+    let mut lowering = Lowering::of(source, options, Purpose::Rewrite);
+    if !lowering.remaining.passed() {
+        lowering.remaining.errors_mut().for_each(|finding| explain(finding, &lowering.refusals));
+        return Err(lowering.remaining);
+    }
+    let retyped_ports = RetypedPort::between(source, &lowering.model);
+    Ok(finish(lowering, options, retyped_ports, Report::default()))
+}
+
+fn finish<'a>(
+    lowering: Lowering<'a>,
+    options: &Options,
+    retyped_ports: Vec<RetypedPort>,
+    report: Report,
+) -> Rewritten<'a> {
     let changes = lowering.changes();
-    let Lowering { mut model, remaining, .. } = lowering;
+    let Lowering { source, mut model, remaining, .. } = lowering;
     for block in model.regions.iter_mut().flat_map(|region| &mut region.blocks) {
         for op in &mut block.ops {
             op.origin = op.origin.map(|site| source[site.block][site.op].origin.unwrap_or(site));
         }
     }
     let model = Cow::Owned(model);
-    Ok(Rewritten {
+    Rewritten {
         model,
         changes,
         retyped_ports,
         ..Rewritten::unchanged(source, options, remaining.succeeding(report))
-    })
+    }
 }
 
 impl<'a> Lowering<'a> {
@@ -104,10 +128,11 @@ impl<'a> Lowering<'a> {
     }
 
     fn cure(&mut self, options: &Options, declined: &mut HashMap<Site, Refusal>) {
-        let Some(npu) = options.check.target.npu() else { return };
+        let backend = options.check.backend();
+        let Some(faults) = backend.as_ref().and_then(|it| it.faults()) else { return };
         let (allowed, mut is_changed) = (options.allowed_codes(), false);
         for block in self.model.regions.iter_mut().flat_map(|region| &mut region.blocks) {
-            let cures = faults::cure(std::mem::take(block), &npu, &allowed);
+            let cures = faults.cure(std::mem::take(block), &allowed);
             *block = cures.block;
             is_changed |= !cures.cured.is_empty();
             for Cured { fault, origin } in cures.cured {
@@ -134,9 +159,11 @@ impl<'a> Lowering<'a> {
         // An operator that was kept with its bools as int8 is not valid TOSA. The check then has no
         // ranges, and suspects faults that the cures, which have them, know to be absent.
         let lacks_ranges = !self.remaining.is_sound();
+        let backend = options.check.backend();
+        let faults = backend.as_ref().and_then(|it| it.faults());
         let uncured: HashSet<Site> = declined.keys().copied().collect();
         self.remaining.findings.retain_mut(|finding| {
-            let is_doubtful = lacks_ranges && faults::find(finding.code).is_some();
+            let is_doubtful = lacks_ranges && faults.is_some_and(|it| it.has_code(finding.code));
             finding.occurrences.retain_mut(|occurrence| {
                 let Some(site) = occurrence.site else { return true };
                 let op = self.model[site.block].view(site.op);

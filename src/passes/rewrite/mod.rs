@@ -39,7 +39,7 @@ pub use plan::{Cost, Plan, Planned, Step, plan};
 
 use crate::check::{self, Options as Criteria, Target};
 use crate::diag::{Refusal, Report};
-use crate::ir::Model;
+use crate::ir::{Attr, DType, Model, OpView};
 use crate::optimize::{self, Stage};
 use crate::{integer_io, verify};
 
@@ -108,22 +108,23 @@ fn legalize<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>
 /// a model is accepted, nor what a rejection says.
 fn improve<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>, Rejected> {
     let plain = || repair(model, options).map_err(|report| reject(model, options, report));
-    let Some(npu) = options.check.target.npu().filter(|_| options.optimize) else { return plain() };
+    let Some(backend) = options.check.backend().filter(|_| options.optimize) else {
+        return plain();
+    };
     let mut changes = Vec::new();
     // The optimized model is repaired in its turn, and given up if that fails.
     let mut optimized = |source: &Model<'a>, stage, options: &Options| {
         let (mut edited, mut all) = (source.clone(), changes.clone());
         edited.mark_origins();
-        optimize::improve(&mut edited, npu, stage, options.trust, &mut all);
+        optimize::improve(&mut edited, &backend, stage, options.trust, &mut all);
         let result = (all != changes).then(|| repair(&edited, options).ok()).flatten()?;
         changes = all;
         Some(result.detached(model))
     };
     let unoptimized = (!options.emulate).then(plain).transpose()?;
-    let is_valid = check::check(model, &Criteria::new(Target::Tosa))
-        .errors()
-        .all(|finding| matches!(finding.rule, "same-type-cast" | "illegal-cast"));
-    let early = is_valid.then(|| optimized(model, Stage::BeforeLegalizing, options)).flatten();
+    let early = is_valid_but_for_casts(model, options)
+        .then(|| optimized(model, Stage::BeforeLegalizing, options))
+        .flatten();
     let mut result = early.or(unoptimized).map_or_else(plain, Ok)?;
     let only_cures = Options { emulate: false, ..options.clone() };
     if let Some(late) = optimized(&result.model, Stage::AfterLegalizing, &only_cures) {
@@ -134,15 +135,34 @@ fn improve<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>,
     Ok(result)
 }
 
+fn is_valid_but_for_casts(model: &Model<'_>, options: &Options) -> bool {
+    if !options.is_sound {
+        let report = check::check(model, &Criteria::new(Target::Tosa));
+        return report.errors().all(|it| matches!(it.rule, "same-type-cast" | "illegal-cast"));
+    }
+    // What else a sound model may have that changes the meaning of an operator.
+    let is_unsigned_sum = |op: OpView<'_>| {
+        matches!(op.attr, Attr::Rescale { output_unsigned: true, .. })
+            && op.input(0).dtype.bits() > 16
+    };
+    model.blocks().all(|(_, block)| {
+        block.values.iter().all(|value| value.dtype != DType::I64)
+            && !block.op_ids().any(|op| is_unsigned_sum(block.view(op)))
+    })
+}
+
 /// The error is what is wrong with `model` and stays so.
 fn repair<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>, Report> {
+    if options.is_sound {
+        return lower::repair_sound(model, options);
+    }
     let mut report = check::check(model, &options.lenient_check());
     if report.is_sound() {
         return lower::repair(model, options, report);
     }
     // Allowing a rule hides its findings, but gives the model no meaning.
     if report.passed() {
-        report = check::check(model, &Criteria::new(options.check.target));
+        report = check::check(model, &Criteria { allow: Vec::new(), ..options.lenient_check() });
     }
     for finding in report.errors_mut().filter(|finding| !finding.code.starts_with('U')) {
         finding.refusals.push(Refusal::Invalid);
@@ -151,7 +171,9 @@ fn repair<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>, 
 }
 
 fn reject(model: &Model<'_>, options: &Options, mut report: Report) -> Rejected {
-    fixes::mark(model, options, &mut report);
+    if !options.is_sound {
+        fixes::mark(model, options, &mut report);
+    }
     if options.check.strict {
         report.forbid_warnings();
     }

@@ -1,8 +1,12 @@
 //! What a caller can ask of a rewrite.
 
+use std::sync::Arc;
+
 use crate::check;
 use crate::ir::OpKind;
 use crate::optimize::Trust;
+use crate::target::backend::{AnyBackend, Backend};
+use crate::target::{Npu, Target};
 
 /// What to rewrite for, and how far to go. By default casts are tidied, and whatever Vela would
 /// get wrong is cured.
@@ -22,6 +26,8 @@ pub struct Options {
     pub verify: bool,
     /// How far a repair may expand an operator.
     pub budget: Budget,
+    /// Whether the caller has checked that the model is sound, which spares checking it again.
+    pub(crate) is_sound: bool,
     pub(crate) trust: Trust,
     /// In emulation, treat the model's operators of this kind as if the NPU lacked them.
     pub(crate) distrusted: Option<OpKind>,
@@ -46,6 +52,15 @@ impl Default for Budget {
 }
 
 impl Options {
+    /// Emulation for `backend` in place of Vela, of models that are known to be sound.
+    #[allow(dead_code)]
+    pub(crate) fn for_backend(backend: Arc<dyn Backend>) -> Self {
+        let target = Target::Npu(Npu::new(backend.accelerator()));
+        let check =
+            check::Options { backend: Some(AnyBackend(backend)), ..check::Options::new(target) };
+        Self { check, emulate: true, is_sound: true, ..Self::default() }
+    }
+
     /// The check with warnings left as warnings.
     pub(super) fn lenient_check(&self) -> check::Options {
         check::Options { strict: false, ..self.check.clone() }

@@ -81,7 +81,9 @@ pub struct Planned<'a> {
 /// ```
 pub fn plan(model: &Model<'_>, options: &Options) -> Plan {
     let mut plan = Plan::default();
-    if !check::check(model, &check::Options::new(check::Target::Tosa)).is_sound() {
+    if !options.is_sound
+        && !check::check(model, &check::Options::new(check::Target::Tosa)).is_sound()
+    {
         plan.steps.extend(sites(model).map(|site| (site, Step::Refused(Refusal::Invalid))));
         return plan;
     }

@@ -8,36 +8,14 @@ use std::cell::LazyCell;
 use itertools::Itertools;
 
 use super::workaround::copy;
-use super::{Cure, Fault, Hit, detect};
+use super::{Cure, Hit, detect};
 use crate::edit::{self, Editor};
-use crate::ir::{Block, OpId, Site};
+use crate::ir::{Block, OpId};
 use crate::target::Npu;
+use crate::target::backend::{Cured, Cures, Uncured};
 
 /// Cures act locally, so the rounds do not grow with the graph. Few graphs need more than three.
 const MAX_ROUNDS: usize = 16;
-
-/// A block after [`cure`].
-pub(crate) struct Cures<'a> {
-    pub block: Block<'a>,
-    pub cured: Vec<Cured>,
-    /// The hits that are still in the block, other than those for [`lowering`](super::lowering).
-    pub uncured: Vec<Uncured>,
-}
-
-/// A hit that is gone.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Cured {
-    pub fault: &'static Fault,
-    /// The user's operator that was at fault, or that first names the tensor at fault.
-    pub origin: Option<Site>,
-}
-
-/// A hit that has no exact cure.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Uncured {
-    pub origin: Option<Site>,
-    pub reason: &'static str,
-}
 
 /// Removes the faults of `block`, but for those whose code or name is in `disabled`. The result is
 /// the same for every input. A block without hits is returned untouched.
@@ -66,7 +44,9 @@ pub(crate) fn cure<'a>(mut block: Block<'a>, npu: &Npu, disabled: &[&str]) -> Cu
         if sort == Sort::Respell {
             hits = hits.into_iter().unique_by(|hit| hit.op).collect();
         }
-        cured.extend(hits.iter().map(|hit| Cured { fault: hit.fault, origin: origin(hit) }));
+        cured.extend(
+            hits.iter().map(|hit| Cured { fault: hit.fault.heading(), origin: origin(hit) }),
+        );
         block = apply(block, sort, &hits);
         rounds += 1;
     }

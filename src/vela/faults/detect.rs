@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use super::fault::{Detector, Subject, Symptom};
 use super::{ALL, Fault, Hit};
+use crate::fusion::Fusion;
 use crate::ir::{Block, DType, HashMap, OpKind, OpView, Wiring};
 use crate::ranges::Ranges;
-use crate::target::{Fusion, Graph, Npu};
+use crate::target::{Graph, Npu};
 
 type Detect = for<'g> fn(OpView<'g>, &Fusion<'g>) -> Option<Symptom>;
 

@@ -4,8 +4,11 @@ use std::borrow::Cow;
 use std::fmt;
 
 use crate::edit::Editor;
+use crate::fusion::Fusion;
 use crate::ir::{Block, OpId, OpKind, OpView, ValueId};
-use crate::target::{Edge, Fusion, Graph, Npu, VelaVersion};
+pub(super) use crate::target::backend::Place;
+use crate::target::backend::{Detected, Heading};
+use crate::target::{Edge, Graph, Npu, VelaVersion};
 
 /// One way in which Vela goes wrong.
 pub(crate) struct Fault {
@@ -71,15 +74,6 @@ pub(crate) struct Symptom {
     pub cure: Cure,
 }
 
-/// The part of an operator that is at fault.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
-    Whole,
-    Operand(usize),
-    Result,
-    Attribute(&'static str),
-}
-
 type Respelling = dyn Fn(&mut Editor<'_>, OpId);
 
 /// An exact change that removes a hit.
@@ -106,6 +100,10 @@ pub(crate) struct Hit {
 }
 
 impl Fault {
+    pub(super) fn heading(&self) -> Heading {
+        Heading { code: self.code, name: self.name, remedy: self.remedy }
+    }
+
     pub(super) fn is_called(&self, code_or_name: &str) -> bool {
         [self.code, self.name].iter().any(|own| own.eq_ignore_ascii_case(code_or_name))
     }
@@ -187,5 +185,13 @@ impl Hit {
             Cure::Barrier(edge) => Some(edge),
             _ => None,
         }
+    }
+}
+
+impl From<Hit> for Detected {
+    fn from(hit: Hit) -> Self {
+        let (barrier, Symptom { message, place, label, .. }) = (hit.barrier(), hit.symptom);
+        let (fault, op, value) = (hit.fault.heading(), hit.op, hit.value);
+        Self { fault, op, value, message, place, label, barrier }
     }
 }

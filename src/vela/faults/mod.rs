@@ -12,14 +12,15 @@ mod fault;
 mod known;
 mod normalised;
 mod pieces;
+mod rules;
 #[cfg(test)]
 mod tests;
 mod variables;
 mod workaround;
 
-pub(crate) use cure::{Cured, Uncured, cure};
+pub(crate) use cure::cure;
 pub(crate) use detect::{detect, detect_in, lowering};
-pub(crate) use fault::{Cure, Fault, Hit, Place};
+pub(crate) use fault::{Cure, Fault, Hit};
 pub(crate) use known::ALL;
 pub(crate) use workaround::{Workaround, copy, workarounds};
 

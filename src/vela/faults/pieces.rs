@@ -2,8 +2,8 @@
 
 use super::fault::Cure;
 use super::workaround::replace;
+use crate::fusion::Fusion;
 use crate::ir::{DType, OpView};
-use crate::target::Fusion;
 use crate::target::limits::MAX_AXIS;
 
 /// Leaves room for a kernel's reach on top.

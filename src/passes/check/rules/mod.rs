@@ -1,4 +1,4 @@
-//! The rules, one to a file, in three stages. The registry of Vela's faults follows the last.
+//! The rules, one to a file, in three stages. What a back end has to say follows the last.
 
 use super::Rule;
 
@@ -11,12 +11,12 @@ macro_rules! rules {
     };
 }
 
-pub(super) mod faults;
 mod structure;
 mod tosa;
 mod u55;
 
 pub(super) use structure::DYNAMIC_SHAPE;
+pub(super) use u55::{UNSUPPORTED_OPERATOR, holds_for_native};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
@@ -38,23 +38,8 @@ impl Stage {
 }
 
 impl Rule {
-    /// Every rule, in the order of their codes.
-    pub fn all() -> impl Iterator<Item = &'static Self> {
-        let staged = Stage::ALL.iter().flat_map(|stage| stage.tiers()).copied().flatten();
-        let mut rules: Vec<_> = staged.chain(&*faults::RULES).collect();
-        rules.sort_by_key(|rule| rule.code);
-        rules.into_iter()
-    }
-
-    /// The rule with this code or name, in any letter case.
-    pub fn find(code_or_name: &str) -> Option<&'static Self> {
-        let matches = |text: &str| text.eq_ignore_ascii_case(code_or_name);
-        Self::all().find(|rule| matches(rule.code) || matches(rule.name))
-    }
-
-    /// For a fault of Vela's, a paragraph on where in its source it arises, and who has it.
-    pub fn cause(&self) -> Option<String> {
-        let fault = crate::faults::find(self.code)?;
-        Some(format!("Cause in Vela: {}. {}", fault.cause, fault.scope).trim_end().to_owned())
+    /// The rules that are files here. [`Rule::all`] adds the faults of Vela's.
+    pub(crate) fn staged() -> impl Iterator<Item = &'static Self> {
+        Stage::ALL.iter().flat_map(|stage| stage.tiers()).copied().flatten()
     }
 }

@@ -3,6 +3,7 @@ mod random;
 
 use super::*;
 use crate::ir::DType;
+use crate::target::Npu;
 use crate::verify;
 use crate::{check, faults, target};
 
@@ -11,7 +12,7 @@ fn improved<'a>(model: &Model<'a>) -> (Model<'a>, Vec<&'static str>) {
     let (mut model, npu, mut changes) = (model.clone(), Npu::default(), Vec::new());
     model.mark_origins();
     for stage in [Stage::BeforeLegalizing, Stage::AfterLegalizing] {
-        improve(&mut model, npu, stage, Trust::Bold, &mut changes);
+        improve(&mut model, &npu.into(), stage, Trust::Bold, &mut changes);
     }
     if let Some(main) = model.main_id().filter(|_| !changes.is_empty()) {
         model[main] = faults::cure(std::mem::take(&mut model[main]), &npu, &[]).block;
@@ -374,7 +375,7 @@ fn a_gain_has_to_be_large_to_satisfy_caution() {
     let text = "%y: i8[1,3,4,16] = clamp %x: i8[1,3,4,16] {min_val = 0, max_val = 9}\noutput %y";
     let changes = |trust| {
         let (mut model, mut changes) = (Model::from_text(text).unwrap(), Vec::new());
-        improve(&mut model, Npu::default(), Stage::AfterLegalizing, trust, &mut changes);
+        improve(&mut model, &Npu::default().into(), Stage::AfterLegalizing, trust, &mut changes);
         changes.len()
     };
     assert_eq!([Trust::Bold, Trust::Cautious].map(changes), [1, 0]);

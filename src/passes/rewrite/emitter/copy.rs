@@ -6,9 +6,9 @@ use smallvec::SmallVec;
 
 use super::rule::{Call, Decline};
 use super::{Draft, Emitter, Purpose, Results};
+use crate::edit;
 use crate::ir::{Block, BlockId, DType, HashSet, Op, OpId, OpKind, Site, Value, ValueId, Wiring};
 use crate::ranges::Range;
-use crate::{edit, target};
 
 /// A constant up to this size is stored again for each output that it becomes.
 const MAX_REPEATED_BYTES: usize = 1 << 12;
@@ -28,7 +28,7 @@ impl<'a> Emitter<'a> {
         let wiring = Rc::clone(&walk.wiring);
         let live = || wiring.order().iter().copied().filter(|&op| wiring.is_live(op));
         self.tracks_ranges.set(self.emulates() || live().any(|op| self.has_cure(block.view(op))));
-        self.staged.replace(super::staged::find(block, &wiring));
+        self.staged.replace(super::staged::find(block, &wiring, &*self.backend));
         {
             let draft = &mut *self.draft.borrow_mut();
             draft.block.ops.reserve(block.ops.len());
@@ -109,8 +109,8 @@ impl<'a> Emitter<'a> {
             matches!(source.kind, Identity | Variable | VariableRead | VariableWrite)
         };
         let is_call = source.attr.graphs().is_some();
-        let stays =
-            has_state && (only_copies() || target::is_native(source) || !self.tracks_ranges.get());
+        let stays = has_state
+            && (only_copies() || self.backend.is_native(source) || !self.tracks_ranges.get());
         if !may_repair || stays || !is_call && (inputs.is_empty() || outputs.is_empty()) {
             self.keep(op);
             return source.outputs.iter().for_each(|&output| self.bound_flag(walk, output));
@@ -232,7 +232,8 @@ impl<'a> Emitter<'a> {
             let has_name = self.draft.borrow().block[new].name == block[old].name;
             let is_read = !walk.wiring.consumers(old).is_empty() && !ports.contains(&new);
             // Vela computes a constant output at run time, so it cannot be a parameter too.
-            let is_parameter_too = self.emulates() && self.is_constant(new) && is_read;
+            let is_parameter_too =
+                self.emulates() && self.has_faults() && self.is_constant(new) && is_read;
             if !has_name || is_parameter_too {
                 if let Some(op) = walk.wiring.producer(old) {
                     self.site.set(Site { block: id, op });

@@ -10,7 +10,6 @@ use super::rule::Call;
 use super::{Emitter, Purpose, Repair, Results, price};
 use crate::diag::Refusal;
 use crate::ir::{DType, OpKind, OpView, ValueId};
-use crate::target;
 
 /// The most that a repair may take and stay in the draft.
 const SMALL: Size = Size { operators: 24, bytes: 1 << 16 };
@@ -77,14 +76,14 @@ impl Emitter<'_> {
             return refusal.filter(|_| !is_small).map(Err);
         };
         let ops = price::live_ops(&draft.block, mark.ops, results);
-        if let (Purpose::Price, Some(npu)) = (self.purpose, self.target.npu()) {
-            repair.cost = price::of(&draft.block, &ops, results, npu);
+        if self.purpose == Purpose::Price && self.is_for_npu {
+            repair.cost = price::of(&draft.block, &ops, results, &*self.backend);
         }
         if is_small {
             return None;
         }
         let mut ops = ops.iter().map(|&op| draft.block.view(op));
-        let foreign = ops.find(|&op| !op.inputs.is_empty() && !target::compiles(op));
+        let foreign = ops.find(|&op| !op.inputs.is_empty() && !self.backend.accepts(op));
         let obstacle = foreign.map(|op| {
             let lacks = || Refusal::inexact(format!("it would need {}", op.kind.spec_name()));
             Self::type_obstacle(op).unwrap_or_else(lacks)

@@ -38,13 +38,13 @@ pub(super) use rule::{Apply, Call, Decline, Lowered, Rule, When};
 use super::Options;
 use crate::diag::Refusal;
 use crate::edit::{self, Build, Sink};
-use crate::faults;
 use crate::ir::{
     Attr, Block, BlockId, DType, Dims, HashMap, Model, Op, OpId, OpKind, OpView, Site, Value,
     ValueId, Wiring,
 };
 use crate::ranges::{self, Range};
-use crate::target::{self, Target};
+use crate::target::Npu;
+use crate::target::backend::{AnyBackend, Faults};
 
 /// Rules nest a few deep, and control flow as deep as `check` allows. More is a loop of rules.
 const MAX_DEPTH: usize = 160;
@@ -118,7 +118,9 @@ pub(super) struct Emitter<'a> {
     wirings: RefCell<HashMap<BlockId, Rc<Wiring>>>,
     /// The rules for the target, by wire number of the operator.
     rules: Vec<Vec<&'static Rule>>,
-    target: Target,
+    /// If the target is TOSA itself, that of the default NPU, and `is_for_npu` is false.
+    backend: AnyBackend,
+    is_for_npu: bool,
     /// The codes of the faults that are to stay.
     allowed: Vec<&'static str>,
     distrusted: Option<OpKind>,
@@ -153,9 +155,14 @@ impl<'a> Emitter<'a> {
         options: &Options,
         purpose: Purpose,
     ) -> Self {
-        let target = options.check.target;
+        let is_for_npu = options.check.target.npu().is_some();
+        let backend = options.check.backend().unwrap_or_else(|| Npu::default().into());
         let of_kind = |kind: &OpKind| {
-            let suits = |rule: &&Rule| rule.when == When::Always || target.npu().is_some();
+            let suits = |rule: &&Rule| match rule.when {
+                When::Always => true,
+                When::ForNpu | When::Emulating => is_for_npu,
+                When::Sparing => is_for_npu && backend.faults().is_some(),
+            };
             let offered = |rule: &&Rule| rule.kinds.is_empty() || rule.kinds.contains(kind);
             rules.iter().filter(suits).filter(offered).collect()
         };
@@ -164,7 +171,8 @@ impl<'a> Emitter<'a> {
             graphs: model.graphs_by_name(),
             wirings: RefCell::default(),
             rules: [Vec::new()].into_iter().chain(OpKind::ALL.iter().map(of_kind)).collect(),
-            target,
+            backend,
+            is_for_npu,
             allowed: options.allowed_codes(),
             distrusted: options.distrusted,
             purpose,
@@ -234,7 +242,7 @@ impl<'a> Emitter<'a> {
         results
     }
 
-    /// Whether Vela would get `call` wrong, and a rule cures that.
+    /// Whether the back end would get `call` wrong, and a rule cures that.
     fn is_miscompiled(&self, call: &Call) -> bool {
         self.tracks_ranges.get()
             && self.view(call, |op| self.has_cure(op))
@@ -247,7 +255,22 @@ impl<'a> Emitter<'a> {
     }
 
     fn has_cure(&self, op: OpView<'_>) -> bool {
-        self.target.npu().is_some_and(|npu| faults::lowering(op, &npu, &self.allowed).is_some())
+        self.faults().is_some_and(|faults| faults.needs_repair(op, &self.allowed))
+    }
+
+    fn faults(&self) -> Option<&dyn Faults> {
+        self.backend.faults().filter(|_| self.is_for_npu)
+    }
+
+    /// Whether the back end gets some operators wrong, or is very slow with them, though it takes
+    /// them.
+    pub(super) fn has_faults(&self) -> bool {
+        self.faults().is_some()
+    }
+
+    /// Whether the back end takes `call` as it stands.
+    pub(super) fn is_native(&self, call: &Call) -> bool {
+        self.view(call, |op| self.backend.is_native(op))
     }
 
     fn replace(&self, call: &Call) -> Option<Results> {
@@ -257,10 +280,10 @@ impl<'a> Emitter<'a> {
             let is_distrusted = self.distrusted == Some(call.kind) && !self.is_nested();
             is_integer(call.from)
                 && is_integer(call.dtype)
-                && (is_distrusted || !self.view(call, target::is_native))
+                && (is_distrusted || !self.is_native(call))
         });
         let (depth, offered) = (self.depth.get(), self.site.get());
-        for &rule in rules.iter().filter(|rule| rule.when != When::Emulating || self.emulates()) {
+        for &rule in rules.iter().filter(|rule| !rule.when.needs_emulation() || self.emulates()) {
             self.depth.set(depth + 1);
             let single = |lowered: Result<ValueId, Decline>| {
                 lowered.map(|value| SmallVec::from_slice(&[self.adopt(call, value)]))

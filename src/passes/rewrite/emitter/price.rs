@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::ir::{Attr, Block, DType, HashMap, HashSet, Op, OpId, OpKind, ValueId};
-use crate::target::{self, Npu};
+use crate::target::{self, backend::Backend};
 
 /// About what the commands of one NPU operation take in the stream.
 const COMMAND_BYTES: u64 = 160;
@@ -36,7 +36,12 @@ pub(super) fn live_ops(block: &Block<'_>, first: usize, results: &[ValueId]) -> 
 }
 
 /// The cost of `ops`, which compute `results`.
-pub(super) fn of(block: &Block<'_>, ops: &[OpId], results: &[ValueId], npu: Npu) -> Cost {
+pub(super) fn of(
+    block: &Block<'_>,
+    ops: &[OpId],
+    results: &[ValueId],
+    backend: &dyn Backend,
+) -> Cost {
     let excerpt = excerpt(block, ops, results);
     let mut cost = Cost { sram: peak(&excerpt), ..Cost::default() };
     let mut compiles = true;
@@ -44,7 +49,7 @@ pub(super) fn of(block: &Block<'_>, ops: &[OpId], results: &[ValueId], npu: Npu)
         match op.kind {
             OpKind::Const => cost.flash += op.output().data.len() as u64,
             OpKind::ConstShape => {}
-            _ if !target::compiles(op) => compiles = false,
+            _ if !backend.accepts(op) => compiles = false,
             _ => {
                 cost.operators += 1;
                 let commands = if target::is_erased(op) { 0 } else { target::npu_operations(op) };
@@ -52,7 +57,7 @@ pub(super) fn of(block: &Block<'_>, ops: &[OpId], results: &[ValueId], npu: Npu)
             }
         }
     }
-    Cost { cycles: if compiles { target::cost::of_block(npu, &excerpt) } else { 0 }, ..cost }
+    Cost { cycles: if compiles { backend.total_cycles(&excerpt) } else { 0 }, ..cost }
 }
 
 /// The most bytes that the tensors between the ports of `block` take at one time.

@@ -27,14 +27,22 @@ pub(in crate::passes::rewrite) enum When {
     Always,
     /// Unless the target is TOSA itself.
     ForNpu,
-    /// If emulation was asked for, and else only on an operator that Vela would get wrong.
+    /// If emulation was asked for, and else only on an operator that the back end would get wrong.
     Emulating,
+    /// The same, but only for a back end with faults: the rule spares it something that the NPU has.
+    Sparing,
+}
+
+impl When {
+    pub(in crate::passes::rewrite) fn needs_emulation(self) -> bool {
+        matches!(self, Self::Emulating | Self::Sparing)
+    }
 }
 
 /// The body of a rule, and what it is offered.
 #[derive(Clone, Copy)]
 pub(in crate::passes::rewrite) enum Apply {
-    /// Integer operators that are not native to the U55.
+    /// Integer operators that are not native.
     Foreign(fn(&Call, &Emitter<'_>) -> Lowered),
     /// Every operator with one result.
     Any(fn(&Call, &Emitter<'_>) -> Lowered),

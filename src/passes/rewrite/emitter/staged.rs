@@ -11,13 +11,13 @@
 use super::Emitter;
 use crate::ir::OpKind::{Add, Maximum, Minimum, Mul, Rescale, Reshape, Sub};
 use crate::ir::{Block, DType, OpId, OpView, Wiring};
-use crate::target;
+use crate::target::backend::Backend;
 
 /// Folding an operator saves its commands, which take more flash than this.
 const SLACK_BYTES: u64 = 128;
 
 /// By operator: whether it has constant operands and is to stay.
-pub(super) fn find(block: &Block<'_>, wiring: &Wiring) -> Vec<bool> {
+pub(super) fn find(block: &Block<'_>, wiring: &Wiring, backend: &dyn Backend) -> Vec<bool> {
     let widens = |op: OpView<'_>| {
         op.kind == Rescale && op.input(0).dtype.bits() <= 16 && op.output().dtype == DType::I32
     };
@@ -50,16 +50,16 @@ pub(super) fn find(block: &Block<'_>, wiring: &Wiring) -> Vec<bool> {
         let readers = || wiring.consumers(result).iter().filter(|&&reader| wiring.is_live(reader));
         let takes_it_as_it_is = |&reader: &OpId| {
             let view = block.view(reader);
-            stays[reader.index()] || varies(view) && target::is_native(view)
+            stays[reader.index()] || varies(view) && backend.is_native(view)
         };
-        if !target::compiles(op) || !readers().all(takes_it_as_it_is) {
+        if !backend.accepts(op) || !readers().all(takes_it_as_it_is) {
             continue;
         }
         is_fused[id.index()] = (op.kind == Reshape || widens(op))
             && !wiring.is_output(result)
             && readers().all(|&reader| is_fused[reader.index()] || fuses(block.view(reader)));
         let grows = op.output().byte_len().is_none_or(|bytes| bytes > room + SLACK_BYTES);
-        stays[id.index()] = is_fused[id.index()] || grows && target::is_native(op);
+        stays[id.index()] = is_fused[id.index()] || grows && backend.is_native(op);
     }
     stays
 }

@@ -18,7 +18,7 @@ use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When};
 use crate::rewrite::spatial::{
     Convolution, Period, Scale, Slide, Wide, pick, resample, scaled, split, with_rescale,
 };
-use crate::target::{self, resize::Sampling};
+use crate::target::resize::Sampling;
 
 pub(super) const RULE: Rule = Rule {
     name: "bilinear-resize",
@@ -46,9 +46,8 @@ const MAX_WEIGHT: i64 = 255;
 const MAX_CONVOLUTIONS: usize = 512;
 
 fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
-    let applies = |op: &Call| {
-        op.attr == (Attr::Resize { mode: ResizeMode::Bilinear }) && !e.view(op, target::is_native)
-    };
+    let applies =
+        |op: &Call| op.attr == (Attr::Resize { mode: ResizeMode::Bilinear }) && !e.is_native(op);
     with_rescale(op, e, applies, resize)
 }
 

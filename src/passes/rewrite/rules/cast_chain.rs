@@ -6,7 +6,7 @@
 use crate::ir::DType::{self, *};
 use crate::ir::OpKind;
 use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When};
-use crate::{spec, target};
+use crate::spec;
 
 pub(super) const RULE: Rule = Rule {
     name: "cast-chain",
@@ -29,7 +29,7 @@ fn apply(second: &Call, e: &Emitter<'_>) -> Lowered {
     let (from, middle, to) = (first.from, first.dtype, second.dtype);
     let is_exact = holds(middle, from) && (middle.is_integer() || to == Bool || holds(to, from));
     // A narrowing from int16 is harmless here, so a graph that is legal stays as it is.
-    let is_legal = from == I8 && middle == I16 && to != Bool || e.view(second, target::is_native);
+    let is_legal = from == I8 && middle == I16 && to != Bool || e.is_native(second);
     // A cast that TOSA lacks would be spliced into this same chain again.
     let exists = from == to || spec::cast_is_legal(from, to);
     if is_exact && exists && !is_legal {

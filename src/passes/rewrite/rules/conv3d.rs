@@ -26,7 +26,8 @@ fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     // Vela fuses a RESCALE only with a CONV3D that it can treat as a CONV2D.
     let applies = |op: &Call| {
         op.kind == Conv3d
-            && (is_past_window_limits(op, e) || op.dtype == I48 && !e.view(op, is_planar))
+            && (is_past_window_limits(op, e)
+                || op.dtype == I48 && e.has_faults() && !e.view(op, is_planar))
     };
     with_rescale(op, e, applies, convolve)
 }

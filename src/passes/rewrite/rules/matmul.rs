@@ -4,10 +4,10 @@
 //! operand goes in a byte at a time, so that 256 products fit int32. The int48 total is then kept
 //! in three int32 limbs, and the RESCALE is worked out on those exactly.
 
+use crate::DType;
 use crate::ir::OpKind;
 use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When};
 use crate::rewrite::spatial::{Products, Scale, scaled, with_rescale};
-use crate::{DType, target};
 
 pub(super) const RULE: Rule = Rule {
     name: "matmul",
@@ -24,7 +24,7 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
-    let applies = |op: &Call| op.kind == OpKind::MatMul && !e.view(op, target::is_native);
+    let applies = |op: &Call| op.kind == OpKind::MatMul && !e.is_native(op);
     with_rescale(op, e, applies, multiply)
 }
 

@@ -12,7 +12,7 @@ use crate::target::{self, limits::MANY_NPU_OPERATIONS};
 pub(super) const RULE: Rule = Rule {
     name: "merge-axes",
     summary: "axes are merged so that Vela does not unroll them",
-    when: When::Emulating,
+    when: When::Sparing,
     kinds: &[
         Add,
         Sub,

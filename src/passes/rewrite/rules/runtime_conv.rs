@@ -26,6 +26,8 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
-    let applies = |op: &Call| is_convolution(op) && e.view(op, target::runtime_parameter).is_some();
+    let applies = |op: &Call| {
+        is_convolution(op) && !e.is_native(op) && e.view(op, target::runtime_parameter).is_some()
+    };
     with_rescale(op, e, applies, convolve)
 }

@@ -11,7 +11,6 @@ use crate::ir::DType::{I8, I48};
 use crate::ir::{Attr, OpKind, ValueId};
 use crate::rewrite::emitter::{Apply, Call, Emitter, Lowered, Rule, When, around};
 use crate::rewrite::spatial::{Convolution, Slide, lower_convolution, window, with_rescale};
-use crate::target;
 
 pub(super) const RULE: Rule = Rule {
     name: "transpose-conv",
@@ -33,7 +32,8 @@ const MAX_JOINED_PHASES: i32 = 16;
 fn apply(op: &Call, e: &Emitter<'_>) -> Lowered {
     // Vela cannot fuse a RESCALE with its own form of the operator, which int48 needs.
     let applies = |op: &Call| {
-        op.kind == OpKind::TransposeConv2d && (op.dtype == I48 || !e.view(op, target::is_native))
+        op.kind == OpKind::TransposeConv2d
+            && (op.dtype == I48 && e.has_faults() || !e.is_native(op))
     };
     with_rescale(op, e, applies, |op, scale, e| {
         lower_convolution(op, scale, e, |it| by_phase(it, e))

@@ -20,15 +20,17 @@ use crate::target::{
     limits::{MANY_NPU_OPERATIONS, MAX_AXIS},
 };
 
-/// Whether Vela would refuse a convolution or pool, or take its large stride pixel by pixel, in
+/// Whether a convolution or pool is not native, or Vela would take its large stride pixel by pixel, in
 /// thousands of NPU operations. A kernel that only ever meets padding counts too: Vela can replace
 /// it by a fill with the bias, whose command stream departs from TOSA once a RESCALE is fused in.
 pub(super) fn is_past_window_limits(call: &Call, e: &Emitter<'_>) -> bool {
     let slides = Slide::all(call, e);
-    !e.view(call, target::is_native)
-        || slides.iter().any(|slide| slide.misses_input())
-        || slides.iter().any(|slide| slide.strides_far())
-            && e.view(call, target::npu_operations) > MANY_NPU_OPERATIONS
+    let is_spared = || {
+        slides.iter().any(|slide| slide.misses_input())
+            || slides.iter().any(|slide| slide.strides_far())
+                && e.view(call, target::npu_operations) > MANY_NPU_OPERATIONS
+    };
+    !e.is_native(call) || e.has_faults() && is_spared()
 }
 
 /// The start and size of each group of channels that one NPU operation can read.

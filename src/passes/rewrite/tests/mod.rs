@@ -1,5 +1,6 @@
 //! What every rewrite promises, checked on each rule's examples and on random graphs.
 
+mod backend;
 mod casts;
 mod driver;
 mod examples;

@@ -1,7 +1,7 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::OpKind::{Clamp, Table, Transpose};
 use crate::ir::OpView;
-use crate::target::Fusion;
 
 pub(super) const FAULT: Fault = Fault {
     code: "U139",

@@ -1,6 +1,6 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::{OpKind, OpView};
-use crate::target::Fusion;
 use crate::target::transposition::Transposition;
 
 pub(super) const FAULT: Fault = Fault {

@@ -1,7 +1,7 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Subject, Symptom};
 use crate::faults::variables;
+use crate::fusion::Fusion;
 use crate::ir::{Attr, Block, Op, OpKind, ValueId};
-use crate::target::Fusion;
 
 pub(super) const FAULT: Fault = Fault {
     code: "U132",

@@ -1,7 +1,8 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::{OpKind, OpView};
+use crate::target;
 use crate::target::limits::MAX_SINGLE_ROUND_SHIFT;
-use crate::target::{self, Fusion};
 
 pub(super) const FAULT: Fault = Fault {
     code: "U108",

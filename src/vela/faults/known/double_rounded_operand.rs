@@ -1,9 +1,10 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
 use crate::faults::workaround::replace;
+use crate::fusion::{Fusion, OperandScaling, operand_lift};
 use crate::ir::{Attr, OpKind, OpView, RoundingMode};
+use crate::scaling::Scaling;
 use crate::spec::typed;
 use crate::target::limits::MAX_SINGLE_ROUND_SHIFT;
-use crate::target::{Fusion, OperandScaling, Scaling, operand_lift};
 
 pub(super) const FAULT: Fault = Fault {
     code: "U125",

@@ -1,9 +1,11 @@
 use crate::edit::{Build, Editor};
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Subject, Symptom};
 use crate::faults::workaround::replace;
+use crate::fusion::Fusion;
 use crate::ir::{Attr, DType, HashMap, HashSet, OpId, OpKind, OpView, Value, ValueId};
+use crate::scaling::{Scaling, in_lowest_terms};
 use crate::spec::typed;
-use crate::target::{Fusion, Scaling, in_lowest_terms, window};
+use crate::target::window;
 use itertools::Itertools;
 
 pub(super) const FAULT: Fault = Fault {

@@ -1,6 +1,6 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Subject, Symptom};
 use crate::faults::variables;
-use crate::target::Fusion;
+use crate::fusion::Fusion;
 
 pub(super) const FAULT: Fault = Fault {
     code: "U116",

@@ -1,7 +1,9 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::OpKind::*;
 use crate::ir::{DType, OpView};
-use crate::target::{Fusion, Scaling, VelaVersion};
+use crate::scaling::Scaling;
+use crate::target::VelaVersion;
 
 pub(super) const FAULT: Fault = Fault {
     code: "U106",

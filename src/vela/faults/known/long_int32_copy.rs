@@ -1,11 +1,12 @@
 use crate::edit::{Build, Editor, Sink};
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
 use crate::faults::workaround::replace_reshaped;
+use crate::fusion::Fusion;
 use crate::ir::OpKind::*;
 use crate::ir::{DType, OpId, OpView, Value, ValueId};
 use crate::spec::typed;
+use crate::target::is_erased;
 use crate::target::limits::{MAX_AXIS, MAX_RANK};
-use crate::target::{Fusion, is_erased};
 
 pub(super) const FAULT: Fault = Fault {
     code: "U123",

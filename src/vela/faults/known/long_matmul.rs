@@ -1,7 +1,7 @@
 use crate::faults::fault::{Detector, Fault, Place, Scope, Symptom};
 use crate::faults::pieces;
+use crate::fusion::Fusion;
 use crate::ir::{OpKind, OpView};
-use crate::target::Fusion;
 use crate::target::limits::MAX_AXIS;
 
 pub(super) const FAULT: Fault = Fault {

@@ -1,10 +1,11 @@
 use crate::faults::fault::{Detector, Fault, Place, Scope, Symptom};
 use crate::faults::pieces;
+use crate::fusion::Fusion;
 use crate::ir::OpKind::*;
 use crate::ir::OpView;
+use crate::target;
 use crate::target::limits::MAX_AXIS;
 use crate::target::window::{Sweep, stays_depthwise};
-use crate::target::{self, Fusion};
 
 pub(super) const FAULT: Fault = Fault {
     code: "U136",

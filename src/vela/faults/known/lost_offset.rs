@@ -1,10 +1,12 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::OpKind::*;
 use crate::ir::{DType, OpView, ValueId};
+use crate::scaling::Scaling;
+use crate::target::batch;
 use crate::target::limits::{MAX_AXIS, MAX_DILATION, MAX_STRIDE};
 use crate::target::resize::{self, Lowering};
 use crate::target::window::{self, Sweep};
-use crate::target::{Fusion, Scaling, batch};
 
 pub(super) const FAULT: Fault = Fault {
     code: "U112",

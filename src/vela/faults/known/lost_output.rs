@@ -1,8 +1,9 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::OpKind::*;
 use crate::ir::OpView;
+use crate::target::is_erased;
 use crate::target::transposition::Transposition;
-use crate::target::{Fusion, is_erased};
 
 pub(super) const FAULT: Fault = Fault {
     code: "U115",

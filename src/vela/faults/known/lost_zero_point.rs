@@ -1,7 +1,7 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::{OpKind, OpView};
 use crate::spec::typed;
-use crate::target::Fusion;
 
 pub(super) const FAULT: Fault = Fault {
     code: "U114",

@@ -1,9 +1,9 @@
 use crate::edit::{self, Build, Editor};
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
 use crate::faults::workaround::replace;
+use crate::fusion::Fusion;
 use crate::ir::{DType, OpId, OpKind, OpView, RoundingMode};
 use crate::spec::typed;
-use crate::target::Fusion;
 use crate::target::limits::MAX_SINGLE_ROUND_SHIFT;
 use itertools::Itertools;
 

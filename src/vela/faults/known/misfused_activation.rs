@@ -1,7 +1,8 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::OpKind::*;
 use crate::ir::{DType, OpView};
-use crate::target::{Fusion, Scaling};
+use crate::scaling::Scaling;
 
 pub(super) const FAULT: Fault = Fault {
     code: "U113",

@@ -1,7 +1,9 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::OpKind::*;
 use crate::ir::{DType, OpView, ValueId};
-use crate::target::{Fusion, HORIZON, Scaling, window};
+use crate::scaling::Scaling;
+use crate::target::{HORIZON, window};
 
 pub(super) const FAULT: Fault = Fault {
     code: "U018",

@@ -1,8 +1,9 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
 use crate::faults::workaround::in_shape;
+use crate::fusion::Fusion;
 use crate::ir::OpKind::*;
 use crate::ir::OpView;
-use crate::target::{self, Fusion};
+use crate::target;
 
 pub(super) const FAULT: Fault = Fault {
     code: "U119",

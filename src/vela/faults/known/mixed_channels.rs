@@ -1,6 +1,7 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::{OpKind, OpView};
-use crate::target::{Fusion, Scaling};
+use crate::scaling::Scaling;
 
 pub(super) const FAULT: Fault = Fault {
     code: "U111",

@@ -1,6 +1,6 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::{DType, OpKind, OpView};
-use crate::target::Fusion;
 
 pub(super) const FAULT: Fault = Fault {
     code: "U105",

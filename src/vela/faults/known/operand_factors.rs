@@ -1,6 +1,6 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::fusion::{Fusion, OperandScaling};
 use crate::ir::{OpKind, OpView};
-use crate::target::{Fusion, OperandScaling};
 
 pub(super) const FAULT: Fault = Fault {
     code: "U109",

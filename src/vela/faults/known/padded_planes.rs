@@ -1,8 +1,8 @@
 use crate::edit::{Build, Editor};
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
 use crate::faults::workaround::replace;
+use crate::fusion::Fusion;
 use crate::ir::{OpId, OpKind, OpView};
-use crate::target::Fusion;
 
 pub(super) const FAULT: Fault = Fault {
     code: "U134",

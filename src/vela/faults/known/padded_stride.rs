@@ -1,7 +1,8 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::{OpKind, OpView};
 use crate::target::limits::MAX_STRIDE;
-use crate::target::{Fusion, window};
+use crate::target::window;
 
 pub(super) const FAULT: Fault = Fault {
     code: "U120",

@@ -1,6 +1,6 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::{Attr, OpKind, OpView, ResizeMode};
-use crate::target::Fusion;
 use crate::target::resize::{self, Sampling};
 
 pub(super) const FAULT: Fault = Fault {

@@ -1,8 +1,8 @@
 use crate::edit::Build;
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Subject, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::{OpId, OpKind, OpView};
 use crate::spec::typed;
-use crate::target::Fusion;
 
 pub(super) const FAULT: Fault = Fault {
     code: "U016",

@@ -1,8 +1,9 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::{OpKind, OpView, RoundingMode};
+use crate::scaling::Scaling;
 use crate::spec::typed;
 use crate::target::limits::{MAX_SINGLE_ROUND_SHIFT, NARROW};
-use crate::target::{Fusion, Scaling};
 
 pub(super) const FAULT: Fault = Fault {
     code: "U140",

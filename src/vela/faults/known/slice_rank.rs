@@ -1,8 +1,9 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::OpKind::*;
 use crate::ir::{OpView, ValueId};
 use crate::spec::typed;
-use crate::target::{self, Fusion, batch};
+use crate::target::{self, batch};
 
 pub(super) const FAULT: Fault = Fault {
     code: "U126",

@@ -1,9 +1,11 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::OpKind::*;
 use crate::ir::{OpView, ValueId};
+use crate::scaling::Scaling;
 use crate::target::resize::{self, Lowering};
 use crate::target::transposition::Transposition;
-use crate::target::{Fusion, HORIZON, Scaling, acts_on_last_axis, is_erased, is_same_shape};
+use crate::target::{HORIZON, acts_on_last_axis, is_erased, is_same_shape};
 
 pub(super) const FAULT: Fault = Fault {
     code: "U107",

@@ -1,7 +1,8 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Subject, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::OpKind::*;
 use crate::ir::{HashMap, HashSet, OpView, ValueId};
-use crate::target::{Fusion, HORIZON, is_erased};
+use crate::target::{HORIZON, is_erased};
 
 pub(super) const FAULT: Fault = Fault {
     code: "U135",

@@ -1,6 +1,6 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Subject, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::{Attr, Block, HashSet, Op, OpKind, Value, ValueId, ValueKind};
-use crate::target::Fusion;
 
 pub(super) const FAULT: Fault = Fault {
     code: "U007",

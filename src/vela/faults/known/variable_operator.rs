@@ -1,7 +1,7 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Subject, Symptom};
+use crate::fusion::Fusion;
 use crate::ir::OpKind::*;
 use crate::ir::{Block, OpView};
-use crate::target::Fusion;
 
 pub(super) const FAULT: Fault = Fault {
     code: "U130",

@@ -1,10 +1,11 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Subject, Symptom};
 use crate::faults::variables;
 use crate::faults::workaround::copy;
+use crate::fusion::Fusion;
 use crate::ir::OpKind::*;
 use crate::ir::{HashMap, HashSet, OpId, OpView, ValueId};
 use crate::spec::typed;
-use crate::target::{Fusion, is_erased};
+use crate::target::is_erased;
 
 pub(super) const FAULT: Fault = Fault {
     code: "U133",

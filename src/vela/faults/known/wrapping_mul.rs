@@ -4,9 +4,9 @@ use crate::edit::{Build, Editor};
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
 use crate::faults::normalised;
 use crate::faults::workaround::replace;
+use crate::fusion::Fusion;
 use crate::ir::{DType, OpId, OpKind, OpView, ValueId};
 use crate::spec::typed;
-use crate::target::Fusion;
 
 pub(super) const FAULT: Fault = Fault {
     code: "U124",

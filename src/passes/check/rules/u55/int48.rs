@@ -20,6 +20,8 @@ output %y",
 
 fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
     let problem = || Problem::new("the NPU cannot store int48");
+    let is_absorbed =
+        || cx.with_graph(|graph| cx.backend.is_some_and(|it| it.absorbs_int48(graph, op)));
     if op.kind == Rescale {
         // Any operator that computes int48 has a finding of its own.
         let is_given =
@@ -27,8 +29,12 @@ fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
         if op.input(0).dtype == DType::I48 && is_given() {
             return Err(problem().operand(0).label("this does not come from a convolution"));
         }
-    } else if op.output().dtype == DType::I48 && !cx.with_graph(|graph| graph.absorbs_int48(op)) {
-        return Err(problem().result(0).label("Vela cannot fuse this with a RESCALE"));
+    } else if op.output().dtype == DType::I48 && !is_absorbed() {
+        let label = match cx.faults() {
+            Some(_) => "Vela cannot fuse this with a RESCALE",
+            None => "this does not go to one RESCALE alone",
+        };
+        return Err(problem().result(0).label(label));
     }
     Ok(())
 }

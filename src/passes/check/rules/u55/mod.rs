@@ -1,5 +1,7 @@
 //! What the Ethos-U55 cannot do: first what it lacks altogether, then its limits.
-//! [`crate::target`] has the facts. What Vela gets wrong is in [`crate::faults`].
+//! [`crate::target`] has the facts.
+
+use crate::check::Rule;
 
 rules! {
     float, unreadable;
@@ -7,4 +9,11 @@ rules! {
     runtime_parameter, stride, kernel_depth, channels, padded_average, argmax_shape, resize_form,
     reverse_channels, transpose_size;
     int48, many_operations, shifted_resize, table_gap;
+}
+
+pub(in crate::passes::check) const UNSUPPORTED_OPERATOR: &Rule = &unsupported_operator::RULE;
+
+/// Whether `rule` can object to an operator that a back end without faults calls native.
+pub(in crate::passes::check) fn holds_for_native(rule: &Rule) -> bool {
+    [&int48::RULE, &table_gap::RULE].contains(&rule)
 }

@@ -27,7 +27,7 @@ fn check(id: ValueId, cx: &Context<'_>) -> Verdict {
     } else {
         return Ok(());
     };
-    if cx.is_used(id) {
+    if cx.is_used(id) || cx.faults().is_none() {
         return Ok(());
     }
     Err(Problem::new("Vela cannot read an unused tensor").label(label))

@@ -23,7 +23,8 @@ fn check(op: OpView<'_>, cx: &Context<'_>) -> Verdict {
         return Ok(());
     };
     let has_own_rule = matches!(input.dtype, DType::Bool | DType::I64);
-    let is_avoided = || cx.with_graph(|graph| graph.narrows(op) || graph.folds(op));
+    let is_avoided =
+        || cx.with_graph(|graph| cx.faults().is_some_and(|it| it.avoids_type(graph, op)));
     if types.contains(&input.dtype) || has_own_rule || is_avoided() {
         return Ok(());
     }

@@ -1,8 +1,8 @@
 //! Holds the model to Vela's numbers. `tools/gain.py --record` refreshes them.
 
-use super::*;
 use crate::ir::Model;
-use crate::target::Accelerator;
+use crate::target::backend::Backend;
+use crate::target::{Accelerator, Npu};
 
 /// Graphs in the text form, each after a line `## name: accelerator=cycles ...`.
 const RECORDED: &str = include_str!("recorded.txt");
@@ -18,7 +18,7 @@ fn ratios() -> Vec<(&'static str, Accelerator, f64)> {
             figures.split_whitespace().filter_map(|pair| pair.split_once('='))
         {
             let accelerator = accelerator.parse().unwrap();
-            let estimate = of_block(Npu::new(accelerator), model.main().unwrap());
+            let estimate = Npu::new(accelerator).total_cycles(model.main().unwrap());
             ratios.push((name, accelerator, estimate as f64 / cycles.parse::<f64>().unwrap()));
         }
     }

@@ -13,13 +13,13 @@
 
 use std::ops::Deref;
 
-use super::graph::{Graph, HORIZON, is_erased, is_same_shape};
-use super::limits::NARROW;
-use super::resize::{self, Lowering};
-use super::scaling::Scaling;
-use super::window;
 use crate::ir::{DType, OpId, OpKind, OpView, ValueId};
+use crate::scaling::Scaling;
 use crate::spec::typed;
+use crate::target::cost::Fusing;
+use crate::target::limits::NARROW;
+use crate::target::resize::{self, Lowering};
+use crate::target::{Graph, HORIZON, is_erased, is_same_shape, window};
 
 /// A graph, to which it dereferences, and what becomes of each of its RESCALEs.
 pub(crate) struct Fusion<'g> {
@@ -125,6 +125,16 @@ impl<'g> Fusion<'g> {
     }
 }
 
+impl Fusing for Fusion<'_> {
+    fn host_before(&self, rescale: OpView<'_>) -> Option<OpView<'_>> {
+        self.host_before(rescale)
+    }
+
+    fn fuses_forward(&self, rescale: OpView<'_>) -> bool {
+        self.fuses_forward(rescale)
+    }
+}
+
 impl<'g> Deref for Fusion<'g> {
     type Target = Graph<'g>;
 
@@ -137,6 +147,15 @@ impl<'g> Graph<'g> {
     /// The RESCALE whose result is `value`, if the reader of `value` could take it over.
     pub(crate) fn scaling_before(self, value: ValueId) -> Option<Scaling> {
         Scaling::of(self.feeder(value)?).filter(|scaling| scaling.can_move_forward())
+    }
+
+    /// The SLICE that the reader of `value` takes over, perhaps along with a RESCALE by 1.
+    pub(crate) fn slice_behind(self, value: ValueId) -> Option<OpView<'g>> {
+        let slice = match self.scaling_before(value).filter(|scaling| scaling.is_by_one()) {
+            Some(_) => self.slice(self.source(value)?.inputs[0])?,
+            None => self.slice(value)?,
+        };
+        is_same_shape(&slice.output().dims, &self.block[value].dims).then_some(slice)
     }
 
     /// The RESCALE that reads the result of `op`, if `op` could take it over.

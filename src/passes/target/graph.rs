@@ -194,15 +194,6 @@ impl<'g> Graph<'g> {
         (source.kind == OpKind::Slice).then_some(source)
     }
 
-    /// The SLICE that the reader of `value` takes over, perhaps along with a RESCALE by 1.
-    pub(crate) fn slice_behind(self, value: ValueId) -> Option<OpView<'g>> {
-        let slice = match self.scaling_before(value).filter(|scaling| scaling.is_by_one()) {
-            Some(_) => self.slice(self.source(value)?.inputs[0])?,
-            None => self.slice(value)?,
-        };
-        is_same_shape(&slice.output().dims, &self.block[value].dims).then_some(slice)
-    }
-
     /// The PAD that `ReplacePadByExplicitPadding` turns into the padding of convolution `op`.
     pub(crate) fn folded_pad(self, op: OpView<'_>) -> Option<OpView<'g>> {
         if !matches!(op.kind, OpKind::Conv2d | OpKind::DepthwiseConv2d) {

@@ -1,35 +1,30 @@
-//! The NPUs, and what Vela compiles for them.
+//! The NPUs, and what the passes know of a back end for them.
 //!
-//! Everything here describes Vela 5.2.0 and assumes valid TOSA with static shapes. Each file names
-//! its source in Vela's `ethosu/regor`, and `vela-fixtures/limits` confirms each limit from both
-//! sides. `check` turns the limits into findings, and `rewrite` repairs what is beyond them.
-//! `Graph` shows an operator's neighbours as Vela sees them, and `Fusion` what it merges. With
-//! those, `faults` finds what Vela accepts and gets wrong.
+//! The limits assume valid TOSA with static shapes. They are the hardware's, as far as Vela 5.2.0
+//! uses it, and every back end takes at least what is within them. Each file names its source in
+//! Vela's `ethosu/regor`, and `vela-fixtures/limits` confirms each limit from both sides. `check`
+//! turns the limits into findings, and `rewrite` repairs what is beyond them.
 
+pub(crate) mod backend;
 pub(crate) mod cost;
 pub(crate) mod limits;
 pub(crate) mod resize;
 pub(crate) mod transposition;
 pub(crate) mod window;
 
-mod accelerator;
-mod fusion;
 mod graph;
 mod merged_transposes;
 mod npu;
 mod operators;
-mod scaling;
 mod workload;
 
-pub use accelerator::{Accelerator, Family, UnknownAccelerator};
-pub(crate) use fusion::{Fusion, OperandScaling, operand_lift};
+pub use crate::isa::{Accelerator, Family, UnknownAccelerator};
 pub(crate) use graph::{Edge, Graph, HORIZON, is_erased, is_same_shape};
 pub use npu::{Npu, Target, VelaVersion};
 pub(crate) use operators::{
     ArgMaxLimit, acts_on_last_axis, argmax_limit, batch, input_types, misplaces_scalar,
     reverses_channels, runtime_parameter,
 };
-pub(crate) use scaling::{Scaling, in_lowest_terms};
 pub(crate) use workload::npu_operations;
 
 use crate::ir::{Attr, DType, OpKind, OpView};
@@ -41,6 +36,11 @@ use crate::ir::{Attr, DType, OpKind, OpView};
 /// see [`misplaces_scalar`].
 pub(crate) fn is_native(op: OpView<'_>) -> bool {
     compiles(op) && !departs(op)
+}
+
+/// The same without a MUL whose shift is not a constant, which Vela can at times work out.
+pub(crate) fn is_within_limits(op: OpView<'_>) -> bool {
+    is_native(op) && (op.kind != OpKind::Mul || op.input(2).is_constant())
 }
 
 /// Whether Vela accepts `op`, on the same terms, rightly or wrongly.

@@ -1,8 +1,8 @@
 //! A RESCALE as Vela reads it.
 
-use super::limits::{MAX_SINGLE_ROUND_SHIFT, NARROW};
 use crate::ir::{DType, OpView, RoundingMode};
 use crate::spec::typed;
+use crate::target::limits::{MAX_SINGLE_ROUND_SHIFT, NARROW};
 
 /// One end of a RESCALE.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

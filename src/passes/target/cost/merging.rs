@@ -1,22 +1,12 @@
-//! What Vela merges into a neighbour, and how it stores the tensors that are left.
+//! What merges into a neighbour, and how the tensors that are left are stored.
 
 use std::ops::Deref;
 
+use super::fusing::{Fusing, is_arithmetic, is_binary};
 use super::machine::Machine;
 use super::pass::{self, End, Place, count};
 use crate::ir::{DType, OpKind, OpView, Value, ValueId};
-use crate::target::{Fusion, is_erased};
-
-/// Whether the NPU's elementwise unit runs `kind`.
-pub(crate) fn is_arithmetic(kind: OpKind) -> bool {
-    use OpKind::*;
-    matches!(kind, Abs | Clz | Negate) || is_binary(kind)
-}
-
-pub(super) fn is_binary(kind: OpKind) -> bool {
-    use OpKind::*;
-    matches!(kind, Add | ArithmeticRightShift | LogicalLeftShift | Maximum | Minimum | Mul | Sub)
-}
+use crate::target::{Graph, is_erased};
 
 fn is_pointwise(kind: OpKind) -> bool {
     use OpKind::*;
@@ -28,18 +18,19 @@ fn width_and_depth(dims: &[i32]) -> [i32; 2] {
     [1, 0].map(|axis| dims.iter().rev().nth(axis).copied().unwrap_or(1))
 }
 
-/// A graph on its way through Vela to one NPU. It dereferences to the graph.
+/// A graph on its way to one NPU. It dereferences to the graph.
 #[derive(Clone, Copy)]
 pub(super) struct Merging<'g> {
-    pub fusion: &'g Fusion<'g>,
+    pub graph: Graph<'g>,
+    pub fusion: &'g dyn Fusing,
     pub machine: &'static Machine,
 }
 
 impl<'g> Deref for Merging<'g> {
-    type Target = Fusion<'g>;
+    type Target = Graph<'g>;
 
-    fn deref(&self) -> &Fusion<'g> {
-        self.fusion
+    fn deref(&self) -> &Graph<'g> {
+        &self.graph
     }
 }
 
@@ -133,7 +124,7 @@ impl<'g> Merging<'g> {
     pub(super) fn joins_producer(self, op: OpView<'g>) -> bool {
         use OpKind::*;
         if op.kind == Rescale {
-            return self.host_before(op).is_some() && !self.fuses_forward(op);
+            return self.fusion.host_before(op).is_some() && !self.fusion.fuses_forward(op);
         }
         let producer = self.feeder(op.inputs[0]).filter(|_| matches!(op.kind, Clamp | Table));
         let Some(producer) = producer else { return false };
@@ -151,15 +142,15 @@ impl<'g> Merging<'g> {
 
     /// The operator before that `op` is the scaling of, or else `op`.
     fn host(self, op: OpView<'g>) -> OpView<'g> {
-        (op.kind == OpKind::Rescale).then(|| self.host_before(op)).flatten().unwrap_or(op)
+        (op.kind == OpKind::Rescale).then(|| self.fusion.host_before(op)).flatten().unwrap_or(op)
     }
 
-    /// The last operator that Vela merges into `op`, whose result is the one that gets written.
+    /// The last operator that merges into `op`, whose result is the one that gets written.
     pub(super) fn last_fused(self, op: OpView<'g>) -> OpView<'g> {
         self.fused(op).last().unwrap_or(op)
     }
 
-    /// `op`, then all that Vela merges into it.
+    /// `op`, then all that merges into it.
     pub(super) fn fused(self, op: OpView<'g>) -> impl Iterator<Item = OpView<'g>> {
         std::iter::successors(Some(op), move |&op| {
             self.follower(op).map(|(next, _)| next).filter(|&next| self.joins_producer(next))
@@ -172,7 +163,8 @@ impl<'g> Merging<'g> {
 
     /// The tensor that `op` really reads: that before a RESCALE which it takes over.
     pub(super) fn operand(self, op: OpView<'g>, index: usize) -> ValueId {
-        let is_absorbed = |&op: &OpView<'g>| op.kind == OpKind::Rescale && self.fuses_forward(op);
+        let is_absorbed =
+            |&op: &OpView<'g>| op.kind == OpKind::Rescale && self.fusion.fuses_forward(op);
         let rescale = self.source(op.inputs[index]).filter(is_absorbed);
         rescale.map_or(op.inputs[index], |rescale| rescale.inputs[0])
     }

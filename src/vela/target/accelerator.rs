@@ -1,3 +1,0 @@
-//! The six NPUs.
-
-pub use crate::isa::{Accelerator, Family, UnknownAccelerator};
