@@ -36,6 +36,11 @@ impl Kernel {
         })
     }
 
+    /// How many blocks there are along each axis.
+    pub fn blocks(&self) -> [usize; 3] {
+        [0, 1, 2].map(|axis| self.ofm.shape[axis].div_ceil(self.block[axis]))
+    }
+
     /// The channels of the IFM that one job reads, where it sums over the depth.
     pub fn slice_depth(&self) -> usize {
         let is_kernel_first = self.weights().is_some_and(|it| it.order == Order::KernelFirst);

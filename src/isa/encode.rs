@@ -27,41 +27,44 @@ pub struct Encoder {
     short: [Option<u16>; 256],
     long: [Option<u64>; 256],
     words: Vec<u32>,
+    /// They go after the next operation's registers, so that those are fetched in the meantime.
+    waits: Vec<u32>,
 }
 
 impl Encoder {
     /// Nothing is assumed about the registers at the start.
     pub fn new(accelerator: Accelerator) -> Self {
         let chip = Chip::of(accelerator);
-        Self { chip, short: [None; 256], long: [None; 256], words: Vec::new() }
+        Self { chip, short: [None; 256], long: [None; 256], words: Vec::new(), waits: Vec::new() }
     }
 
     /// Adds `operation`, and returns the words of 4 bytes that it took.
     pub fn push(&mut self, operation: &Operation) -> usize {
-        let before = self.words.len();
+        let before = self.words.len() + self.waits.len();
         match &operation.0 {
             Action::Kernel(kernel) => self.kernel(kernel),
             Action::Copy(transfer) => self.transfer(transfer),
-            Action::KernelWait(remaining) => self.command(KERNEL_WAIT, *remaining),
-            Action::CopyWait(remaining) => self.command(COPY_WAIT, *remaining),
+            Action::KernelWait(remaining) => self.waits.push(word(KERNEL_WAIT, *remaining)),
+            Action::CopyWait(remaining) => self.waits.push(word(COPY_WAIT, *remaining)),
         }
-        self.words.len() - before
+        self.words.len() + self.waits.len() - before
     }
 
     /// The whole payload.
     pub fn finish(mut self) -> Vec<u8> {
-        self.command(STOP, 0xffff);
+        self.start(STOP, 0xffff);
         payload::wrap(self.chip, &self.words)
     }
 
-    fn command(&mut self, code: usize, parameter: usize) {
-        self.words.push(code as u32 | (parameter as u32) << 16);
+    fn start(&mut self, code: usize, parameter: usize) {
+        self.words.append(&mut self.waits);
+        self.words.push(word(code, parameter));
     }
 
     /// Keeps the low 16 bits, which for a negative number is what the register holds.
     fn set(&mut self, register: usize, value: usize) {
         if self.short[register].replace(value as u16) != Some(value as u16) {
-            self.command(SET_SHORT + register, value);
+            self.words.push(word(SET_SHORT + register, value));
         }
     }
 
@@ -73,8 +76,7 @@ impl Encoder {
 
     fn set_long(&mut self, register: usize, value: u64) {
         if self.long[register].replace(value) != Some(value) {
-            self.command(SET_LONG + register, (value >> 32) as usize);
-            self.words.push(value as u32);
+            self.words.extend([word(SET_LONG + register, (value >> 32) as usize), value as u32]);
         }
     }
 
@@ -118,7 +120,7 @@ impl Encoder {
         let is_wide = code == ELEMENTWISE && kernel.ifm.element.bytes == 2;
         self.set(ACCUMULATOR, usize::from(is_wide || kernel.has_wide_sums()));
         self.set(BLOCKDEP, kernel.blockdep.into());
-        self.command(code, mode);
+        self.start(code, mode);
     }
 
     /// `more` is the rest of the PRECISION register.
@@ -260,6 +262,10 @@ impl Encoder {
             }
         }
         self.set_address(COPY_LENGTH, length);
-        self.command(COPY, 0);
+        self.start(COPY, 0);
     }
+}
+
+fn word(code: usize, parameter: usize) -> u32 {
+    code as u32 | (parameter as u32) << 16
 }

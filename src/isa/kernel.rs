@@ -264,8 +264,10 @@ impl Kernel {
     }
 
     /// The weights and the scales that it reads.
-    pub fn constants(&self) -> impl Iterator<Item = &Streams> {
-        self.weights().map(|weights| &weights.streams).into_iter().chain(self.scale_streams())
+    pub fn constants(&self) -> impl Iterator<Item = (Space, &Range<i64>)> {
+        let all =
+            self.weights().map(|weights| &weights.streams).into_iter().chain(self.scale_streams());
+        all.flat_map(|streams| streams.in_use().iter().map(|range| (streams.space, range)))
     }
 
     /// The bias and scale of each channel, if the operation reads them from memory.

@@ -94,6 +94,11 @@ fn wrong(name: &str, reason: impl ToString) -> ArchiveError {
 }
 
 impl Archive {
+    /// The bytes of regions 0, 1 and 2, for [`Stream::check`](super::Stream::check).
+    pub fn sizes(&self) -> [u64; 3] {
+        [self.weights.len() as u64, self.scratch_size, self.fast_scratch_size]
+    }
+
     /// Whether a file starts as an `.npz` does. No model does.
     pub fn is_npz(bytes: &[u8]) -> bool {
         bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"PK\x05\x06")

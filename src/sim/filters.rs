@@ -179,3 +179,18 @@ impl Cache {
         Ok(filters)
     }
 }
+
+/// The weights of `streams` as [`Layout::decode`] gives them, and the length of a filter.
+#[cfg(test)]
+pub(crate) fn decode_alone(
+    streams: &[&[u8]],
+    order: Order,
+    [outputs, height, width, inputs]: [usize; 4],
+    piece: [usize; 2],
+    [block_depth, micro_depth, ifm_bytes, cores]: [usize; 4],
+) -> Result<(Vec<i16>, usize), FaultKind> {
+    let (size, is_16_bit) = ([height, width], ifm_bytes == 2);
+    let layout =
+        Layout { order, size, piece, inputs, outputs, block_depth, micro_depth, is_16_bit, cores };
+    Ok((layout.decode(streams)?, layout.filter_length()))
+}

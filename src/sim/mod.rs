@@ -22,24 +22,29 @@
 //! shares no arithmetic with the interpreter or the rewriter, so that each can check the other.
 
 mod archive;
+mod check;
 mod codec;
 mod elementwise;
 mod fault;
 mod filters;
-mod hazards;
 mod maps;
 mod memory;
+#[cfg(test)]
+pub(crate) mod modes;
 pub mod npy;
 mod output;
 mod stream;
 #[cfg(test)]
 mod tests;
 pub mod time;
-mod waits;
 mod window;
 
 pub use archive::{Archive, ArchiveError, Slot};
+pub(crate) use check::synchronize;
+pub use check::{Mended, Rule, Violation};
 pub use fault::{Fault, FaultKind};
+#[cfg(test)]
+pub(crate) use filters::decode_alone;
 pub use memory::{Memory, Region};
 pub use stream::{Stream, Written};
 

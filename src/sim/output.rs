@@ -2,10 +2,7 @@
 
 use super::fault::FaultKind;
 use super::memory::Bus;
-use crate::isa::{Curve, Factor, Kernel, Rounding, Space};
-
-/// The bytes of a channel's record: a 40-bit bias, a 32-bit multiplier and a 6-bit shift.
-const RECORD: usize = 10;
+use crate::isa::{Curve, Factor, Kernel, Rounding, SCALE_BYTES, Space};
 
 /// A multiplication and a rounded right shift.
 #[derive(Clone, Copy)]
@@ -72,11 +69,12 @@ pub(super) fn channels(kernel: &Kernel, bus: &Bus<'_>) -> Result<Vec<Channel>, F
     };
     let mut records = [&[][..]; 2];
     for (core, range) in streams.in_use().iter().enumerate().take(depth) {
-        let end = range.start + ((depth - core).div_ceil(streams.cores) * RECORD) as i64;
+        let end = range.start + ((depth - core).div_ceil(streams.cores) * SCALE_BYTES) as i64;
         if end > range.end {
             return Err(FaultKind::BadWeights("there are fewer scales than channels"));
         }
-        records[core] = bus.view(streams.space).read(range.start..end)?.as_chunks::<RECORD>().0;
+        records[core] =
+            bus.view(streams.space).read(range.start..end)?.as_chunks::<SCALE_BYTES>().0;
     }
     let channel = |index: usize| {
         let [b0, b1, b2, b3, b4, m0, m1, m2, m3, shift] =

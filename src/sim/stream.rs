@@ -3,11 +3,11 @@
 use std::fmt::{self, Display, Formatter};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::check::{self, InFlight, Violation};
 use super::fault::{Fault, FaultKind};
 use super::filters::{Cache, Layout};
-use super::hazards::InFlight;
 use super::memory::{Bus, Memory, Region};
-use super::time::{Timeline, Timing};
+use super::time::Timing;
 use super::window::Slide;
 use super::{elementwise, output};
 use crate::isa::{
@@ -82,11 +82,14 @@ impl Stream {
 
     /// Estimates how long it takes on `board`, whose NPU should be the stream's.
     pub fn time(&self, board: &Board) -> Timing {
-        let mut timeline = Timeline::new(board);
-        for (operation, &words) in self.operations().iter().zip(&self.commands.words) {
-            timeline.push(operation, words);
-        }
-        timeline.finish()
+        Timing::with_words(board, self.operations(), &self.commands.words)
+    }
+
+    /// Where it breaks the hardware's rules, in order. The answer holds for all inputs.
+    ///
+    /// `sizes` are the bytes of the weights, the scratch and the fast scratch.
+    pub fn check(&self, sizes: [u64; 3]) -> Vec<Violation> {
+        check::violations(&self.commands, sizes)
     }
 
     /// Runs it once over regions 0, 1 and 2. SHRAM starts as junk.
@@ -122,8 +125,8 @@ impl Stream {
                 Action::Copy(transfer) => self.copy(transfer, &mut bus).map_err(fault)?,
                 Action::KernelWait(_) | Action::CopyWait(_) => {}
             }
-            if looks_for_races {
-                in_flight.start(operation, action).map_err(fault)?;
+            if looks_for_races && let Some(race) = in_flight.start(operation, action).races.pop() {
+                return Err(fault(FaultKind::MissingWait { other: race.other, space: race.space }));
             }
         }
         self.is_free_of_races.store(true, Ordering::Relaxed);

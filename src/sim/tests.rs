@@ -12,10 +12,10 @@ use super::*;
 use crate::isa::Accelerator;
 
 /// A stream with inputs, and the outputs that Arm's reference model gives for them.
-struct Recording {
-    name: String,
+pub(super) struct Recording {
+    pub name: String,
     file: Vec<u8>,
-    archive: Archive,
+    pub archive: Archive,
     input: Vec<u8>,
     output: Vec<u8>,
 }
@@ -26,7 +26,7 @@ fn member(file: &[u8], name: &str) -> Vec<u8> {
     bytes
 }
 
-fn recordings() -> Vec<Recording> {
+pub(super) fn recordings() -> Vec<Recording> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/streams");
     let mut paths: Vec<_> =
         fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
@@ -42,12 +42,12 @@ fn recordings() -> Vec<Recording> {
     paths.iter().map(read).collect()
 }
 
-fn recording(name: &str) -> Recording {
+pub(super) fn recording(name: &str) -> Recording {
     recordings().into_iter().find(|recording| recording.name == name).unwrap()
 }
 
 impl Recording {
-    fn stream(&self) -> Stream {
+    pub fn stream(&self) -> Stream {
         Stream::decode(&self.archive.payload).unwrap()
     }
 
@@ -128,20 +128,24 @@ fn a_stream_without_its_waits_races() {
 }
 
 #[test]
-fn missing_waits_are_added_and_no_others() {
-    let mut added = 0;
+fn missing_waits_are_added_and_blockdeps_lowered_and_nothing_else() {
+    let (mut added, mut lowered) = (0, 0);
     for mut recording in recordings() {
         let payload = recording.archive.payload.clone();
-        assert_eq!(recording.archive.add_missing_waits(), 0, "{}", recording.name);
+        assert_eq!(recording.archive.mend(), Mended::default(), "{}", recording.name);
         assert!(recording.archive.payload == payload);
 
-        let is_wait = |code| matches!(code, 0x11 | 0x12);
-        let mut hasty =
-            recording.changed(|code, it| if is_wait(code) { (1, 0) } else { (code, it) });
-        added += hasty.archive.add_missing_waits();
+        let mut hasty = recording.changed(|code, parameter| match code {
+            0x11 | 0x12 => (1, 0),
+            0x12f => (code, 3),
+            _ => (code, parameter),
+        });
+        let mended = hasty.archive.mend();
+        (added, lowered) = (added + mended.waits, lowered + mended.blockdeps);
+        assert_eq!(hasty.stream().check(hasty.archive.sizes()), []);
         assert!(hasty.play(&hasty.stream()).unwrap() == hasty.output, "{}", hasty.name);
     }
-    assert!(added > 10, "{added}");
+    assert!(added > 10 && lowered > 10, "{added} {lowered}");
 }
 
 #[test]

@@ -39,7 +39,7 @@ mod twins;
 mod wording;
 
 pub use outcome::{Cause, Coverage, Culprit, Difference, Mismatch, Obstacle, Outcome, Subject};
-pub(crate) use runner::Runner;
+pub(crate) use runner::{Runner, checked_streams};
 pub use runner::{KernelFault, PlayFault};
 pub use slots::SlotError;
 

@@ -20,6 +20,9 @@ pub enum PlayFault {
     /// A payload cannot be read.
     #[error("{0}")]
     Payload(sim::DecodeError),
+    /// A stream breaks one of the hardware's rules, whatever its input.
+    #[error("{0}")]
+    Rule(sim::Violation),
     /// The NPU goes wrong, or does what has no known result.
     #[error("{0}")]
     Npu(sim::Fault),
@@ -82,14 +85,8 @@ pub(crate) struct Runner<'p> {
 impl<'p> Runner<'p> {
     /// The first run starts from a reset.
     pub(crate) fn new(program: &'p Program) -> Result<Self, PlayFault> {
-        let mut calls = Vec::new();
-        Step::walk(&program.run, &mut |step| {
-            calls.extend(if let Step::Npu(call) = step { Some(call) } else { None });
-        });
         let mut streams = HashMap::default();
-        for call in calls {
-            let payload = slice(&program.commands, call.commands.clone())?;
-            let stream = Stream::decode(payload).map_err(PlayFault::Payload)?;
+        for (start, stream) in checked_streams(program)? {
             // The interpreter counts four multiplications as one, and so does this.
             let of_one = |operation: &sim::Operation| {
                 OVERHEAD
@@ -97,7 +94,7 @@ impl<'p> Runner<'p> {
                     + operation.ofm().map_or(0, |ofm| ofm.count() as u64)
             };
             let work = stream.operations().iter().map(of_one).fold(0, u64::saturating_add);
-            streams.insert(call.commands.start, (stream, work));
+            streams.insert(start, (stream, work));
         }
         for port in program.inputs.iter().chain(&program.outputs).chain(&program.variables) {
             within(program.scratch_size, port.offset, port.size)?;
@@ -270,6 +267,25 @@ impl<'p> Runner<'p> {
             }
         }
     }
+}
+
+/// Each stream of `program` with the start of its payload, unless one breaks a rule of the hardware.
+pub(crate) fn checked_streams(program: &Program) -> Result<Vec<(u64, Stream)>, PlayFault> {
+    let mut calls = Vec::new();
+    Step::walk(&program.run, &mut |step| {
+        calls.extend(if let Step::Npu(call) = step { Some(call) } else { None });
+    });
+    let checked = |call: &NpuCall| {
+        let payload = slice(&program.commands, call.commands.clone())?;
+        let stream = Stream::decode(payload).map_err(PlayFault::Payload)?;
+        let size = |range: &Range<u64>| range.end.saturating_sub(range.start);
+        let sizes = [size(&call.weights), size(&call.scratch), call.fast_scratch_size];
+        match stream.check(sizes).into_iter().next() {
+            Some(violation) => Err(PlayFault::Rule(violation)),
+            None => Ok((call.commands.start, stream)),
+        }
+    };
+    calls.into_iter().map(checked).collect()
 }
 
 /// `size` bytes from `offset`, if a memory of `limit` bytes has them.

@@ -68,10 +68,10 @@ impl Price {
             }
         }
         // Nothing keeps the weights, so each position of a block reads them all again.
-        let [down, across] = [0, 1].map(|axis| kernel.ofm.shape[axis].div_ceil(kernel.block[axis]));
-        for streams in kernel.constants() {
-            let bytes = streams.bytes() as f64 * (down * across) as f64;
-            price.occupy(board.memory(streams.space), bytes);
+        let [down, across, _] = kernel.blocks();
+        for (space, range) in kernel.constants() {
+            let bytes = (range.end - range.start) as f64 * (down * across) as f64;
+            price.occupy(board.memory(space), bytes);
         }
         price
     }

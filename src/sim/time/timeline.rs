@@ -62,9 +62,27 @@ struct Work {
 impl Timing {
     /// For `operations` as [`encode`](crate::isa::encode) would write them.
     pub fn of(board: &Board, operations: &[Operation]) -> Self {
-        let (mut encoder, mut timeline) = (Encoder::new(board.accelerator), Timeline::new(board));
-        for operation in operations {
-            timeline.push(operation, encoder.push(operation));
+        let mut encoder = Encoder::new(board.accelerator);
+        let mut words: Vec<_> =
+            operations.iter().map(|operation| encoder.push(operation)).collect();
+        // An operation's registers are sent before its waits.
+        for index in (1..words.len()).rev() {
+            if matches!(operations[index - 1].0, Action::KernelWait(_) | Action::CopyWait(_)) {
+                words[index - 1] += std::mem::replace(&mut words[index], 1) - 1;
+            }
+        }
+        Self::with_words(board, operations, &words)
+    }
+
+    /// `words` has the words of commands that come with each operation.
+    pub(in crate::sim) fn with_words(
+        board: &Board,
+        operations: &[Operation],
+        words: &[usize],
+    ) -> Self {
+        let mut timeline = Timeline::new(board);
+        for (operation, &words) in operations.iter().zip(words) {
+            timeline.push(operation, words);
         }
         timeline.finish()
     }
