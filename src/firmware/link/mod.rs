@@ -138,7 +138,10 @@ fn link_once(
     }
     anchor_spent(&mut drafter);
 
+    // The firmware marks its state as valid in the first line.
+    let first = if variables.is_empty() { 0 } else { board.alignment };
     let offsets = memory::allocate(&drafter.buffers, board.alignment);
+    let offsets: Vec<u64> = offsets.into_iter().map(|offset| first + offset).collect();
     let port = |value: &Value<'_>, buffer: BufferId| Port {
         name: value.name.to_string(),
         dtype: stored_type(value.dtype),
