@@ -22,10 +22,22 @@ pub struct Accelerator {
     macs: u32,
 }
 
+pub(super) const NO_U85: &str = "the Ethos-U85 is not supported: \
+    `tosa-u55 rewrite --target tosa` prepares a file that Vela can compile for it";
+
 /// A name that is none of [`Accelerator::ALL`].
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("the accelerator {0:?} is none of {names}", names = Accelerator::ALL.map(|known| known.to_string()).join(", "))]
 pub struct UnknownAccelerator(String);
+
+impl fmt::Display for UnknownAccelerator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.to_lowercase().contains("u85") {
+            return f.write_str(NO_U85);
+        }
+        let names = Accelerator::ALL.map(|known| known.to_string()).join(", ");
+        write!(f, "the accelerator {:?} is none of {names}", self.0)
+    }
+}
 
 impl Accelerator {
     /// Every NPU. Each displays as, and parses from, Vela's name for it.

@@ -197,10 +197,6 @@ impl Streams {
     /// For a pool that reads no scales.
     pub const NONE: Self = Self { space: Space::Weights, ranges: [0..0, 0..0], cores: 0 };
 
-    pub fn bytes(&self) -> i64 {
-        self.in_use().iter().map(|range| range.end - range.start).sum()
-    }
-
     pub fn in_use(&self) -> &[Range<i64>] {
         &self.ranges[..self.cores]
     }

@@ -21,7 +21,7 @@ mod registers;
 mod space;
 
 pub use accelerator::{Accelerator, Family, UnknownAccelerator};
-pub use board::{Board, Memory, MemoryKind};
+pub use board::{Board, BoardError, BoardOptions, Memory, MemoryKind, NamedBoard};
 pub(crate) use chip::*;
 pub(crate) use decode::*;
 pub use encode::{Encoder, encode};

@@ -10,7 +10,7 @@ use std::path::Path;
 use zip::ZipArchive;
 use zip::result::ZipError;
 
-use super::npy::{Array, Kind};
+use crate::files::npy::{Array, Kind};
 
 /// The most bytes in a member or a region: the limit on a model's size.
 const MAX_BYTES: u64 = 2 << 30;

@@ -31,7 +31,6 @@ mod maps;
 mod memory;
 #[cfg(test)]
 pub(crate) mod modes;
-pub mod npy;
 mod output;
 mod stream;
 #[cfg(test)]
@@ -48,4 +47,5 @@ pub(crate) use filters::decode_alone;
 pub use memory::{Memory, Region};
 pub use stream::{Stream, Written};
 
+pub use crate::files::npy;
 pub use crate::isa::{DecodeError, Element, FeatureMap, Operation, Space};

@@ -39,8 +39,8 @@ mod twins;
 mod wording;
 
 pub use outcome::{Cause, Coverage, Culprit, Difference, Mismatch, Obstacle, Outcome, Subject};
-pub(crate) use runner::{Runner, checked_streams};
 pub use runner::{KernelFault, PlayFault};
+pub(crate) use runner::{Runner, checked_streams};
 pub use slots::SlotError;
 
 use std::borrow::Cow;
@@ -112,7 +112,7 @@ pub fn verify_with_progress(
 
 /// Whether Vela's raw output computes what `model` does, wherever that is defined.
 ///
-/// The stream is played on our simulator of the NPU that its payload names, over memory that
+/// The stream is checked against the hardware's rules, and played on our simulator of the NPU that its payload names, over memory that
 /// starts as junk. `progress` is told the share of the work done, from 0 to 1.
 pub fn stream(
     model: &Model<'_>,
@@ -121,12 +121,21 @@ pub fn stream(
     mut progress: impl FnMut(f64),
 ) -> Outcome {
     let model = options.prepare(model);
-    let program = match stream::program(&model, archive, &options.limits) {
-        Ok(program) => program,
-        Err(obstacle) => return obstacle.into(),
+    let outcome = match stream::program(&model, archive, &options.limits) {
+        Ok(program) => {
+            let pair = Pair::of_firmware(&model, &program, Subject::Stream, options);
+            decide(pair, Effort::STREAM, options, &mut progress)
+        }
+        Err(obstacle) => obstacle.into(),
     };
-    let pair = Pair::of_firmware(&model, &program, Subject::Stream, options);
-    decide(pair, Effort::STREAM, options, &mut progress)
+    // A broken rule shows even where the model cannot be run.
+    if matches!(outcome, Outcome::NotVerified(_))
+        && let Ok(stream) = sim::Stream::decode(&archive.payload)
+        && let Some(violation) = stream.check(archive.sizes()).into_iter().next()
+    {
+        return Obstacle::Unplayable(PlayFault::Rule(violation)).into();
+    }
+    outcome
 }
 
 /// Whether `program` computes what `original` does, wherever that is defined.

@@ -200,7 +200,7 @@ impl Coverage {
 
 impl Culprit {
     /// The operator of `model` that stands for the user's at `site`.
-    pub(super) fn at(model: &Model<'_>, site: Site) -> Option<Self> {
+    pub(crate) fn at(model: &Model<'_>, site: Site) -> Option<Self> {
         let mut ops = model.blocks().flat_map(|(id, block)| {
             block.op_ids().map(move |op| (Site { block: id, op }, block.view(op)))
         });

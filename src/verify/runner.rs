@@ -73,6 +73,8 @@ pub(crate) struct Runner<'p> {
     program: &'p Program,
     /// By where their payloads start, each with the work of playing it.
     streams: HashMap<u64, (Stream, u64)>,
+    /// A broken rule, which is the fault of every run. There are no `streams` then.
+    violation: Option<sim::Violation>,
     scratch: Memory,
     fast_scratch: Memory,
     needs_reset: bool,
@@ -86,7 +88,11 @@ impl<'p> Runner<'p> {
     /// The first run starts from a reset.
     pub(crate) fn new(program: &'p Program) -> Result<Self, PlayFault> {
         let mut streams = HashMap::default();
-        for (start, stream) in checked_streams(program)? {
+        let (decoded, violation) = match checked_streams(program) {
+            Err(PlayFault::Rule(violation)) => (Vec::new(), Some(violation)),
+            other => (other?, None),
+        };
+        for (start, stream) in decoded {
             // The interpreter counts four multiplications as one, and so does this.
             let of_one = |operation: &sim::Operation| {
                 OVERHEAD
@@ -102,6 +108,7 @@ impl<'p> Runner<'p> {
         Ok(Self {
             program,
             streams,
+            violation,
             scratch: Memory::junk(program.scratch_size),
             fast_scratch: Memory::junk(program.fast_scratch_size),
             needs_reset: true,
@@ -126,6 +133,9 @@ impl<'p> Runner<'p> {
         inputs: &[Vec<u8>],
         watch: &mut Watch<'_>,
     ) -> Result<Vec<Vec<u8>>, PlayFault> {
+        if let Some(violation) = &self.violation {
+            return Err(PlayFault::Rule(violation.clone()));
+        }
         let program = self.program;
         if std::mem::take(&mut self.needs_reset) {
             self.scratch.forget(0..program.scratch_size);
@@ -158,7 +168,7 @@ impl<'p> Runner<'p> {
 
     fn work_of(&self, step: &Step) -> u64 {
         OVERHEAD.saturating_add(match step {
-            Step::Npu(call) => self.streams[&call.commands.start].1,
+            Step::Npu(call) => self.streams.get(&call.commands.start).map_or(0, |it| it.1),
             Step::Cpu(call) => call.kernel.cycles(false),
             Step::Copy { size, .. } | Step::Fill { size, .. } => size / 16,
             Step::If { .. } | Step::While { .. } => 0,

@@ -19,6 +19,7 @@
 //! ```
 
 mod depfile;
+pub mod npy;
 mod outputs;
 mod resolve;
 mod temporary;

@@ -1,7 +1,9 @@
 //! `inspect` for Vela's raw output: the memory, the ports and the NPU's operations.
 
 use serde_json::{Value, json};
+use tosa_u55::isa::Board;
 use tosa_u55::sim::Slot;
+use tosa_u55::sim::time::Timing;
 
 use crate::cli::npy::Port;
 use crate::cli::render;
@@ -16,7 +18,10 @@ pub(super) fn text(file: &str, compiled: &Compiled) -> String {
     let variable = |slot: &Slot| format!("{} bytes at scratch+{}", slot.size, slot.offset);
     let bytes = |count: u64| vec![format!("{count} bytes")];
     let doubt = if stream.names_accelerator() { "" } else { " (assumed: the payload names none)" };
-    let sections: [(&str, Vec<String>); 10] = [
+    let (board, timing) = timed(compiled);
+    let mut cycles = vec![format!("about {} with {}, {}", timing.cycles, board.system, board.mode)];
+    cycles.extend(timing.causes().iter().map(|(cause, cycles)| format!("{cycles} on {cause}")));
+    let sections: [(&str, Vec<String>); 12] = [
         ("file", vec![file.into()]),
         ("npu", vec![format!("{}{doubt}", stream.accelerator())]),
         ("commands", bytes(archive.payload.len() as u64)),
@@ -27,12 +32,36 @@ pub(super) fn text(file: &str, compiled: &Compiled) -> String {
         ("outputs", ports(compiled.outputs(), &archive.outputs)),
         ("variables", archive.variables.iter().map(variable).collect()),
         ("operations", vec![stream.operations().len().to_string()]),
+        ("violations", violations(compiled)),
+        ("cycles", cycles),
     ];
     let section = |(title, lines): (&str, Vec<String>)| match lines.is_empty() {
         true => format!("{title:11}none\n"),
         false => format!("{title:11}{}\n", lines.join("\n           ")),
     };
-    format!("{}\n{stream}", sections.map(section).concat())
+    let mut text = format!(
+        "{}\n{:5} {:>9}  {:14}  operation\n",
+        sections.map(section).concat(),
+        "",
+        "cycles",
+        "mostly on"
+    );
+    for (index, (operation, span)) in stream.operations().iter().zip(&timing.spans).enumerate() {
+        let cause = if span.charged < 0.5 { String::new() } else { span.cause.to_string() };
+        text += &format!("{index:5} {:9.0}  {cause:14}  {operation}\n", span.charged);
+    }
+    text
+}
+
+/// The file does not say which memories it was compiled for.
+fn timed(compiled: &Compiled) -> (Board, Timing) {
+    let board = Board::standard(compiled.stream.accelerator());
+    let timing = compiled.stream.time(&board);
+    (board, timing)
+}
+
+fn violations(Compiled { archive, stream }: &Compiled) -> Vec<String> {
+    stream.check(archive.sizes()).iter().map(ToString::to_string).collect()
 }
 
 pub(super) fn json(file: &str, compiled: &Compiled) -> Value {
@@ -48,8 +77,13 @@ pub(super) fn json(file: &str, compiled: &Compiled) -> Value {
         };
         ports.into_iter().zip(slots).map(port).collect()
     };
-    let operations = stream.operations().iter().enumerate().map(|(index, operation)| {
-        json!({ "index": index, "name": operation.name(), "line": operation.to_string() })
+    let (board, timing) = timed(compiled);
+    let operations = stream.operations().iter().zip(&timing.spans).enumerate();
+    let operations = operations.map(|(index, (operation, span))| {
+        json!({
+            "index": index, "name": operation.name(), "line": operation.to_string(),
+            "cycles": span.charged.round() as u64, "mostly_on": span.cause.to_string(),
+        })
     });
     json!({
         "version": render::JSON_VERSION,
@@ -62,6 +96,10 @@ pub(super) fn json(file: &str, compiled: &Compiled) -> Value {
         "inputs": ports(compiled.inputs(), &archive.inputs),
         "outputs": ports(compiled.outputs(), &archive.outputs),
         "variables": archive.variables.iter().map(place).collect::<Vec<_>>(),
+        "violations": violations(compiled),
+        "system_config": board.system,
+        "memory_mode": board.mode,
+        "cycles": timing.cycles,
         "operations": operations.collect::<Vec<_>>(),
     })
 }

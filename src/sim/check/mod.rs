@@ -8,6 +8,8 @@ mod in_flight;
 mod jobs;
 mod limits;
 mod mend;
+#[cfg(test)]
+mod tests;
 mod violation;
 
 pub(super) use in_flight::InFlight;

@@ -5,6 +5,8 @@
 //! they share each memory's bandwidth. The rates are read from Vela's source, not from hardware.
 
 mod price;
+#[cfg(test)]
+mod tests;
 mod timeline;
 
 pub use price::Cause;

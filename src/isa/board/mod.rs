@@ -1,8 +1,19 @@
 //! An NPU together with the memories round it.
 
+mod config;
+mod error;
+mod named;
+mod resolve;
+#[cfg(test)]
+mod tests;
+
 use std::fmt;
 
-use super::accelerator::{Accelerator, Family};
+pub use error::BoardError;
+pub use named::NamedBoard;
+pub use resolve::BoardOptions;
+
+use super::accelerator::Accelerator;
 use super::chip::Chip;
 use super::space::Space;
 
@@ -45,6 +56,8 @@ pub struct Memory {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Board {
+    /// Its name among [`NamedBoard::ALL`], if it was chosen by that.
+    pub name: Option<&'static str>,
     /// The NPU.
     pub accelerator: Accelerator,
     /// The NPU's clock in hertz, if it is known.
@@ -60,41 +73,6 @@ pub struct Board {
 }
 
 impl Board {
-    /// The system and the memory mode that Vela assumes for `accelerator`.
-    pub fn standard(accelerator: Accelerator) -> Self {
-        let bus = Chip::of(accelerator).bus_bytes as f64;
-        let memory = |kind, scale: f64, burst_bytes, read_latency, write_latency| Memory {
-            kind,
-            bytes_per_cycle: bus * scale,
-            burst_bytes,
-            read_latency,
-            write_latency,
-        };
-        let sram = memory(MemoryKind::Sram, 1.0, 32, 32, 32);
-        let flash = memory(MemoryKind::OffChipFlash, 0.125, 128, 64, 0);
-        let dram = memory(MemoryKind::Dram, 0.75, 128, 500, 250);
-        let (clock, memories, system, mode, arena_cache_size) = match accelerator.family() {
-            Family::U55 => {
-                (500e6, [flash, sram, sram], "Ethos_U55_High_End_Embedded", "Shared_Sram", None)
-            }
-            Family::U65 => (
-                1e9,
-                [dram, dram, sram],
-                "Ethos_U65_Client_Server",
-                "Dedicated_Sram_384KB",
-                Some(384 << 10),
-            ),
-        };
-        Self {
-            accelerator,
-            clock: Some(clock),
-            memories,
-            system: system.into(),
-            mode: mode.into(),
-            arena_cache_size,
-        }
-    }
-
     pub(crate) fn chip(&self) -> &'static Chip {
         Chip::of(self.accelerator)
     }
