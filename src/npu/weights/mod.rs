@@ -57,7 +57,9 @@ pub(crate) fn encode(
         let codes = order::Order::new(shape, arrangement, core).codes(filters);
         let mut stream = Stream::with_capacity(codes.len());
         for window in codes.chunks(WINDOW) {
-            let palettes = Histogram::of(window.iter().copied()).palettes();
+            let histogram = Histogram::of(window.iter().copied());
+            // Runs double the search's time, and gain next to nothing where zeros are this rare.
+            let palettes = histogram.palettes(histogram.zeros() * 24 > window.len());
             for slice in search::slices(window, &palettes, step) {
                 stream.write(&window[slice.range], &palettes[slice.palette], slice.coding);
             }
@@ -117,7 +119,7 @@ pub(crate) fn estimate(filters: &[i16], shape: [usize; 4], arrangement: &Arrange
         };
         scaled(index_bits) + zero_bits + palette.header_bits() + 32
     };
-    let bits = histogram.palettes().iter().map(bits).min().unwrap_or(0);
+    let bits = histogram.palettes(true).iter().map(bits).min().unwrap_or(0);
     let cores = arrangement.cores.min(shape[0]);
     bits.div_ceil(8 * cores).next_multiple_of(ALIGNMENT) * cores
 }

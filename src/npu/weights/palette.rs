@@ -161,7 +161,7 @@ impl Histogram {
 
     /// The palettes worth trying: those that suit the whole window best, and some whose headers
     /// are short enough to go back and forth between.
-    pub fn palettes(&self) -> Vec<Palette> {
+    pub fn palettes(&self, with_runs: bool) -> Vec<Palette> {
         let mut ranked: Vec<u16> =
             (0..CODES as u16).filter(|&it| self.0[it as usize] > 0).collect();
         ranked.sort_by_key(|&code| Reverse(self.0[usize::from(code)]));
@@ -171,8 +171,7 @@ impl Histogram {
         };
         add(Some(Palette::new(Zeros::Indexed, &ranked, 2, 3)));
         add(self.best(Zeros::Indexed, &ranked));
-        let total = self.0.iter().map(|&count| usize::from(count)).sum::<usize>();
-        if self.zeros() * 24 > total {
+        if with_runs {
             ranked.retain(|&code| code != 0);
             add(Some(Palette::new(Zeros::InRuns, &ranked, 0, 0)));
             add(self.best(Zeros::InRuns, &ranked));
