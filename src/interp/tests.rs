@@ -326,3 +326,63 @@ fn each_float_operator_has_its_own_tolerance() {
         assert!(tolerates(text, most) && !tolerates(text, most + 1), "{text}");
     }
 }
+
+/// The sizes reach each width of tile, odd depths, the padding, and int48 sums that are cut up.
+#[test]
+fn convolutions_equal_their_definition() {
+    let mut rng = fastrand::Rng::with_seed(7);
+    for round in 0..120 {
+        let (is_depthwise, is_int16) = (round % 2 == 1, round % 3 == 0);
+        let (depth, side, stride, dilation) =
+            (rng.usize(1..70), rng.usize(1..4), rng.usize(1..3), rng.usize(1..3));
+        let depth = if is_int16 && !is_depthwise { depth * 5 } else { depth };
+        let multiplier = rng.usize(1..3);
+        let channels = if is_depthwise { depth * multiplier } else { rng.usize(1..64) };
+        let (height, width) = (2, 5);
+        let [rows, columns] =
+            [height, width].map(|it| (it - 1) * stride + (side - 1) * dilation + 1);
+        let pad = usize::from(side > 1);
+        let [rows, columns] = [rows - pad, columns - 2 * pad];
+        let (from, to, limit, zp) =
+            if is_int16 { ("i16", "i48", 1 << 15, 0) } else { ("i8", "i32", 128, -3) };
+        let (name, shape) = match is_depthwise {
+            true => ("depthwise_conv2d", [side, side, depth, multiplier]),
+            false => ("conv2d", [channels, side, side, depth]),
+        };
+        let mut draw = |count: usize, limit: i64| -> Vec<i64> {
+            (0..count).map(|_| rng.i64(-limit..limit)).collect()
+        };
+        let input = draw(rows * columns * depth, limit);
+        let (weights, bias) =
+            (draw(shape.iter().product(), 128), draw(channels, limit * limit * 4));
+        let sum = |flat: usize| {
+            let (y, x, channel) =
+                (flat / channels / width, flat / channels % width, flat % channels);
+            let mut sum = bias[channel];
+            for tap in 0..side * side {
+                let row = (y * stride + tap / side * dilation).wrapping_sub(pad);
+                let column = (x * stride + tap % side * dilation).wrapping_sub(pad);
+                if row < rows && column < columns {
+                    let cell = |at: usize| input[(row * columns + column) * depth + at] - zp;
+                    sum += match is_depthwise {
+                        true => cell(channel / multiplier) * weights[tap * channels + channel],
+                        false => (0..depth)
+                            .map(|at| {
+                                cell(at) * weights[(channel * side * side + tap) * depth + at]
+                            })
+                            .sum(),
+                    };
+                }
+            }
+            sum
+        };
+        let text = format!(
+            "%y: {to}[1,{height},{width},{channels}] = {name} %x: {from}[1,{rows},{columns},{depth}], \
+             %w: i8{shape:?}, %b: {to}[{channels}], {from}[1]({zp}), i8[1](0) \
+             {{pad = [{pad}, 0, {pad}, {pad}], stride = [{stride}, {stride}], \
+             dilation = [{dilation}, {dilation}], acc_type = {to}}}"
+        );
+        let expected: Vec<_> = (0..height * width * channels).map(sum).collect();
+        gives(&text, &[&input, &weights, &bias], &expected);
+    }
+}

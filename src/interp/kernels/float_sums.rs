@@ -3,11 +3,9 @@
 //! Each is summed in `f64` and rounded once. The same sum over the operands' magnitudes bounds the
 //! error that an implementation may make, so every function here can give either.
 
-use std::f64::consts::TAU;
-
 use super::reduce::lines;
 use super::window::for_each_pixel;
-use super::{Call, Computed};
+use super::{Call, Computed, fourier};
 use crate::interp::Tensor;
 use crate::interp::float::{load, store};
 use crate::ir::{Attr, OpKind};
@@ -42,7 +40,7 @@ pub(super) fn sums(call: &Call<'_>, terms: Terms) -> Sums {
         OpKind::DepthwiseConv2d => depthwise(call, terms),
         OpKind::MatMul => matmul(call, terms),
         OpKind::AvgPool2d => average(call, terms),
-        OpKind::Fft2d | OpKind::Rfft2d => fourier(call, terms),
+        OpKind::Fft2d | OpKind::Rfft2d => spectrum(call, terms),
         OpKind::ReduceSum => Sums {
             totals: lines(call).map(|line| line.map(|cell| terms.of(cell)).sum()).collect(),
             length: call[0].count() / call.count(),
@@ -127,42 +125,25 @@ fn average(call: &Call<'_>, terms: Terms) -> Sums {
     Sums { totals, length: kernel[0] * kernel[1] + 1 }
 }
 
-/// The real or the imaginary part of FFT2D or RFFT2D: along the rows, then down the columns.
-fn fourier(call: &Call<'_>, terms: Terms) -> Sums {
+/// The real or the imaginary part of FFT2D or RFFT2D.
+fn spectrum(call: &Call<'_>, terms: Terms) -> Sums {
     let (height, width, kept) = (call[0].shape()[1], call[0].shape()[2], call.shape[2]);
     let real = terms.of_all(&call[0]);
     let imaginary = call.get(1).map_or_else(|| vec![0.0; real.len()], |part| terms.of_all(part));
-    let points: Vec<[f64; 2]> = real.into_iter().zip(imaginary).map(Into::into).collect();
-    let sign = if matches!(call.op.attr, Attr::Fft { inverse: true, .. }) { 1.0 } else { -1.0 };
-    let roots = |count: usize| -> Vec<(f64, f64)> {
-        (0..count).map(|step| libm::sincos(sign * TAU * step as f64 / count as f64)).collect()
-    };
-    let (across, down) = (roots(width), roots(height));
+    let mut points: Vec<[f64; 2]> = real.into_iter().zip(imaginary).map(Into::into).collect();
     let mut totals = Vec::with_capacity(call.count());
-    for image in points.chunks(height * width) {
-        if terms == Terms::Magnitudes {
+    if terms == Terms::Magnitudes {
+        for image in points.chunks(height * width) {
             totals.resize(totals.len() + height * kept, image.as_flattened().iter().sum());
-            continue;
         }
-        let rows = image.chunks(width).flat_map(|row| (0..kept).map(move |x| (row, x)));
-        let rows: Vec<_> = rows.map(|(row, x)| frequency(row.iter(), &across, x)).collect();
-        for (y, x) in (0..height).flat_map(|y| (0..kept).map(move |x| (y, x))) {
-            totals.push(frequency(rows[x..].iter().step_by(kept), &down, y)[call.result]);
+    } else {
+        let is_inverse = matches!(call.op.attr, Attr::Fft { inverse: true, .. });
+        fourier::transform(&mut points, [height, width], is_inverse);
+        for row in points.chunks(width) {
+            totals.extend(row[..kept].iter().map(|point| point[call.result]));
         }
     }
     Sums { totals, length: call.len() * height * width }
-}
-
-/// Term `index` of the transform of `points`, given the sine and cosine of each root of unity.
-fn frequency<'p>(
-    points: impl Iterator<Item = &'p [f64; 2]>,
-    roots: &[(f64, f64)],
-    index: usize,
-) -> [f64; 2] {
-    points.enumerate().fold([0.0; 2], |sum, (position, [real, imaginary])| {
-        let (sin, cos) = roots[position * index % roots.len()];
-        [sum[0] + real * cos - imaginary * sin, sum[1] + real * sin + imaginary * cos]
-    })
 }
 
 /// In four lanes, since one chain of additions would wait on itself.

@@ -15,6 +15,21 @@ pub(super) fn partial(call: &Call<'_>, f: impl Fn(i32, i32) -> Result<i32, Strin
     call.try_collect(a.iter().zip(b.iter()).map(|(&a, &b)| f(a, b)))
 }
 
+/// Like [`partial`] for an `f` that gives the result, and a word that is negative if it overflows.
+/// With no early exit, the loop is vectorised.
+fn flagged(call: &Call<'_>, sign: char, f: impl Fn(i32, i32) -> (i32, i32)) -> Computed {
+    let [a, b] = [0, 1].map(|i| broadcast(&call[i], call.shape));
+    let (mut cells, mut flags) = (vec![0; a.len()], 0);
+    for (cell, (&a, &b)) in cells.iter_mut().zip(a.iter().zip(b.iter())) {
+        let (result, flag) = f(a, b);
+        (*cell, flags) = (result, flags | flag);
+    }
+    if flags >= 0 {
+        return call.narrow(cells);
+    }
+    partial(call, |a, b| if f(a, b).1 < 0 { Err(overflow(a, sign, b)) } else { Ok(0) })
+}
+
 #[cold]
 pub(super) fn overflow(a: i32, sign: char, b: i32) -> String {
     format!("{a} {sign} {b} overflows i32")
@@ -23,8 +38,14 @@ pub(super) fn overflow(a: i32, sign: char, b: i32) -> String {
 /// ADD, SUB and INTDIV, which exist only for int32.
 pub(super) fn checked(call: &Call<'_>) -> Computed {
     match call.op.kind {
-        OpKind::Add => partial(call, |a, b| a.checked_add(b).ok_or_else(|| overflow(a, '+', b))),
-        OpKind::Sub => partial(call, |a, b| a.checked_sub(b).ok_or_else(|| overflow(a, '-', b))),
+        OpKind::Add => flagged(call, '+', |a, b| {
+            let sum = a.wrapping_add(b);
+            (sum, (a ^ sum) & (b ^ sum))
+        }),
+        OpKind::Sub => flagged(call, '-', |a, b| {
+            let difference = a.wrapping_sub(b);
+            (difference, (a ^ b) & (a ^ difference))
+        }),
         _ => partial(call, |a, b| match b {
             0 => Err(format!("{a} is divided by zero")),
             _ => a.checked_div(b).ok_or_else(|| overflow(a, '/', b)),

@@ -5,11 +5,13 @@ mod cast;
 mod convolution;
 mod float_sums;
 mod floating;
+mod fourier;
 mod indexed;
 mod int64;
 mod integer;
 mod layout;
 mod pool;
+mod products;
 mod reduce;
 mod rescale;
 mod resize;
@@ -139,7 +141,7 @@ pub(super) fn work(op: OpView<'_>) -> u64 {
             product(op.attr.kernel()).min(product(&op.input(0).dims[1..3]))
         }
         OpKind::Fft2d | OpKind::Rfft2d => {
-            op.input(0).dims[1..].iter().map(|&extent| 4 * extent as u64).sum()
+            2 * u64::from(product(&op.input(0).dims[1..]).max(1).ilog2())
         }
         _ => 1,
     };

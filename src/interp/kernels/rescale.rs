@@ -1,19 +1,17 @@
 //! RESCALE, and the fixed-point scaling that it shares with AVG_POOL2D.
 
-use std::hint::select_unpredictable;
-
 use super::integer::overflow;
 use super::{Call, Computed, Failure, limits, wrap};
 use crate::interp::Data;
-use crate::ir::{Attr, RoundingMode};
+use crate::ir::{Attr, DType, RoundingMode};
 
 /// A factor of `multiplier / 2^shift`.
 #[derive(Clone, Copy)]
 pub(super) struct Scale {
     multiplier: i64,
     shift: u32,
-    /// What DOUBLE_ROUND adds away from zero.
-    nudge: i64,
+    /// What is added before the shift, to a value that is not negative and to one that is.
+    rounding: [i64; 2],
 }
 
 impl Scale {
@@ -24,14 +22,16 @@ impl Scale {
         if !(2..=62).contains(&shift) {
             return Err(format!("the shift {shift} is outside 2 to 62"));
         }
-        let nudge = if double_round && shift > 31 { 1 << 30 } else { 0 };
-        Ok(Self { multiplier, shift: shift as u32, nudge })
+        let (half, nudge) =
+            (1 << (shift - 1), if double_round && shift > 31 { 1 << 30 } else { 0 });
+        Ok(Self { multiplier, shift: shift as u32, rounding: [half + nudge, half - nudge] })
     }
 
     /// The specification's `reciprocal_scale`, for a `divisor` from 1 to 2^31.
     pub(super) fn reciprocal(divisor: usize) -> Self {
         let k = divisor.next_power_of_two().ilog2();
-        Self { multiplier: (((1 << 30) + 1) << k) / divisor as i64, shift: 30 + k, nudge: 0 }
+        let multiplier = (((1 << 30) + 1) << k) / divisor as i64;
+        Self { multiplier, shift: 30 + k, rounding: [1 << (29 + k); 2] }
     }
 
     /// `apply_scale_32`, whose requirement on `value` keeps the result within int32.
@@ -51,10 +51,9 @@ impl Scale {
 
     /// Within ±2^30 for a value that is admitted.
     #[inline]
-    fn unchecked(self, value: i64) -> i64 {
+    fn unchecked(&self, value: i64) -> i64 {
         // A branch on the sign of a convolution's sum is mispredicted every other time.
-        let nudge = select_unpredictable(value < 0, -self.nudge, self.nudge);
-        (value * self.multiplier + (1 << (self.shift - 1)) + nudge) >> self.shift
+        (value * self.multiplier + self.rounding[usize::from(value < 0)]) >> self.shift
     }
 
     #[inline]
@@ -92,10 +91,26 @@ pub(super) fn rescale(call: &Call<'_>) -> Computed {
     // The pseudocode clips an unsigned result as an unsigned word, which would send -1 to 255.
     // The reference model gives 0, as saturation should.
     let (least, greatest) = if output_unsigned { (0, output_mask) } else { limits(call.dtype()) };
-    // Nearly every RESCALE of a real model follows a convolution, and its extremes clear it at once.
+    let apply = |(cell, scale): (i64, &Scale)| {
+        let value = (cell & input_mask) - input_zp;
+        let scaled = if scale32 { scale.apply_32(value) } else { scale.apply_16(value) }?;
+        let sum = scaled.checked_add(output_zp).ok_or_else(|| overflow(scaled, '+', output_zp))?;
+        Ok(wrap(i64::from(sum).max(least).min(greatest), bits) as i32)
+    };
+    // Each operand of an int8 ADD or MUL goes through one of these.
+    if let ([scale], DType::I8, 1024..) = (&scales[..], call[0].dtype(), call.count())
+        && let Ok(table) = (0..=u8::MAX)
+            .map(|byte| apply(((byte as i8).into(), scale)))
+            .collect::<Result<Vec<_>, String>>()
+        && let Some(table) = table.first_chunk::<256>()
+    {
+        return call.map(|cell| table[usize::from(cell as u8)]);
+    }
+    // Nearly every other follows a convolution, and a bound on its magnitudes clears it at once.
     if let (Data::Narrow(cells), true, false) =
         (call[0].data(), scale32, input_unsigned || output_unsigned)
-        && let ends = cells.iter().fold([0, 0], |[low, high], &it| [it.min(low), it.max(high)])
+        && let bound = cells.iter().fold(0, |bits, &cell| bits | (cell ^ cell >> 31))
+        && let ends = [!bound, bound]
         && scales
             .iter()
             .all(|scale| ends.iter().all(|&end| scale.admits(i64::from(end) - input_zp)))
@@ -115,12 +130,6 @@ pub(super) fn rescale(call: &Call<'_>) -> Computed {
         result.iter_mut().for_each(|cell| *cell = (*cell).max(least).min(greatest));
         return call.narrow(result);
     }
-    let apply = |(cell, scale): (i64, &Scale)| {
-        let value = (cell & input_mask) - input_zp;
-        let scaled = if scale32 { scale.apply_32(value) } else { scale.apply_16(value) }?;
-        let sum = scaled.checked_add(output_zp).ok_or_else(|| overflow(scaled, '+', output_zp))?;
-        Ok(wrap(i64::from(sum).max(least).min(greatest), bits) as i32)
-    };
     let scales = scales.iter().cycle();
     match call[0].data() {
         Data::Narrow(cells) => {

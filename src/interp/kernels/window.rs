@@ -39,9 +39,14 @@ pub(super) fn for_each_pixel(
     let axes: Vec<Axis> = kernel.iter().enumerate().map(axis).collect();
     let extents = &call.shape[..=axes.len()];
     let (mut pixel, mut runs) = (vec![0; extents.len()], Vec::new());
+    let row = &axes[axes.len() - 1];
     for _ in 0..extents.iter().product() {
-        runs.clear();
-        find_runs(&axes, &pixel[1..], (pixel[0], 0), &mut runs);
+        if row.only_slides_to(pixel[axes.len()] as i64) {
+            runs.iter_mut().for_each(|run: &mut Run| run.input += row.stride as usize);
+        } else {
+            runs.clear();
+            find_runs(&axes, &pixel[1..], (pixel[0], 0), &mut runs);
+        }
         visit(&runs)?;
         for (coordinate, &extent) in pixel.iter_mut().zip(extents).rev() {
             *coordinate += 1;
@@ -71,6 +76,15 @@ fn find_runs(axes: &[Axis], pixel: &[usize], (input, kernel): (usize, usize), ru
 }
 
 impl Axis {
+    /// Whether the windows at `output` and just before it are both clear of the padding.
+    fn only_slides_to(&self, output: i64) -> bool {
+        let origin = output * self.stride - self.pad;
+        !self.transposed
+            && output > 0
+            && origin >= self.stride
+            && origin + (self.kernel - 1) * self.dilation < self.input
+    }
+
     /// The input and kernel positions that meet at `output`, by rising kernel position.
     fn for_each_tap(&self, output: i64, mut tap: impl FnMut(usize, usize)) {
         if self.transposed {
