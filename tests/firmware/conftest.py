@@ -9,6 +9,7 @@ ROOT = HERE.parents[1]
 QEMU_EXAMPLE = ROOT / "examples/qemu"
 BOARD = QEMU_EXAMPLE / "board"
 
+INCLUDES = ["-I.", f"-I{BOARD}"]
 STRICT = ["-Wall", "-Wextra", "-Werror", "-Wconversion", "-Wshadow", "-Wcast-align", "-pedantic"]
 SANITIZED = ["-std=c99", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 CORTEX_M55 = ["arm-none-eabi-gcc", "-mcpu=cortex-m55", "-mthumb", "-mfloat-abi=hard"]
@@ -35,3 +36,22 @@ def run(*command, fails=False, npu="npu ethos-u55-128", env=None, **options):
 
 def compile_model(model, folder, *flags, **options):
     return run("tosa-u55", "compile", model, "--output-dir", folder, *flags, **options)
+
+
+def compile_every_form(model, folder, *flags):
+    """The tests do the comparing, so `compile` need not."""
+    for form in ("c", "rust", "bin"):
+        compile_model(model, folder, "--auto", "--no-verify", "--self-test", "--emit", form, *flags)
+
+
+def link_rust(source, folder, for_qemu=False):
+    """Builds a `no_std` program round the folder's model.rs, and returns the command to link it."""
+    flags = ["--edition=2024", "-Dwarnings", "-Cpanic=abort", "--crate-type=staticlib"]
+    linker = ["cc"]
+    if for_qemu:
+        sysroot = run(ROOT / "tools/thumb-sysroot").splitlines()[-1]
+        flags += ["--target=thumbv8m.main-none-eabihf", f"--sysroot={sysroot}"]
+        linker = [*CORTEX_M55, *FOR_QEMU, "-Wl,--gc-sections,--undefined=vectors,-z,noexecstack"]
+    env = {"MODEL_RS": str(folder / "model.rs")}
+    run("clippy-driver", *flags, "-Copt-level=1", source, "-o", "rust.a", cwd=folder, env=env)
+    return [*linker, "rust.a", BOARD / "driver.c"]

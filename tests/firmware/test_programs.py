@@ -13,57 +13,36 @@ from conftest import (
     CORTEX_M55,
     FOR_QEMU,
     HERE,
+    INCLUDES,
     QEMU,
     QEMU_EXAMPLE,
-    ROOT,
     SANITIZED,
     STRICT,
+    compile_every_form,
     compile_model,
+    link_rust,
     run,
 )
 
 EVERYTHING = HERE / "everything.tir"
 KWS = [QEMU_EXAMPLE / "kws.tir", "--ports", QEMU_EXAMPLE / "kws.toml"]
-INCLUDES = ["-I.", f"-I{BOARD}"]
 C = [HERE / "play.c", "model.c", "model_invoke.c", BOARD / "driver.c"]
 IMAGE = ["-DIMAGE", HERE / "play.c", "model_image.c", BOARD / "driver.c"]
-THUMB = "thumbv8m.main-none-eabihf"
-
-
-def build_rust(folder, *flags):
-    flags = ["--edition=2024", "-Dwarnings", "-Cpanic=abort", "--crate-type=staticlib", *flags]
-    env = {"MODEL_RS": str(folder / "model.rs")}
-    run("clippy-driver", *flags, "-Copt-level=1", HERE / "play.rs", cwd=folder, env=env)
-    return ["libplay.a", BOARD / "driver.c"]
 
 
 def build(form, folder):
     """Returns the command that runs it."""
     host = {"c": ["cc", *SANITIZED, *C], "image": ["cc", *SANITIZED, *IMAGE]}
     host |= {"c++": ["c++", "-xc++", *C], "image++": ["c++", "-xc++", *IMAGE]}
+    host |= {"polled": [*host["c"], "-DPOLL"], "polled-image": [*host["image"], "-DPOLL"]}
     if form in host:
         command = host[form]
-    elif form == "rust":
-        command = ["cc", *build_rust(folder)]
     elif form == "m55":
         command = [*CORTEX_M55, *FOR_QEMU, "-O2", *C]
     else:
-        sysroot = run(ROOT / "tools/thumb-sysroot").splitlines()[-1]
-        objects = build_rust(folder, f"--target={THUMB}", f"--sysroot={sysroot}")
-        command = [
-            *CORTEX_M55,
-            *FOR_QEMU,
-            "-Wl,--gc-sections,--undefined=vectors,-z,noexecstack",
-            *objects,
-        ]
+        command = link_rust(HERE / "play.rs", folder, for_qemu=form == "rust-m55")
     run(*command, *STRICT, *INCLUDES, "-o", form, "-lm", cwd=folder)
     return [*QEMU, form] if form.endswith("m55") else [folder / form]
-
-
-def compile_every_form(model, folder, *flags):
-    """The tests here do the comparing, so `compile` need not."""
-    for form in ("c", "rust", "bin"):
-        compile_model(model, folder, "--auto", "--no-verify", "--self-test", "--emit", form, *flags)
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +83,9 @@ def kws(tmp_path_factory):
     return folder, {form: build(form, folder) for form in ("c", "image", "rust")}
 
 
-@pytest.mark.parametrize("form", ["c", "c++", "image", "image++", "rust", "m55", "rust-m55"])
+@pytest.mark.parametrize(
+    "form", ["c", "c++", "polled", "image", "image++", "polled-image", "rust", "m55", "rust-m55"]
+)
 def test_every_kind_of_step_gives_the_interpreters_values(form, everything):
     folder, expected = everything
     assert run(*build(form, folder), cwd=folder).splitlines() == expected
@@ -127,7 +108,7 @@ def test_the_stack_is_no_deeper_than_stated(level, everything):
     run(*CORTEX_M55, level, "-fstack-usage", *INCLUDES, "-c", "model_invoke.c", cwd=folder)
     rows = [line.split("\t") for line in (folder / "model_invoke.su").read_text().splitlines()]
     frames = {place.split(":")[-1]: int(size) for place, size, _ in rows}
-    own = frames.pop("model_invoke") + frames.pop("tosa_u55_sync_cache")
+    own = sum(frames.pop(name) for name in ("model_invoke_with", "model_advance", "model_invoke"))
     stated = re.search(r"MODEL_STACK_SIZE (\d+)", (folder / "model.h").read_text())
     assert own + max(frames.values()) <= int(stated[1])
 

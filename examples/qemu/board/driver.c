@@ -10,6 +10,11 @@
 struct ethosu_driver
 {
     int reserved;
+    /* The job. Like the real driver, this one keeps the caller's arrays. */
+    const void *payload;
+    int payload_size, regions, polls;
+    const uint64_t *bases;
+    const size_t *sizes;
 };
 
 static int run_on_host(const char *command)
@@ -41,14 +46,19 @@ __attribute__((weak)) uint64_t ethosu_address_remap(uint64_t address, int region
     return address;
 }
 
-int ethosu_invoke_v3(struct ethosu_driver *driver, const void *payload, int payload_size,
-    uint64_t *bases, const size_t *sizes, int regions, void *user_arg)
+__attribute__((weak)) void ethosu_inference_begin(struct ethosu_driver *driver, void *user_arg)
+{
+    (void)driver;
+    (void)user_arg;
+}
+
+static int play(const void *payload, int payload_size, const uint64_t *bases, const size_t *sizes,
+    int regions)
 {
     void *memory[3] = {NULL, NULL, NULL};
     FILE *file = fopen("call.bin", "wb");
 
-    (void)user_arg;
-    assert(file && driver->reserved && (uintptr_t)payload % 16 == 0);
+    assert(file && (uintptr_t)payload % 16 == 0);
     put(file, payload, (size_t)payload_size);
     for (int region = 0; region < 3; region++)
     {
@@ -67,6 +77,41 @@ int ethosu_invoke_v3(struct ethosu_driver *driver, const void *payload, int payl
     const size_t read = fread(memory[1], 1, sizes[1], file);
     fclose(file);
     return read == sizes[1] ? 0 : -1;
+}
+
+int ethosu_invoke_async(struct ethosu_driver *driver, const void *payload, int payload_size,
+    uint64_t *bases, const size_t *sizes, int regions, void *user_arg)
+{
+    const struct ethosu_driver busy = {1, payload, payload_size, regions, 0, bases, sizes};
+
+    assert(driver->reserved && !driver->payload);
+    *driver = busy;
+    ethosu_inference_begin(driver, user_arg);
+    return 0;
+}
+
+/* A job ends at its third poll. */
+int ethosu_wait(struct ethosu_driver *driver, bool block)
+{
+    const void *const payload = driver->payload;
+
+    if (!payload)
+    {
+        return -2;
+    }
+    if (!block && ++driver->polls < 3)
+    {
+        return 1;
+    }
+    driver->payload = NULL;
+    return play(payload, driver->payload_size, driver->bases, driver->sizes, driver->regions);
+}
+
+int ethosu_invoke_v3(struct ethosu_driver *driver, const void *payload, int payload_size,
+    uint64_t *bases, const size_t *sizes, int regions, void *user_arg)
+{
+    ethosu_invoke_async(driver, payload, payload_size, bases, sizes, regions, user_arg);
+    return ethosu_wait(driver, true);
 }
 
 struct ethosu_driver *ethosu_reserve_driver(void)

@@ -5,7 +5,7 @@ use std::iter;
 use super::StatePair;
 use super::lookup::{self, Entry, Ports, Side};
 use crate::firmware::Error;
-use crate::ir::{Attr, Block, Extras, HashSet, Model, Op, OpKind, Value};
+use crate::ir::{Attr, Block, DType, Extras, HashSet, Model, Op, OpKind, Value};
 
 /// The most that one variable may take.
 const MAX_BYTES: u64 = 1 << 28;
@@ -29,7 +29,8 @@ pub(super) fn carry(
         let output = ports.find_on(Some(Side::Output), &pair.output)?;
         let input = ports.find_on(Some(Side::Input), &pair.input)?;
         require_alike(block, output, input, pair)?;
-        warnings.extend(disagreement(output, input, pair));
+        let table = conversion(block[output.value].dtype, output, input)
+            .map_err(|cause| refusal(pair, &cause))?;
         block.inputs.retain(|&id| id != input.value);
         carried.push(output.value);
 
@@ -43,11 +44,20 @@ pub(super) fn carry(
             variable = variable.with_ints(iter::repeat_n(start.into(), count));
         }
         let variable = block.add_value(variable);
-        let fresh =
-            (1..).map(|number| format!("{name}_{number}")).find(|new| names.insert(new.clone()));
-        block[input.value].name = fresh.unwrap_or_default().into();
+        let mut fresh = || {
+            let mut numbered = (1..).map(|number| format!("{name}_{number}"));
+            numbered.find(|new| names.insert(new.clone())).unwrap_or_default()
+        };
+        block[input.value].name = fresh().into();
         reads.push(Op::new(OpKind::Identity, Attr::Empty {}, &[variable], &[input.value]));
-        block.add_op(Op::new(OpKind::Identity, Attr::Empty {}, &[output.value], &[variable]));
+        let mut next = output.value;
+        if let Some(entries) = table {
+            let table = block.add_value(Value::tensor(fresh(), dtype, &[256]).with_ints(entries));
+            next = block.add_value(Value::tensor(fresh(), dtype, &dims));
+            block.add_op(Op::new(OpKind::Const, Attr::Empty {}, &[], &[table]));
+            block.add_op(Op::new(OpKind::Table, Attr::Empty {}, &[output.value, table], &[next]));
+        }
+        block.add_op(Op::new(OpKind::Identity, Attr::Empty {}, &[next], &[variable]));
     }
     block.ops.splice(..0, reads);
     block.outputs.retain(|id| !carried.contains(id));
@@ -81,20 +91,37 @@ fn require_alike(
     } else {
         return Ok(());
     };
-    let StatePair { output, input } = pair;
-    Err(Error::Usage(format!("the output {output:?} cannot become the input {input:?}: {cause}")))
+    Err(refusal(pair, &cause))
 }
 
-fn disagreement(output: &Entry, input: &Entry, pair: &StatePair) -> Option<String> {
+fn refusal(StatePair { output, input }: &StatePair, cause: &str) -> Error {
+    Error::Usage(format!("the output {output:?} cannot become the input {input:?}: {cause}"))
+}
+
+/// Where the two ports give their integers different meanings, the TABLE from one to the other.
+/// It is TFLite's DEQUANTIZE followed by its QUANTIZE.
+fn conversion(dtype: DType, output: &Entry, input: &Entry) -> Result<Option<Vec<i64>>, String> {
     let (new, old) = (&output.meaning, &input.meaning);
-    let (what, new, old) = match (new.zero_point.zip(old.zero_point), new.scale.zip(old.scale)) {
-        (Some((new, old)), _) if new != old => ("zero point", new.to_string(), old.to_string()),
-        (_, Some((new, old))) if new != old => ("scale", new.to_string(), old.to_string()),
-        _ => return None,
+    let (zero_points, scales) = (new.zero_point.zip(old.zero_point), new.scale.zip(old.scale));
+    let difference = match (zero_points, scales) {
+        (Some((new, old)), _) if new != old => format!("their zero points are {new} and {old}"),
+        (_, Some((new, old))) if new != old => format!("their scales are {new} and {old}"),
+        (_, Some(_)) if new.unsigned != old.unsigned => "only one has a sign".into(),
+        _ => return Ok(None),
     };
-    let StatePair { output, input } = pair;
-    Some(format!(
-        "the output {output:?} has the {what} {new} and the input {input:?} has {old}, so the \
-         state changes its meaning from one run to the next; quantize the two alike"
-    ))
+    if dtype != DType::I8 {
+        return Err(format!(
+            "{difference}, and only 8-bit state is converted; quantize the two alike"
+        ));
+    }
+    let Some(((from_zero, to_zero), (from_scale, to_scale))) = zero_points.zip(scales) else {
+        return Err(format!("{difference}; give both their scales, and the state is converted"));
+    };
+    let (least, most) = if old.unsigned { (0, 255) } else { (-128, 127) };
+    let entry = |bits: i8| {
+        let level = if new.unsigned { i32::from(bits as u8) } else { bits.into() };
+        let steps = ((level - from_zero) as f32 * from_scale / to_scale).round() as i64;
+        i64::from(steps.saturating_add(to_zero.into()).clamp(least, most) as i8)
+    };
+    Ok(Some((i8::MIN..=i8::MAX).map(entry).collect()))
 }

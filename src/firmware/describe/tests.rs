@@ -22,14 +22,31 @@ fn a_port_gets_its_name_and_scale_and_the_graphs_zero_point() {
 
 #[test]
 fn a_pair_becomes_a_variable_that_starts_at_its_zero_point() {
-    let (model, warnings) = described("ports.old.name = 'hidden'\nstate.1 = 'hidden'").unwrap();
+    let toml =
+        "ports.old = { name = 'hidden', scale = 2 }\nports.next.scale = 1\nstate.1 = 'hidden'";
+    let (model, warnings) = described(toml).unwrap();
     let block = model.main().unwrap();
     assert_eq!((block.inputs.len(), block.outputs.len()), (3, 3));
     let variable = block.values.iter().find(|value| value.is_variable()).unwrap();
     assert_eq!((&*variable.name, variable.ints().collect()), ("hidden", vec![-7, -7]));
-    assert!(
-        matches!(&warnings[..], [only] if only.contains("zero point -6") && only.contains("-7"))
-    );
+    assert!(warnings.is_empty());
+}
+
+#[test]
+fn state_is_converted_from_the_outputs_scale_to_the_inputs() {
+    let entries = |new: f32, old: f32| {
+        let toml =
+            format!("ports.old.scale = {old:?}\nports.next.scale = {new:?}\nstate.next = 'old'");
+        let (model, _) = described(&toml).unwrap();
+        let block = model.main().unwrap();
+        let mut ops = block.op_ids().map(|op| block.view(op));
+        let table = ops.find(|op| op.kind == crate::ir::OpKind::Table).unwrap();
+        let entries: Vec<_> = table.input(1).ints().collect();
+        [-128, -9, -6, -5, 127].map(|level| entries[(level + 128) as usize])
+    };
+    // The zero point moves from -6 to -7. Ties go away from it.
+    assert_eq!(entries(1.0, 2.0), [-68, -9, -7, -6, 60]);
+    assert_eq!(entries(3.0, 1.0), [-128, -16, -7, -4, 127]);
 }
 
 #[test]
@@ -48,7 +65,8 @@ fn a_mistake_is_refused_with_its_cause() {
         ("ports.x.scael = 1", "line 2: unknown field `scael`"),
         ("state.old = 'next'", "no output \"old\""),
         ("state.f = 'old'", "one is f32[3] and the other i8[2]"),
-        ("state = { y = 'old', next = 'old' }", "state already"),
+        ("state.next = 'old'", "their zero points are -6 and -7; give both their scales"),
+        ("state = { z = 'bare', next = 'bare' }", "state already"),
     ] {
         let error = described(toml).unwrap_err();
         assert!(error.contains(cause), "{toml}: {error}");

@@ -10,6 +10,7 @@ mod names;
 mod output;
 mod rust;
 mod source;
+mod state;
 mod steps;
 
 pub use output::{Language, Output};

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::Output;
 use crate::firmware::Error;
 use crate::program::Port;
 
@@ -16,11 +17,14 @@ const HEADERS: &str = "\
     ethosu ethosu_device ethosu_driver ethosu_types pmu_ethosu tosa_u55";
 
 /// The user's names, known to be safe in source code.
+#[derive(Clone)]
 pub(super) struct Names {
     pub prefix: String,
     pub upper: String,
     pub command_section: String,
     pub weights_section: String,
+    /// Tells the files of one build from those of another.
+    pub build_id: u32,
 }
 
 fn is_word(character: char) -> bool {
@@ -32,7 +36,8 @@ fn is_identifier(name: &str) -> bool {
 }
 
 impl Names {
-    pub fn new(prefix: &str, commands: Option<&str>, weights: Option<&str>) -> Result<Self, Error> {
+    pub fn new(output: &Output, weights_are_in_sram: bool) -> Result<Self, Error> {
+        let prefix = &output.name;
         if !is_identifier(prefix) {
             return Err(Error::Usage(format!(
                 "the name {prefix:?} must be a letter followed by letters, digits and `_`"
@@ -43,8 +48,8 @@ impl Names {
                 "the name {prefix:?} clashes with a header, {taken}.h, which it would hide"
             )));
         }
-        let section = |chosen: Option<&str>, default: &str| match chosen {
-            None => Ok(format!(".rodata.{prefix}_{default}")),
+        let section = |chosen: &Option<String>, default: String| match chosen {
+            None => Ok(default),
             Some(name)
                 if !name.is_empty() && name.chars().all(|c| is_word(c) || ".$-".contains(c)) =>
             {
@@ -54,12 +59,26 @@ impl Names {
                 "the section {name:?} must consist of letters, digits and `_.$-`"
             ))),
         };
+        let memory = if weights_are_in_sram { "sram" } else { "rodata" };
         Ok(Self {
             prefix: prefix.to_owned(),
             upper: prefix.to_ascii_uppercase(),
-            command_section: section(commands, "command_stream")?,
-            weights_section: section(weights, "weights")?,
+            command_section: section(
+                &output.command_section,
+                format!(".rodata.{prefix}_command_stream"),
+            )?,
+            weights_section: section(
+                &output.weights_section,
+                format!(".{memory}.{prefix}_weights"),
+            )?,
+            build_id: 0,
         })
+    }
+
+    /// Those of an image's loader.
+    pub fn of_loader(&self) -> Self {
+        let (prefix, upper) = (format!("{}_image", self.prefix), format!("{}_IMAGE", self.upper));
+        Self { prefix, upper, ..self.clone() }
     }
 
     /// The text of an `.in` file, for this model.

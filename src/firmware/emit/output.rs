@@ -1,12 +1,16 @@
 //! Puts the generated files in place.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
+
+use itertools::Itertools;
 
 use super::names::Names;
 use super::source::{Generator, ports};
-use super::{c, image, rust, steps};
+use super::{c, image, rust, state, steps};
 use crate::files::{self, Outputs};
 use crate::firmware::{Compiled, Error};
+use crate::program::Port;
 
 /// The driver takes a size as an `int`, and an image keeps a flag beside each offset.
 const MAX_REGION_BYTES: u64 = i32::MAX as u64;
@@ -39,7 +43,8 @@ pub struct Output {
     pub language: Language,
     /// The linker section of the command stream. `.rodata.NAME_command_stream` by default.
     pub command_section: Option<String>,
-    /// The linker section of the weights. `.rodata.NAME_weights` by default.
+    /// The linker section of the weights. `.rodata.NAME_weights` by default, or
+    /// `.sram.NAME_weights` where the memory mode has them in SRAM.
     pub weights_section: Option<String>,
     /// A file in which to tell Make or Ninja of [`Compiled::dependencies`].
     pub depfile: Option<PathBuf>,
@@ -66,7 +71,7 @@ impl Output {
 
     /// The same, given those of [`Compiled::dependencies`] that are known already.
     pub fn validate_against(&self, inputs: &[PathBuf]) -> Result<(), Error> {
-        self.names()?;
+        Names::new(self, false)?;
         self.plan(inputs)?;
         // A later dependency may yet make one with `=` possible.
         self.depfile_text(&[inputs, &["vela".into()]].concat()).map(drop)
@@ -100,9 +105,20 @@ impl Output {
         let path = |suffix| self.dir.join(format!("{}{suffix}", self.name));
         self.generators().iter().map(|&(suffix, _)| path(suffix)).collect()
     }
+}
 
-    fn names(&self) -> Result<Names, Error> {
-        Names::new(&self.name, self.command_section.as_deref(), self.weights_section.as_deref())
+/// Takes the CRC-32 of what is written.
+#[derive(Default)]
+struct Checksum(crc32fast::Hasher);
+
+impl Write for Checksum {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -112,16 +128,40 @@ impl Compiled {
     /// All the files are replaced, or none.
     pub fn write(&self, output: &Output) -> Result<Vec<PathBuf>, Error> {
         self.require_printable()?;
-        let (names, paths) = (output.names()?, output.paths());
+        let (names, paths) = (self.names(output)?, output.paths());
         let mut files = output.plan(&self.dependencies)?;
         if let Some((path, text)) = output.depfile_text(&self.dependencies)? {
             files.add(path, |out| out.write_all(text.as_bytes()))?;
         }
-        for (path, (_, generate)) in paths.iter().zip(output.generators()) {
+        // The header comes last. So if the process is killed between two renames, a new source
+        // meets an old header, which it refuses.
+        let is_header = |(_, (suffix, _)): &(_, &(&str, _))| suffix.ends_with(".h");
+        for (path, (_, generate)) in paths.iter().zip(output.generators()).sorted_by_key(is_header)
+        {
             files.add(path, |out| generate(out, self, &names))?;
         }
         files.commit()?;
         Ok(paths)
+    }
+
+    /// The linker section that [`write`](Self::write) gives the weights.
+    pub fn weights_section(&self, output: &Output) -> Result<String, Error> {
+        Ok(Names::new(output, self.has_weights_in_sram())?.weights_section)
+    }
+
+    fn has_weights_in_sram(&self) -> bool {
+        let mut in_sram = self.memories.iter().take(1).flat_map(|sram| &sram.contents);
+        in_sram.any(|&(what, _)| what == "weights")
+    }
+
+    fn names(&self, output: &Output) -> Result<Names, Error> {
+        let names = Names::new(output, self.has_weights_in_sram())?;
+        let mut checksum = Checksum::default();
+        for (_, generate) in output.generators() {
+            generate(&mut checksum, self, &names).map_err(Error::writing(&output.dir))?;
+        }
+        // To the preprocessor, a header without the macro has 0.
+        Ok(Names { build_id: checksum.0.finalize().max(1), ..names })
     }
 
     /// A bound on the stack that a run takes on a Cortex-M, without the driver's and libm's.
@@ -141,6 +181,10 @@ impl Compiled {
             return Err(Error::Unfit("the model needs more than 2 GiB of one memory".into()));
         }
         let mut ports = ports(program).into_iter().flat_map(|(_, ports)| ports);
+        let covers_mark = |port: &Port| port.size > 0 && port.offset < state::MARK_BYTES;
+        if !program.variables.is_empty() && ports.clone().any(covers_mark) {
+            return Err(Error::Unfit("the plan leaves no room for the mark of the state".into()));
+        }
         match ports.find(|port| port.shape.len() > MAX_RANK) {
             Some(port) => {
                 Err(Error::Unfit(format!("the port {:?} has more than {MAX_RANK} axes", port.name)))

@@ -6,7 +6,7 @@ use crate::cpu::{Kernel, Library};
 use crate::program::{CpuCall, NpuCall, Place, Program, Step};
 
 /// The stack that the generated functions take besides a kernel's and the driver's.
-const OWN_STACK_BYTES: u64 = 256;
+const OWN_STACK_BYTES: u64 = 288;
 
 /// The driver maintains each region in the cache, so each has to end where a line does.
 const CACHE_LINE: u64 = 32;
@@ -60,7 +60,7 @@ pub(super) fn scratch_size(program: &Program) -> u64 {
     whole_lines(program.scratch_size.max(1))
 }
 
-/// What the generated `call_npu` takes: the offset and size of the payload, of the weights and of
+/// What the generated code needs for a call: the offset and size of the payload, of the weights and of
 /// the scratch, and then the size of the fast scratch.
 pub(super) fn call_words(call: &NpuCall) -> [u64; 7] {
     let NpuCall { commands, weights, scratch, fast_scratch_size } = call;

@@ -4,25 +4,24 @@ use std::io::{self, Write};
 
 use indoc::writedoc;
 
-use super::text::{DIAGNOSE, NPU, SELF_TEST, array};
+use super::header::include_header;
+use super::text::{DIAGNOSE, NPU, SELF_TEST, array, string};
 use crate::cpu::Library;
 use crate::firmware::Compiled;
 use crate::firmware::emit::names::Names;
-use crate::firmware::emit::source::{list, origin};
-use crate::firmware::emit::steps;
+use crate::firmware::emit::source::list;
+use crate::firmware::emit::{state, steps};
 use crate::firmware::self_test::SelfTest;
 use crate::program::{Place, Step};
 
 pub fn invoke(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Result<()> {
     let (name, program) = (&names.prefix, &model.program);
     let (calls, library) = (steps::npu_calls(program), steps::library(program));
-    writeln!(out, "/* {} */\n#include \"{name}.h\"\n", origin(model))?;
+    include_header(out, model, names)?;
     if !calls.is_empty() {
-        writeln!(out, "#include <ethosu_driver.h>")?;
+        write!(out, "\n#include <ethosu_driver.h>")?;
     }
-    if !steps::is_one_call(program) {
-        writeln!(out, "#include <string.h>")?;
-    }
+    writeln!(out, "\n#include <string.h>")?;
     library.write_c(out)?;
     if !calls.is_empty() {
         writeln!(out, "\n{NPU}\nstatic const uint32_t calls[][7] = {{")?;
@@ -31,42 +30,78 @@ pub fn invoke(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Resul
         }
         writeln!(out, "}};")?;
     }
-    let function = |out: &mut dyn Write, head: &str, steps| {
-        run_function(
-            Body { out, name, library: &library, calls: 0 },
-            head,
-            steps,
-            !calls.is_empty(),
-        )
-    };
-    function(out, &format!("int {name}_invoke"), &program.run)?;
-    if let Some(steps) = model.self_test.as_ref().and_then(|test| test.steps.as_ref()) {
-        write!(out, "\n/* Leaves out what depends on the last bits of the maths library. */")?;
-        function(out, "static int invoke_exactly", steps)?;
-    }
-    model.self_test.iter().try_for_each(|test| self_test(out, test, names, program.alignment))
-}
-
-fn run_function(mut body: Body<'_>, head: &str, steps: &[Step], uses_npu: bool) -> io::Result<()> {
-    let (name, upper) = (body.name, body.name.to_ascii_uppercase());
+    let head = format!("int {name}_advance");
+    advance(out, model, names, &library, &head, &program.run)?;
+    let finish = if calls.is_empty() { "run.advance(&run)" } else { "run_to_end(&run)" };
     writedoc!(
-        body.out,
+        out,
         "
 
-        {head}(struct ethosu_driver *driver, {name}_scratch_t *scratch,
+        int {name}_invoke_with(struct ethosu_driver *driver, {name}_scratch_t *scratch,
+            {name}_fast_scratch_t *fast_scratch, void *user_arg)
+        {{
+            struct tosa_u55_run run;
+
+            tosa_u55_begin(&run, {name}_advance, driver, scratch, fast_scratch, user_arg);
+            return {finish};
+        }}
+
+        int {name}_invoke(struct ethosu_driver *driver, {name}_scratch_t *scratch,
             {name}_fast_scratch_t *fast_scratch)
         {{
-            {first}
+            return {name}_invoke_with(driver, scratch, fast_scratch, NULL);
+        }}
+        "
+    )?;
+    let Some(test) = &model.self_test else { return Ok(()) };
+    if let Some(steps) = &test.steps {
+        write!(out, "\n/* Leaves out what depends on the last bits of the maths library. */")?;
+        advance(out, model, names, &library, "static int advance_exactly", steps)?;
+    }
+    self_test(out, test, names, program.alignment, finish)
+}
 
-            if (!scratch || ({upper}_FAST_SCRATCH_SIZE != 0 && !fast_scratch))
+/// A function that returns at each call of the NPU, and goes on from there when it is called again.
+fn advance(
+    out: &mut dyn Write,
+    model: &Compiled,
+    names: &Names,
+    library: &Library,
+    head: &str,
+    steps: &[Step],
+) -> io::Result<()> {
+    let Names { prefix: name, upper, .. } = names;
+    writedoc!(
+        out,
+        "
+
+        {head}(struct tosa_u55_run *run)
+        {{
+            {name}_scratch_t *const scratch = ({name}_scratch_t *)run->scratch;
+
+            if (!scratch || ({upper}_FAST_SCRATCH_SIZE != 0 && !run->fast_scratch))
             {{
                 return TOSA_U55_CALL_FAILED;
             }}
-        ",
-        first = if uses_npu { "int status;" } else { "(void)driver;" },
+        "
     )?;
-    body.steps(steps, 1)?;
-    writeln!(body.out, "    return TOSA_U55_OK;\n}}")
+    let mut body = Body { out, name, library, calls: 0 };
+    if !steps::npu_calls(&model.program).is_empty() {
+        body.line(1, "const int status = take_over(run);")?;
+        body.leave_if(1, "status != TOSA_U55_OK", "return status;")?;
+    }
+    body.open(1, "switch (run->step)")?;
+    body.line(1, "default:")?;
+    if let Some(mark) = state::mark(model, names) {
+        let differs = |bytes| format!("memcmp(scratch->bytes, {bytes}, {}) != 0", mark.len());
+        body.open(2, &format!("if ({})", differs(string(&mark))))?;
+        body.line(3, &format!("static const uint8_t never_used[{}] = {{0}};", mark.len()))?;
+        body.leave_if(3, &differs("never_used".into()), "return TOSA_U55_STATE_LOST;")?;
+        body.line(3, &format!("{name}_reset(scratch);"))?;
+        body.line(2, "}")?;
+    }
+    body.steps(&state::marked(&model.program, steps), 2)?;
+    writeln!(out, "        return TOSA_U55_OK;\n    }}\n}}")
 }
 
 fn self_test(
@@ -74,6 +109,7 @@ fn self_test(
     test: &SelfTest,
     names: &Names,
     alignment: u64,
+    finish: &str,
 ) -> io::Result<()> {
     let name = &names.prefix;
     write!(out, "\n{SELF_TEST}")?;
@@ -81,7 +117,7 @@ fn self_test(
     if let Some(probes) = &test.probes {
         write!(out, "\n{DIAGNOSE}")?;
         array(out, "static const uint8_t stop_probes", &names.command_section, alignment, probes)?;
-        failure = "diagnose(driver, stop_probes, scratch->bytes)";
+        failure = "diagnose(&run, stop_probes)";
     }
     let plan: Vec<_> = test.plan.iter().map(|word| format!("{word}u")).collect();
     writedoc!(
@@ -94,28 +130,32 @@ fn self_test(
             static const uint32_t plan[] = {{{plan}}};
             uint32_t random = plan[plan_seed], crc = 0;
             int status = TOSA_U55_OK;
+            struct tosa_u55_run run;
 
             if (!scratch)
             {{
                 return TOSA_U55_CALL_FAILED;
             }}
             {name}_reset(scratch);
-            for (uint32_t run = 0; run < plan[plan_runs] && status == TOSA_U55_OK; run++)
+            for (uint32_t done = 0; done < plan[plan_runs] && status == TOSA_U55_OK; done++)
             {{
                 random = generate_inputs(plan, scratch->bytes, random);
-                status = {invoke}(driver, scratch, fast_scratch);
+                tosa_u55_begin(&run, {advance}, driver, scratch, fast_scratch, NULL);
+                status = {finish};
                 crc = add_outputs(plan, scratch->bytes, crc);
             }}
             {name}_reset(scratch);
             if (status != TOSA_U55_OK && status != TOSA_U55_BAD_INPUT)
             {{
-                return {failure};
+                return status == TOSA_U55_UNPRIVILEGED || status == TOSA_U55_OPERATOR_FAILED
+                    ? status
+                    : {failure};
             }}
             return status == TOSA_U55_OK && crc == plan[plan_crc] ? TOSA_U55_OK : TOSA_U55_WRONG_VALUES;
         }}
         ",
         plan = list(&plan),
-        invoke = if test.steps.is_some() { "invoke_exactly".into() } else { format!("{name}_invoke") },
+        advance = if test.steps.is_some() { "advance_exactly".into() } else { format!("{name}_advance") },
     )
 }
 
@@ -141,14 +181,14 @@ impl Body<'_> {
         };
         match *step {
             Step::Npu(_) => {
-                let call = format!("status = call_npu(driver, calls[{}],", self.calls);
-                self.calls += 1;
-                self.line(depth, &call)?;
-                let rest = format!(
-                    "{name}_command_stream, {name}_weights, scratch->bytes, fast_scratch);"
-                );
-                self.line(depth + 1, &rest)?;
-                self.leave_if(depth, "status != 0", "return status;")
+                let (call, next) = (self.calls, self.calls + 1);
+                self.calls = next;
+                let memories = format!("{name}_command_stream, {name}_weights");
+                self.line(
+                    depth,
+                    &format!("return hand_over(run, {next}, calls[{call}], {memories});"),
+                )?;
+                self.line(depth - 1, &format!("case {next}:;"))
             }
             Step::Cpu(ref call) => {
                 let pointers: Vec<_> = steps::places(call).map(pointer).collect();

@@ -3,22 +3,27 @@
 use std::io::{self, Write};
 
 use super::code::Body;
+use super::header::include_header;
 use super::text::{array, string};
 use crate::firmware::Compiled;
 use crate::firmware::emit::element::{Element, zero_point};
 use crate::firmware::emit::names::Names;
-use crate::firmware::emit::source::{list, origin, ports};
-use crate::firmware::emit::steps;
+use crate::firmware::emit::source::{list, ports};
+use crate::firmware::emit::{state, steps};
 
 pub fn data(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Result<()> {
     let (name, program) = (&names.prefix, &model.program);
-    writeln!(out, "/* {} */\n#include \"{name}.h\"", origin(model))?;
-    if !program.reset.is_empty() {
+    include_header(out, model, names)?;
+    let mark = state::mark(model, names);
+    if mark.is_some() {
         writeln!(out, "\n#include <string.h>")?;
     }
     writeln!(out, "\nvoid {name}_reset({name}_scratch_t *scratch)\n{{")?;
-    if program.reset.is_empty() {
-        writeln!(out, "    (void)scratch;")?;
+    match mark {
+        Some(mark) => {
+            writeln!(out, "    memcpy(scratch->bytes, {}, {});", string(&mark), mark.len())?
+        }
+        None => writeln!(out, "    (void)scratch;")?,
     }
     Body { out, name, library: &steps::library(program), calls: 0 }.steps(&program.reset, 1)?;
     writeln!(out, "}}")?;

@@ -4,16 +4,16 @@ use std::io::{self, Write};
 
 use indoc::writedoc;
 
-use super::text::string;
+use super::text::{POLL, string};
 use crate::firmware::Compiled;
 use crate::firmware::emit::element::{Element, conversion, element_count, zero_point};
 use crate::firmware::emit::names::{Names, labels};
 use crate::firmware::emit::source::{list, origin, plain, ports};
-use crate::firmware::emit::steps;
+use crate::firmware::emit::{state, steps};
 use crate::program::Port;
 
 /// All up to the declarations that are the model's own.
-pub fn header_start(out: &mut dyn Write, model: &Compiled, upper: &str) -> io::Result<()> {
+pub fn header_start(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Result<()> {
     writedoc!(
         out,
         r#"
@@ -21,6 +21,9 @@ pub fn header_start(out: &mut dyn Write, model: &Compiled, upper: &str) -> io::R
         #ifndef TOSA_U55_{upper}_H
         #define TOSA_U55_{upper}_H
 
+        #define {upper}_BUILD_ID {id:#010x}u /* by which the sources know their own header */
+
+        #include <stdbool.h>
         #include <stddef.h>
         #include <stdint.h>
 
@@ -29,9 +32,30 @@ pub fn header_start(out: &mut dyn Write, model: &Compiled, upper: &str) -> io::R
         #endif
 
         {common}
+        {run}
         "#,
         origin = origin(model),
+        upper = names.upper,
+        id = names.build_id,
         common = include_str!("common.h.in"),
+        run = include_str!("run.h.in"),
+    )
+}
+
+/// The first lines of a source file.
+pub fn include_header(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Result<()> {
+    let Names { prefix, upper, build_id, .. } = names;
+    writedoc!(
+        out,
+        r#"
+        /* {origin} */
+        #include "{prefix}.h"
+
+        #if {upper}_BUILD_ID != {build_id:#010x}u
+        #error "{prefix}.h is from another build. Compile the model again."
+        #endif
+        "#,
+        origin = origin(model),
     )
 }
 
@@ -53,6 +77,8 @@ pub fn summary_macros(out: &mut dyn Write, model: &Compiled, upper: &str) -> io:
         #define {upper}_ALIGNMENT {alignment}
         #define {upper}_SCRATCH_SIZE {scratch}
         #define {upper}_FAST_SCRATCH_SIZE {fast_scratch}
+        /* Only so many bytes at the start of the scratch memory have to last between runs. */
+        #define {upper}_STATE_SIZE {state}
         "#,
         npu = model.accelerator(),
         system_config = plain(&model.system_config),
@@ -60,6 +86,7 @@ pub fn summary_macros(out: &mut dyn Write, model: &Compiled, upper: &str) -> io:
         hash = hex::encode(model.model_hash),
         cycles = model.cycles,
         stack = model.stack(),
+        state = state::size(&model.program),
         alignment = model.program.alignment,
         scratch = steps::scratch_size(&model.program),
         fast_scratch = steps::whole_lines(model.program.fast_scratch_size),
@@ -68,7 +95,7 @@ pub fn summary_macros(out: &mut dyn Write, model: &Compiled, upper: &str) -> io:
 
 pub fn header(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Result<()> {
     let (Names { prefix: name, upper, .. }, program) = (names, &model.program);
-    header_start(out, model, upper)?;
+    header_start(out, model, names)?;
     summary_macros(out, model, upper)?;
     writedoc!(
         out,
@@ -105,7 +132,24 @@ pub fn header(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Resul
          * fast_scratch may be NULL if its size is 0. Defined in {name}_invoke.c. */
         int {name}_invoke(struct ethosu_driver *driver, {name}_scratch_t *scratch,
             {name}_fast_scratch_t *fast_scratch);
-        "#,
+
+        /* The same, with an argument that the driver passes to ethosu_inference_begin and _end. */
+        int {name}_invoke_with(struct ethosu_driver *driver, {name}_scratch_t *scratch,
+            {name}_fast_scratch_t *fast_scratch, void *user_arg);
+
+        int {name}_advance(struct tosa_u55_run *run);
+
+        /* Starts a run, and returns once the NPU is at work: TOSA_U55_RUNNING, or else what
+         * {name}_invoke would have. Leave the scratch memory alone until the run has ended. */
+        static inline int {name}_start(struct tosa_u55_run *run, struct ethosu_driver *driver,
+            {name}_scratch_t *scratch, {name}_fast_scratch_t *fast_scratch, void *user_arg)
+        {{
+            tosa_u55_begin(run, {name}_advance, driver, scratch, fast_scratch, user_arg);
+            return tosa_u55_launch(run);
+        }}
+
+        {poll}"#,
+        poll = names.fill(POLL),
         commands = steps::commands(program).len(),
         weights = program.weights.len(),
         is_one_call = u8::from(steps::is_one_call(program)),

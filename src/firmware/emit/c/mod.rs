@@ -7,5 +7,5 @@ mod text;
 
 pub(super) use code::invoke;
 pub(super) use data::data;
-pub(super) use header::{header, header_end, header_start, summary_macros};
-pub(super) use text::{DIAGNOSE, NPU, SELF_TEST};
+pub(super) use header::{header, header_end, header_start, include_header, summary_macros};
+pub(super) use text::{DIAGNOSE, NPU, POLL, SELF_TEST};

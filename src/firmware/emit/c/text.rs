@@ -7,8 +7,10 @@ use indoc::writedoc;
 
 use crate::firmware::emit::source::hex_lines;
 
-/// Defines `tosa_u55_sync_cache` and `call_npu`.
-pub const NPU: &str = include_str!("npu.c.in");
+/// Defines `tosa_u55_sync_cache`, `take_over`, `hand_over` and `run_to_end`.
+pub const NPU: &str = concat!(include_str!("cache.c.in"), "\n", include_str!("npu.c.in"));
+/// Defines `@NAME@_poll` and `@NAME@_wait`.
+pub const POLL: &str = include_str!("poll.h.in");
 /// Defines `add_to_crc`, `generate_inputs` and `add_outputs`.
 pub const SELF_TEST: &str = include_str!("self_test.c.in");
 /// Defines `diagnose`, and needs [`NPU`].
@@ -16,9 +18,9 @@ pub const DIAGNOSE: &str = include_str!("diagnose.c.in");
 
 /// A string literal. Octal escapes end after three digits, whereas hex ones run on,
 /// and a `?` could start a trigraph.
-pub fn string(text: &str) -> String {
+pub fn string(text: impl AsRef<[u8]>) -> String {
     let mut literal = String::from('"');
-    for byte in text.bytes() {
+    for &byte in text.as_ref() {
         if (b' '..=b'~').contains(&byte) && !br#""\?"#.contains(&byte) {
             literal.push(byte.into());
         } else {

@@ -7,7 +7,7 @@ use crate::cpu::Kernel;
 use crate::firmware::Compiled;
 use crate::firmware::emit::element::{Element, zero_point};
 use crate::firmware::emit::names::Names;
-use crate::firmware::emit::steps;
+use crate::firmware::emit::{state, steps};
 use crate::ir::HashMap;
 use crate::program::{Place, Port, Step};
 
@@ -53,7 +53,7 @@ fn little_endian(words: &[u32]) -> Vec<u8> {
     words.iter().flat_map(|word| word.to_le_bytes()).collect()
 }
 
-pub fn image(out: &mut dyn Write, model: &Compiled, _: &Names) -> io::Result<()> {
+pub fn image(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Result<()> {
     let (program, identity) = (&model.program, Identity::of(model)?);
     let (mut image, alignment) = (Image(vec![0; HEADER_BYTES]), program.alignment);
     let ports = program.inputs.iter().chain(&program.outputs);
@@ -61,7 +61,13 @@ pub fn image(out: &mut dyn Write, model: &Compiled, _: &Names) -> io::Result<()>
     let kernels = steps::kernels(program).into_iter().zip(0..).collect();
     let test = model.self_test.as_ref();
     let tested = test.and_then(|test| test.steps.as_ref());
-    let run = image.add_words(&list(&program.run, &kernels));
+    // The mark follows the weights, so that a loader which knows of none can still copy it.
+    let mark = state::mark(model, names);
+    let from = Place::Weights(program.weights.len() as u64);
+    let write_mark = mark.iter().map(|_| Step::Copy { from, to: 0, size: state::MARK_BYTES });
+    let reset: Vec<_> = write_mark.chain(program.reset.iter().cloned()).collect();
+    let run_list = |steps| list(&state::marked(program, steps), &kernels);
+    let run = image.add_words(&run_list(&program.run));
     let mut header = little_endian(&[
         identity.npu,
         identity.memory_mode,
@@ -75,13 +81,14 @@ pub fn image(out: &mut dyn Write, model: &Compiled, _: &Names) -> io::Result<()>
         program.outputs.len() as u32,
         image.add_words(&ports),
         run,
-        image.add_words(&list(&program.reset, &kernels)),
+        image.add_words(&list(&reset, &kernels)),
         test.map_or(0, |test| image.add_words(&test.plan)),
-        tested.map_or(run, |steps| image.add_words(&list(steps, &kernels))),
+        tested.map_or(run, |steps| image.add_words(&run_list(steps))),
         test.and_then(|test| test.probes.as_ref()).map_or(0, |bytes| image.add(bytes, alignment)),
         image.add(&program.commands, alignment),
         image.add(&program.weights, alignment),
     ]);
+    image.add(&mark.unwrap_or_default(), 1);
     header.extend(model.model_hash);
 
     let Image(mut bytes) = image;

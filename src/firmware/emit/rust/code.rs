@@ -6,15 +6,21 @@ use indoc::writedoc;
 
 use crate::cpu::Library;
 use crate::firmware::Compiled;
+use crate::firmware::emit::names::Names;
 use crate::firmware::emit::source::list;
-use crate::firmware::emit::steps;
-use crate::program::{Place, Step};
+use crate::firmware::emit::{state, steps};
+use crate::program::{Place, Program, Step};
 
-pub(super) fn functions(out: &mut dyn Write, model: &Compiled) -> io::Result<()> {
+pub(super) fn functions(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Result<()> {
     let (program, library) = (&model.program, &steps::library(&model.program));
     library.write_rust(out)?;
     if !steps::npu_calls(program).is_empty() {
         write!(out, "\n{}", include_str!("npu.rs.in"))?;
+    }
+    let mark = state::mark(model, names);
+    if let Some(mark) = &mark {
+        writeln!(out, "\n/// Starts a scratch memory that holds this model's state.")?;
+        writeln!(out, "const MARK: [u8; {}] = *b\"{}\";", mark.len(), mark.escape_ascii())?;
     }
     writedoc!(
         out,
@@ -25,6 +31,9 @@ pub(super) fn functions(out: &mut dyn Write, model: &Compiled) -> io::Result<()>
         pub fn reset(scratch: &mut Scratch) {{
         "
     )?;
+    if mark.is_some() {
+        writeln!(out, "    scratch.0.0[..MARK.len()].copy_from_slice(&MARK);")?;
+    }
     Body { out, library }.function(&program.reset)?;
     writedoc!(
         out,
@@ -35,20 +44,20 @@ pub(super) fn functions(out: &mut dyn Write, model: &Compiled) -> io::Result<()>
         /// Only a program that calls this has to be linked with the Ethos-U core driver.
         ///
         /// # Errors
-        /// [`CALL_FAILED`] or [`BAD_INPUT`].
+        /// [`CALL_FAILED`], [`BAD_INPUT`], [`STATE_LOST`], [`UNPRIVILEGED`] or [`OPERATOR_FAILED`].
         ///
         /// # Safety
         /// `driver` is what `ethosu_reserve_driver` returned, and the NPU can reach the command
         /// stream, the weights and the scratch memory.
         "
     )?;
-    run_function(Body { out, library }, "pub unsafe fn invoke", &program.run)?;
+    run_function(Body { out, library }, "pub unsafe fn invoke", program, &program.run)?;
 
     let Some(test) = &model.self_test else { return Ok(()) };
     let mut invoke = "invoke";
     if let Some(steps) = &test.steps {
         writeln!(out, "\n/// Leaves out what depends on the last bits of the maths library.")?;
-        run_function(Body { out, library }, "unsafe fn invoke_exactly", steps)?;
+        run_function(Body { out, library }, "unsafe fn invoke_exactly", program, steps)?;
         invoke = "invoke_exactly";
     }
     let mut failure = "CALL_FAILED";
@@ -64,7 +73,12 @@ pub(super) fn functions(out: &mut dyn Write, model: &Compiled) -> io::Result<()>
     )
 }
 
-fn run_function(mut body: Body<'_>, head: &str, steps: &[Step]) -> io::Result<()> {
+fn run_function(
+    mut body: Body<'_>,
+    head: &str,
+    program: &Program,
+    steps: &[Step],
+) -> io::Result<()> {
     writedoc!(
         body.out,
         "
@@ -82,7 +96,14 @@ fn run_function(mut body: Body<'_>, head: &str, steps: &[Step]) -> io::Result<()
             }};
         "
     )?;
-    body.function(steps)?;
+    if !program.variables.is_empty() {
+        body.line(1, "match scratch.0.0.first_chunk() {")?;
+        body.line(2, "Some(&MARK) => {}")?;
+        body.line(2, "Some(never_used) if *never_used == [0; MARK.len()] => reset(scratch),")?;
+        body.line(2, "_ => return Err(STATE_LOST),")?;
+        body.line(1, "}")?;
+    }
+    body.function(&state::marked(program, steps))?;
     writeln!(body.out, "    Ok(())\n}}")
 }
 

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::element::{Element, conversion, element_count, zero_point};
 use super::names::{Names, labels};
 use super::source::{hex_lines, list, origin, plain, ports};
-use super::steps;
+use super::{state, steps};
 use crate::firmware::Compiled;
 use crate::ir::Quantization;
 use crate::program::Port;
@@ -43,7 +43,7 @@ pub(super) fn module(out: &mut dyn Write, model: &Compiled, names: &Names) -> io
         }
     }
     writeln!(out, "}}")?;
-    code::functions(out, model)?;
+    code::functions(out, model, names)?;
 
     let probes = model.self_test.iter().flat_map(|test| &test.probes);
     let probes = probes.map(|bytes| ("static STOP_PROBES", "For `diagnose`", true, &bytes[..]));
@@ -76,14 +76,19 @@ fn constants(out: &mut dyn Write, model: &Compiled) -> io::Result<()> {
     let size = |bytes: u64| format!("usize = {bytes}");
     for (name, about, value) in [
         ("NPU", "The NPU that this is for", text(&model.accelerator().to_string())),
-        ("SYSTEM_CONFIG", "Vela's system configuration", text(&model.system_config)),
-        ("MEMORY_MODE", "Vela's memory mode", text(&model.memory_mode)),
+        ("SYSTEM_CONFIG", "The speeds of the memories", text(&model.system_config)),
+        ("MEMORY_MODE", "Which memory holds what", text(&model.memory_mode)),
         ("MODEL_HASH", "The SHA-256 of the model", text(&hex::encode(model.model_hash))),
         ("CYCLES", "An estimate for one run", format!("u64 = {}", model.cycles)),
         (
             "SCRATCH_SIZE",
             "The bytes of working memory, which hold the ports too",
             size(steps::scratch_size(&model.program)),
+        ),
+        (
+            "STATE_SIZE",
+            "The bytes at the start of the working memory that have to last between runs",
+            size(state::size(&model.program)),
         ),
         (
             "FAST_SCRATCH_SIZE",
