@@ -44,7 +44,7 @@ mod program;
 mod shrink;
 pub mod sim;
 mod tosa;
-mod vela;
+pub mod vela;
 pub mod verify;
 mod views;
 
@@ -52,8 +52,8 @@ mod views;
 pub use base::files;
 use base::{error, parallel};
 use front::{format, text, tflite};
-use passes::optimize;
 pub use passes::{check, integer_io, rewrite, target};
+use passes::{optimize, variables};
 pub use tosa::{diag, edit, generate};
 use tosa::{fold, ir, ranges, spec};
 pub use vela::reduce;

@@ -136,6 +136,8 @@ fn run_pipeline(words: &[String], folder: &Path) -> Result<Output, Failed> {
             .args(arguments)
             .current_dir(folder)
             .env_remove("RUST_LOG")
+            // What is printed must not depend on whether Vela is installed.
+            .env("TOSA_U55_VELA", "absent")
             .env("NO_COLOR", "1")
             .env("COLUMNS", "100")
             .stdin(so_far.stdout)

@@ -44,15 +44,17 @@ const LAYERS: &[(&str, &str)] = &[
     ("verify", "ranges target interp cpu sim program integer_io"),
     ("optimize", "edit fold ranges target"),
     ("rewrite", "edit fold ranges target check integer_io verify optimize"),
+    ("variables", "edit"),
+    ("process", "edit target sim verify rewrite"),
     ("shrink", "edit fold ranges target"),
     (
         "firmware",
-        "edit fold target faults check interp cpu sim program integer_io verify optimize rewrite shrink",
+        "edit fold target faults check interp cpu sim program integer_io verify optimize rewrite variables process shrink",
     ),
     ("picture", "text"),
     ("summary", "text"),
     ("profile", "text target cpu program firmware"),
-    ("reduce", "edit target faults check interp verify rewrite firmware"),
+    ("reduce", "edit target faults check interp verify rewrite variables process"),
 ];
 
 type Name = Vec<String>;

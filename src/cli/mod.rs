@@ -21,6 +21,7 @@ mod run;
 mod shapes;
 mod signals;
 mod target;
+mod vela;
 mod verify;
 
 use std::io::Write;

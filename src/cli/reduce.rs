@@ -1,16 +1,14 @@
 //! `reduce`: a model that Vela gets wrong, cut down for a bug report.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tosa_u55::firmware::{Activity, Options, Progress, VelaLimits};
-use tosa_u55::reduce::{Error, reduce};
+use tosa_u55::reduce::{Error, reduce_with_progress};
 
 use super::io::{self, Destination, Form, Input};
 use super::shapes::ShapeArgs;
 use super::target::TargetArgs;
+use super::vela::VelaArgs;
 use super::{Failure, Status, print_error};
 
 #[derive(clap::Args)]
@@ -28,33 +26,18 @@ pub(super) struct Args {
     #[command(flatten)]
     shapes: ShapeArgs,
 
-    /// The Vela to run [default: as for compile]
-    #[arg(long, help_heading = "Vela", value_name = "PATH")]
-    vela: Option<PathBuf>,
-
-    /// Count a run of Vela that takes longer as a failure
-    #[arg(long, help_heading = "Vela", value_name = "SECONDS")]
-    #[arg(default_value_t = VelaLimits::default().time.as_secs())]
-    vela_timeout: u64,
-
-    /// More flags for Vela
-    #[arg(last = true, value_name = "VELA_FLAG")]
-    vela_flags: Vec<OsString>,
+    #[command(flatten)]
+    vela: VelaArgs,
 }
 
 pub(super) fn run(args: Args) -> Result<Status, Failure> {
     io::Writing::plan([&*args.file], [&*args.destination.output])?;
-    let mut options = Options::default();
     let npu = args.target.target()?.npu().ok_or("`reduce` needs an NPU, not `--target tosa`")?;
-    options.accelerator = npu.accelerator;
-    options.vela = args.vela;
-    options.vela_flags = args.vela_flags;
-    options.vela_limits.time = Duration::from_secs(args.vela_timeout);
-    options.progress = counter();
 
     let input = Input::open(&args.file)?;
-    let outcome = reduce(&args.shapes.model(&input)?, &options);
-    drop(options);
+    let (model, runs) = (args.shapes.model(&input)?, counter());
+    let outcome = reduce_with_progress(&model, args.vela.settings(npu.accelerator), || runs.inc(1));
+    drop(runs);
     let reduced = match outcome {
         Ok(reduced) => reduced,
         Err(Error::Vela(error)) => return Err(error.into()),
@@ -76,9 +59,9 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
 }
 
 /// Counts the runs of Vela on a terminal, until it is dropped.
-fn counter() -> Progress {
+fn counter() -> ProgressBar {
     let style = ProgressStyle::with_template("{elapsed} reducing: {pos} runs of Vela");
     let line = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
     line.set_style(style.expect("the template is valid"));
-    Progress::new(move |activity| line.inc((activity == Activity::Compiling).into()))
+    line
 }

@@ -47,7 +47,7 @@ impl Part {
 
     /// What the stream has in SRAM.
     pub(super) fn sram(&self) -> u64 {
-        let Run { archive, summary, .. } = &*self.run;
+        let (archive, summary) = (&self.run.archive, &self.run.summary);
         let scratch = if summary.scratch_is_in_dram { 0 } else { archive.scratch_size };
         let weights = if summary.weights_are_in_sram { archive.weights.len() as u64 } else { 0 };
         scratch + weights + archive.fast_scratch_size

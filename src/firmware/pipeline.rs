@@ -3,14 +3,11 @@
 use sha2::{Digest, Sha256};
 
 use super::compiler::{Compiler, rejection};
-use super::part::Legal;
 use super::prepare::Prepared;
 use super::route::{Candidate, Route, Router};
 use super::self_test::SelfTest;
 use super::vela::Vela;
-use super::{
-    Activity, Compiled, Error, Options, Placement, account, budget, describe, keep, rescue,
-};
+use super::{Activity, Compiled, Error, Options, Placement, account, budget, describe, keep};
 use crate::diag::counted;
 use crate::ir::{Block, Model};
 use crate::program::{Port, Program};
@@ -42,20 +39,6 @@ pub fn compile(rewritten: &Rewritten<'_>, options: &Options) -> Result<Compiled,
     subject.import = reference.model.import.clone();
     options.rewrite.optimize = false;
     run(rewritten.original, &reference, &Prepared::of(&subject, &options)?, &options)
-}
-
-/// Runs Vela on exactly `model`, and verifies the stream. Returns its cycles.
-pub(crate) fn try_vela(
-    model: &Model<'_>,
-    options: &Options,
-) -> Result<Result<u64, rescue::Failure>, Error> {
-    let (vela, legal) = (Vela::find(options)?, Legal::of(model));
-    let compiler = Compiler { vela: &vela, options, npu: Npu::new(options.accelerator) };
-    match compiler.attempt(&legal.model.clone(), legal, &[]) {
-        Ok(part) if part.run.added_waits > 0 => Ok(Err(rescue::Failure::Wrong { site: None })),
-        Ok(part) => Ok(Ok(part.cycles())),
-        Err(error) => error.as_failure().map(Err).ok_or(error),
-    }
 }
 
 /// Builds `subject`, which has to compute what `reference` does. Both stem from `model`.

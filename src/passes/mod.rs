@@ -5,3 +5,4 @@ pub mod integer_io;
 pub(crate) mod optimize;
 pub mod rewrite;
 pub mod target;
+pub(crate) mod variables;

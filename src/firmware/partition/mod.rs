@@ -7,7 +7,7 @@
 pub(super) mod constants;
 pub(super) mod placement;
 pub(super) mod stages;
-pub(super) mod state;
+pub(super) use crate::variables as state;
 
 use crate::ir::{Block, DType, OpId, OpView, Wiring};
 

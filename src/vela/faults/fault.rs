@@ -8,7 +8,7 @@ use crate::fusion::Fusion;
 use crate::ir::{Block, OpId, OpKind, OpView, ValueId};
 pub(super) use crate::target::backend::Place;
 use crate::target::backend::{Detected, Heading};
-use crate::target::{Edge, Graph, Npu, VelaVersion};
+use crate::target::{Edge, Graph, Npu};
 
 /// One way in which Vela goes wrong.
 pub(crate) struct Fault {
@@ -36,8 +36,6 @@ pub(crate) enum Scope {
     SmallShram,
     /// The U65-512, which gives every second channel to a second core.
     TwoCores,
-    /// The releases of Vela before this one.
-    Before(VelaVersion),
     /// Whoever hands Vela a variable. Our firmware keeps the state itself.
     Variables,
 }
@@ -125,7 +123,6 @@ impl Scope {
             Self::Always | Self::Variables => true,
             Self::SmallShram => npu.accelerator.macs() <= 64,
             Self::TwoCores => npu.accelerator.macs() == 512,
-            Self::Before(fixed) => npu.vela < fixed,
         }
     }
 }
@@ -137,7 +134,6 @@ impl fmt::Display for Scope {
             Self::Always => Ok(()),
             Self::SmallShram => f.write_str("Only the U55-32 and the U55-64 have this fault."),
             Self::TwoCores => f.write_str("Only the U65-512 has this fault."),
-            Self::Before(fixed) => write!(f, "Only Vela before {fixed} has this fault."),
             Self::Variables => f.write_str("`compile` is not affected: it shows Vela no variable."),
         }
     }

@@ -1,8 +1,8 @@
 //! Holds every entry of the registry to its example.
 //!
-//! `vela-fixtures/faults` has what Vela makes of each example, before and after the cure. To record
-//! that anew, run these tests with `VELA=path/to/vela`. A fault that only older releases have needs
-//! one of those in `OLD_VELA`, or keeps its record.
+//! `vela-fixtures/faults` has what Vela makes of each example, before and after the cure: its
+//! stream, or a `.failed` file that says why there is none. To record
+//! that anew, run these tests with `VELA=path/to/vela`.
 
 use std::fmt::Debug;
 use std::fs::{self, File};
@@ -15,8 +15,8 @@ use super::fault::Scope;
 use super::{ALL, Cure, Fault, cure, detect, workarounds};
 use crate::edit::{Build, Editor};
 use crate::ir::{Block, DType, Model};
-use crate::sim::Archive;
-use crate::target::{Npu, Target, VelaVersion};
+use crate::sim::{Archive, ArchiveError};
+use crate::target::{Npu, Target};
 use crate::verify::{self, Obstacle, Outcome};
 use crate::{check, rewrite};
 
@@ -25,7 +25,6 @@ fn npu_with(fault: &Fault) -> Npu {
     match fault.scope {
         Scope::SmallShram => npu.accelerator = "ethos-u55-64".parse().unwrap(),
         Scope::TwoCores => npu.accelerator = "ethos-u65-512".parse().unwrap(),
-        Scope::Before(_) => npu.vela = VelaVersion(5, 0, 0),
         Scope::Always | Scope::Variables => {}
     }
     npu
@@ -89,16 +88,11 @@ impl Record {
     fn of(fault: &Fault, state: &str, model: &Model<'_>) -> Self {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("vela-fixtures/faults");
         let record = Self { path: folder.join(format!("{}_{state}", fault.name)) };
-        let variable = if matches!(fault.scope, Scope::Before(_)) { "OLD_VELA" } else { "VELA" };
-        if let Some(vela) = std::env::var_os(variable) {
+        if let Some(vela) = std::env::var_os("VELA") {
             record.refresh(Path::new(&vela), model, npu_with(fault));
         }
         let recorded = fs::read_to_string(record.path.with_extension("txt")).unwrap_or_default();
-        assert_eq!(
-            recorded,
-            outline(model),
-            "the record of {fault:?} is out of date; set {variable}"
-        );
+        assert_eq!(recorded, outline(model), "the record of {fault:?} is out of date; set VELA");
         record
     }
 
@@ -117,18 +111,27 @@ impl Record {
         assert_ne!(output.status.code(), Some(127), "{} does not run", vela.display());
 
         fs::write(self.path.with_extension("txt"), outline(model)).unwrap();
-        let stream = self.path.with_extension("npz");
-        match File::open(folder.path().join("model_vela.npz")) {
-            Ok(archive) => compress(archive, &stream).unwrap(),
-            Err(_) => _ = fs::remove_file(stream),
+        let [stream, failure] = ["npz", "failed"].map(|kind| self.path.with_extension(kind));
+        let _ = (fs::remove_file(&stream), fs::remove_file(&failure));
+        let npz = folder.path().join("model_vela.npz");
+        match Archive::open(&npz) {
+            Ok(_) => compress(File::open(npz).unwrap(), &stream).unwrap(),
+            Err(ArchiveError::Open(_)) => {
+                assert!(!output.status.success(), "Vela wrote nothing, and reported no failure");
+                fs::write(failure, "Vela fails\n").unwrap();
+            }
+            // Vela can list a slot that lies outside its memory.
+            Err(error) => fs::write(failure, format!("{error}\n")).unwrap(),
         }
     }
 
     /// `None` if Vela failed.
     fn compare(&self, model: &Model<'_>) -> Option<Outcome> {
-        let bytes = fs::read(self.path.with_extension("npz")).ok()?;
-        // Vela can list a slot that lies outside its memory.
-        let archive = Archive::from_bytes(&bytes).ok()?;
+        if self.path.with_extension("failed").exists() {
+            return None;
+        }
+        let archive = Archive::open(self.path.with_extension("npz"));
+        let archive = archive.unwrap_or_else(|error| panic!("{}: {error}", self.path.display()));
         Some(verify::stream(model, &archive, &comparison(), |_| {}))
     }
 }

@@ -12,10 +12,10 @@ use std::fmt;
 
 use crate::check::{self, Rule, Target};
 use crate::diag::counted;
-use crate::firmware::rescue::Failure;
 use crate::ir::{Block, Model};
 use crate::target::Npu;
-use crate::{edit, faults, firmware, rewrite};
+use crate::vela::process::{self, Fault, Settings, Verdict};
+use crate::{edit, faults, rewrite, variables, verify};
 
 /// The search for smaller graphs ends after this many runs of Vela.
 const MAX_RUNS: usize = 400;
@@ -53,16 +53,41 @@ pub enum Error {
     NoFault,
     /// Vela cannot be run.
     #[error(transparent)]
-    Vela(#[from] firmware::Error),
+    Vela(#[from] process::Error),
 }
 
-/// Reduces `model` for the NPU and the Vela that `options` name.
+/// Reduces `model` for the NPU and the Vela that `settings` name. The options of a build serve
+/// as settings too.
 ///
 /// It starts from the first of these that Vela gets wrong: the model as `rewrite` would emulate
 /// it, the same without the cures for known faults, and the model itself.
-pub fn reduce(model: &Model<'_>, options: &firmware::Options) -> Result<Reduced, Error> {
-    let mut vela = |model: &Model<'_>| Ok(firmware::try_vela(model, options)?.err());
-    reduce_with(model, Npu::new(options.accelerator), &mut vela)
+pub fn reduce(model: &Model<'_>, settings: impl Into<Settings>) -> Result<Reduced, Error> {
+    reduce_with_progress(model, settings, || {})
+}
+
+/// Like [`reduce`], calling `progress` before each run of Vela.
+pub fn reduce_with_progress(
+    model: &Model<'_>,
+    settings: impl Into<Settings>,
+    mut progress: impl FnMut(),
+) -> Result<Reduced, Error> {
+    let settings = settings.into();
+    let vela = process::Vela::find(&settings)?;
+    let mut run = |model: &Model<'_>| {
+        progress();
+        Ok(match vela.check(model, model, &verify::Options::default(), &mut |_| {})?.0 {
+            Verdict::Wrong { fault: Fault::Failed(_), .. } => Some(Failure::Crash),
+            Verdict::Wrong { .. } => Some(Failure::WrongStream),
+            Verdict::Right(_) | Verdict::Unchecked(_) => None,
+        })
+    };
+    reduce_with(model, Npu::new(settings.accelerator), &mut run)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Failure {
+    Crash,
+    WrongStream,
 }
 
 /// How Vela fails on exactly this model, if it does.
@@ -95,10 +120,10 @@ fn reduce_with(model: &Model<'_>, npu: Npu, vela: Vela<'_>) -> Result<Reduced, E
     Err(Error::NoFault)
 }
 
-/// The graphs that a user may have given to Vela. Variables become ports, as they do in a build.
+/// The graphs that a user may have given to Vela. Variables become ports.
 fn starts(model: &Model<'_>, npu: Npu) -> Vec<Block<'static>> {
     let mut pure = model.clone();
-    if firmware::expose_variables(&mut pure).is_err() {
+    if variables::expose(&mut pure).is_err() {
         pure = model.clone();
     }
     let rewritten = |allow| {

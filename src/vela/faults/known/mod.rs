@@ -16,7 +16,6 @@ faults! {
     reverse_int32,
     resize_sampling,
     narrowing_cast,
-    int32_rescale,
     stale_shape,
     double_rounded_mul,
     operand_factors,

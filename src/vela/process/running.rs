@@ -8,28 +8,14 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::settings::VelaLimits;
+
 /// More of a log than this is dropped.
 const MAX_LOG_BYTES: u64 = 256 << 20;
 const POLL: Duration = Duration::from_millis(2);
 
 /// The processes that are running, or `None` once [`stop_vela`] was called.
 static RUNNING: Mutex<Option<Vec<u32>>> = Mutex::new(Some(Vec::new()));
-
-/// What one run of Vela may take before it is stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct VelaLimits {
-    /// Ten minutes by default.
-    pub time: Duration,
-    /// In bytes; 4 GiB by default. Only Linux enforces it.
-    pub memory: u64,
-}
-
-impl Default for VelaLimits {
-    fn default() -> Self {
-        Self { time: Duration::from_secs(600), memory: 4 << 30 }
-    }
-}
 
 pub(super) struct Running {
     child: Child,

@@ -1,4 +1,4 @@
-//! Turns variables into ports, so that Vela, which gets them wrong, never sees one.
+//! Turns variables into ports, so that a back end never sees one.
 //!
 //! Each variable becomes an input after the model's own, and its last value an output after the
 //! model's own. The firmware copies that output to the input at the end of a run.

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use super::messages::{last_line, printable};
-use super::process::Ended;
-use crate::firmware::Error;
+use super::running::Ended;
+use super::settings::Error;
 use crate::target::VelaVersion;
 
-/// Earlier versions read TOSA 0.80.
-const OLDEST: VelaVersion = VelaVersion(4, 4, 0);
-/// Names the Vela to run when the options do not.
+/// Earlier versions get many more graphs wrong, or read only TOSA 0.80.
+const OLDEST: VelaVersion = VelaVersion(5, 1, 0);
+/// Names the Vela to run when the settings do not.
 const VARIABLE: &str = "TOSA_U55_VELA";
 
 fn advice() -> String {
@@ -25,21 +25,18 @@ pub(super) fn find(chosen: Option<&Path>) -> Result<PathBuf, Error> {
     if let Some(chosen) = chosen.or(variable.as_deref().map(Path::new)) {
         let path = chosen.display();
         let missing =
-            |_| Error::VelaUnusable(format!("Vela was not found: {path} is no executable file"));
+            |_| Error::Unusable(format!("Vela was not found: {path} is no executable file"));
         return which::which(chosen).map_err(missing);
     }
     let beside = env::current_exe().and_then(fs::canonicalize).ok();
     let beside = beside.and_then(|program| which::which(program.with_file_name("vela")).ok());
     beside.or_else(|| which::which("vela").ok()).ok_or_else(|| {
-        Error::VelaUnusable(format!(
-            "Vela was not found beside this program or on PATH; {}",
-            advice()
-        ))
+        Error::Unusable(format!("Vela was not found beside this program or on PATH; {}", advice()))
     })
 }
 
 pub(super) fn cannot_start(vela: &Path, cause: &io::Error) -> Error {
-    Error::VelaUnusable(format!("cannot start Vela at {}: {cause}; {}", vela.display(), advice()))
+    Error::Unusable(format!("cannot start Vela at {}: {cause}; {}", vela.display(), advice()))
 }
 
 /// Reads the answer to `--version`.
@@ -55,7 +52,9 @@ pub(super) fn version(
         .map(|(major, minor)| VelaVersion(major, minor, numbers.next().unwrap_or(0)))
     {
         Some(version) if version >= OLDEST => return Ok((version, printable(printed))),
-        Some(_) => format!("is Vela {}, which cannot read TOSA 1.0", printable(printed)),
+        Some(_) => {
+            format!("is Vela {}, and the oldest that is supported is {OLDEST}", printable(printed))
+        }
         None if probe.status.is_none() => "does not answer --version in time".into(),
         None => {
             let answer = printable(last_line(&probe.stderr).unwrap_or(printed));

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{self, Path, PathBuf};
 
-use crate::firmware::Error;
+use super::settings::Error;
 
 /// The driver cleans and invalidates each region in the Cortex-M55's cache, whose lines are this
 /// long. The NPU itself needs 16 bytes.
@@ -13,12 +13,12 @@ const CACHE_LINE: u64 = 32;
 const RESERVED: [(&str, &str); 4] = [
     ("--accelerator-config", "choose the accelerator among our own options"),
     ("--output-dir", "choose the folder among our own options"),
-    ("--output-format", "the sources are made from its raw format"),
+    ("--output-format", "the stream is read from its raw format"),
     ("--separate-io-regions", "the ports lie in the scratch memory"),
 ];
 
 #[derive(Debug, Default)]
-pub(in crate::firmware) struct Flags {
+pub(crate) struct Flags {
     /// As Vela is to get them.
     pub words: Vec<OsString>,
     /// The user's own configuration files. `Arm/vela.ini` is otherwise a part of Vela.
@@ -32,7 +32,7 @@ pub(in crate::firmware) struct Flags {
 }
 
 impl Flags {
-    pub(in crate::firmware) fn of(given: &[OsString]) -> Result<Self, Error> {
+    pub(crate) fn of(given: &[OsString]) -> Result<Self, Error> {
         let mut flags = Self { alignment: CACHE_LINE, ..Self::default() };
         let mut words = given.iter().flat_map(split).peekable();
         while let Some(word) = words.next() {

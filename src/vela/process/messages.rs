@@ -1,6 +1,7 @@
 //! Makes sense of what Vela prints.
 
-use super::process::{Ended, VelaLimits};
+use super::running::Ended;
+use super::settings::VelaLimits;
 use crate::diag;
 
 /// Vela prints this when the memory mode puts the weights in SRAM, and then counts them as flash.
@@ -39,18 +40,20 @@ pub(super) fn refused_flag(ended: &Ended) -> Option<String> {
     Some(printable(quoted.unwrap_or(cause).trim_start_matches("Error: ")))
 }
 
-pub(super) fn timeout(limits: VelaLimits) -> String {
+fn timeout(limits: VelaLimits) -> String {
     let seconds = diag::counted(limits.time.as_secs() as usize, "second");
     format!("Vela was stopped after its limit of {seconds}")
+}
+
+pub(super) fn is_out_of_memory(ended: &Ended) -> bool {
+    let signs = ["MemoryError", "bad_alloc", "Cannot allocate memory"];
+    signs.iter().any(|sign| ended.stderr.contains(sign))
 }
 
 pub(super) fn failure(ended: &Ended, limits: VelaLimits) -> String {
     let Ended { stdout, stderr, status } = ended;
     let Some(status) = status else { return timeout(limits) };
-    if ["MemoryError", "bad_alloc", "Cannot allocate memory"]
-        .iter()
-        .any(|sign| stderr.contains(sign))
-    {
+    if is_out_of_memory(ended) {
         return format!("Vela ran out of its limit of {} MiB of memory", limits.memory >> 20);
     }
     if status.code().is_none() {
