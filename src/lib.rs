@@ -53,7 +53,7 @@ pub use base::files;
 use base::{error, parallel};
 use front::{format, text, tflite};
 pub use passes::{check, integer_io, rewrite, target};
-use passes::{optimize, variables};
+use passes::{optimize, variables, wrapping};
 pub use tosa::{diag, edit, generate};
 use tosa::{fold, ir, ranges, spec};
 pub use vela::reduce;

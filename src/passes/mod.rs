@@ -6,3 +6,4 @@ pub(crate) mod optimize;
 pub mod rewrite;
 pub mod target;
 pub(crate) mod variables;
+pub(crate) mod wrapping;

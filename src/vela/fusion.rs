@@ -68,6 +68,16 @@ impl<'g> Fusion<'g> {
         self.fate(rescale).forwards
     }
 
+    /// The RESCALE that computes `operand`, if its readers take that over.
+    pub(crate) fn scaling_of(&self, operand: ValueId) -> Option<OpView<'g>> {
+        self.source(operand).filter(|&op| self.fuses_forward(op))
+    }
+
+    /// The tensor that is really read for `operand`: that before such a RESCALE.
+    pub(crate) fn unscaled(&self, operand: ValueId) -> ValueId {
+        self.scaling_of(operand).map_or(operand, |rescale| rescale.inputs[0])
+    }
+
     /// The RESCALE that `op` is the host of.
     pub(crate) fn guest(&self, op: OpView<'_>) -> Option<OpView<'g>> {
         self.follower(op).map(|(next, _)| next).filter(|&next| self.host_before(next).is_some())

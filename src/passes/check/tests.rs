@@ -94,7 +94,7 @@ fn the_rules_page_is_current() {
         }
         writeln!(page, "Remedy: {remedy}.").unwrap();
     }
-    snapbox::assert_data_eq!(page, snapbox::file!["../../docs/rules.md": Text].raw());
+    snapbox::assert_data_eq!(page, snapbox::file!["../../../docs/rules.md": Text].raw());
 }
 
 #[test]

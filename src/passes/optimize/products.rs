@@ -1,20 +1,18 @@
 //! Keeps the proof that an int32 MUL does not wrap, where that rests on the shape of the graph.
 //!
-//! The detector of that fault knows that the products in a softmax's reciprocal fit, but not once they have been
+//! [`wrapping`] knows that the products in a softmax's reciprocal fit, but not once they have been
 //! reshaped or cut out for a trial, and its cure is dear. `x * c` is `(x * 2c + 1) >> 1`, and TOSA
 //! requires a MUL that shifts to fit. So that spelling says the same, and needs no proof.
 
 use super::draft::Draft;
 use crate::edit::Build;
-use crate::ir::{DType, HashSet, ValueId, Wiring};
-use crate::ranges::{Range, Ranges};
+use crate::ir::{DType, HashSet, ValueId};
+use crate::ranges::Range;
 use crate::spec::typed::Mul;
-use crate::target::Graph;
+use crate::wrapping;
 
 /// Respells each such product by a number. Returns whether there was one.
 pub(super) fn pin(draft: &mut Draft<'_>) -> bool {
-    let backend = draft.setting.backend.clone();
-    let Some(faults) = backend.faults() else { return false };
     let unproved = |value: ValueId| {
         let op = Mul::of(draft.maker(value)?).filter(|op| op.left.dtype == DType::I32)?;
         let number =
@@ -25,11 +23,7 @@ pub(super) fn pin(draft: &mut Draft<'_>) -> bool {
     };
     let mut products: Vec<_> = draft.block().value_ids().filter_map(unproved).collect();
     if !products.is_empty() {
-        let (block, wiring) = (draft.block(), &Wiring::of(draft.block()));
-        let ranges = Ranges::of(block, wiring);
-        let (is_valid, range) = (|op| wiring.is_live(op), |value| ranges.get(value));
-        let hits = faults.detect(Graph { block, wiring, is_valid: &is_valid, range: &range });
-        let wrapping: HashSet<_> = hits.iter().filter_map(|hit| hit.op).collect();
+        let wrapping: HashSet<_> = wrapping::find(draft.block()).into_iter().collect();
         products.retain(|(op, _)| !wrapping.contains(op));
     }
     for &(op, number) in &products {

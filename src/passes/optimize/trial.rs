@@ -5,6 +5,7 @@ use super::draft::Draft;
 use crate::edit::{Extract, Mark};
 use crate::ir::{HashMap, HashSet, OpId, ValueId, Wiring};
 use crate::target::{self, cost};
+use crate::wrapping;
 
 /// How many operators beyond those that it touches a change can alter what Vela fuses.
 const REACH: usize = 2;
@@ -139,13 +140,14 @@ impl Price {
             let computed =
                 block.op_ids().map(|op| block.view(op)).filter(|op| !op.inputs.is_empty());
             troubles = computed.filter(|&op| !backend.is_native(op)).count();
-        }
-        if let Some(faults) = backend.faults().filter(|_| with_faults) {
             let (wiring, range) =
                 (Wiring::of(block), |id: ValueId| draft.range(originals[id.index()]));
             let graph =
                 target::Graph { block, wiring: &wiring, is_valid: &|_| true, range: &range };
-            for hit in faults.detect(graph) {
+            if backend.faults().is_none() {
+                troubles += graph.ops().filter_map(|(_, op)| wrapping::product(op, graph)).count();
+            }
+            for hit in backend.faults().iter().flat_map(|faults| faults.detect(graph)) {
                 match hit.barrier {
                     Some(edge) => {
                         // The copy also undoes a fusion, which costs about as much again.

@@ -9,10 +9,10 @@ use itertools::Itertools;
 
 use super::emitter::{Emitter, Purpose, Repair};
 use super::{Change, Options, RetypedPort, Rewritten, rules};
-use crate::check;
 use crate::diag::{Finding, Refusal, Report, Severity};
 use crate::ir::{Block, BlockId, HashMap, HashSet, Model, OpKind, OpView, Region, Site};
 use crate::target::backend::{Cured, Uncured};
+use crate::{check, wrapping};
 
 /// A model after the rules and the cures.
 pub(super) struct Lowering<'a> {
@@ -110,6 +110,12 @@ impl<'a> Lowering<'a> {
             } else {
                 source.blocks().filter(|it| it.0 != main).for_each(|it| emit(&mut model, it.0));
             }
+        }
+        // A back end with faults has this among them, so that `check` reports it.
+        if options.check.backend().is_some_and(|backend| backend.faults().is_none()) {
+            let blocks = model.regions.iter_mut().flat_map(|region| &mut region.blocks);
+            let sites = blocks.flat_map(wrapping::cure);
+            repairs.extend(sites.map(|site| Repair::new(site, wrapping::NAME, wrapping::REMEDY)));
         }
         let remaining = check::check(&model, &options.lenient_check());
         let mut lowering = Self {

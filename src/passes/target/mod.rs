@@ -86,6 +86,7 @@ fn departs(op: OpView<'_>) -> bool {
         OpKind::ArithmeticRightShift => op.attr == Attr::Shift { round: false },
         OpKind::Mul => rounds_twice(op),
         OpKind::Reverse => op.input(0).dtype == DType::I32,
+        OpKind::AvgPool2d | OpKind::MaxPool2d | OpKind::Conv2d | OpKind::Conv3d | OpKind::DepthwiseConv2d | OpKind::TransposeConv2d => window::has_large_kernel(op),
         OpKind::Resize => !resize::is_faithful(op),
         _ => false,
     }

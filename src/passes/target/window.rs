@@ -70,6 +70,41 @@ impl Sweep {
     }
 }
 
+/// The most that one operation's kernel may span, with its dilation.
+#[derive(Clone, Copy)]
+pub(crate) struct KernelLimit {
+    pub rows: i64,
+    pub taps: i64,
+}
+
+impl KernelLimit {
+    pub(crate) fn of(kind: OpKind) -> Self {
+        match kind {
+            OpKind::AvgPool2d | OpKind::MaxPool2d => Self { rows: 256, taps: 65_536 },
+            _ => Self { rows: 64, taps: 4_096 },
+        }
+    }
+
+    pub(crate) fn admits(self, [rows, columns]: [i64; 2]) -> bool {
+        rows <= self.rows && rows.saturating_mul(columns) <= self.taps
+    }
+}
+
+/// The rows and columns that one operation spans for a kernel of these taps and dilations. A
+/// dilation past the limit becomes several operations without one.
+pub(crate) fn extent_of(axes: [(i64, i64); 2]) -> [i64; 2] {
+    let is_split = axes.iter().any(|&(taps, dilation)| taps > 1 && dilation > MAX_DILATION);
+    axes.map(|(taps, dilation)| if is_split { taps } else { (taps - 1) * dilation + 1 })
+}
+
+pub(crate) fn extent(op: OpView<'_>) -> [i64; 2] {
+    extent_of(Sweep::both(op).map(|sweep| (sweep.kernel, sweep.dilation)))
+}
+
+pub(crate) fn has_large_kernel(op: OpView<'_>) -> bool {
+    !KernelLimit::of(op.kind).admits(extent(op))
+}
+
 /// Why a stride does not compile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum StrideLimit {

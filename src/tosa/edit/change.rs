@@ -64,6 +64,17 @@ impl<'a> Editor<'a> {
         }
     }
 
+    /// Gives `value` the place of the result of `op`, which may be a variable.
+    pub(crate) fn replace_result(&mut self, op: OpId, value: ValueId) {
+        let result = self.results(op)[0];
+        if self.block[result].is_variable() {
+            self.write_variable(result, value);
+            self.unpin(op);
+        } else {
+            self.replace_uses(result, value);
+        }
+    }
+
     /// Lets an operator that changes a variable retire like any other.
     pub(crate) fn unpin(&mut self, op: OpId) {
         self.liveness.count_reason(&self.block, op, false);

@@ -10,7 +10,6 @@ mod cure;
 mod detect;
 mod fault;
 mod known;
-mod normalised;
 mod pieces;
 mod rules;
 #[cfg(test)]

@@ -1,7 +1,6 @@
 //! The cure for the faults that lie in Vela's own way of splitting a long result.
 
 use super::fault::Cure;
-use super::workaround::replace;
 use crate::fusion::Fusion;
 use crate::ir::{DType, OpView};
 use crate::target::limits::MAX_AXIS;
@@ -20,7 +19,7 @@ pub(super) fn cure<'g>(op: OpView<'g>, vela: &Fusion<'g>, axis: usize, length: i
     Cure::respell(move |editor, op| {
         let chain: Vec<_> = [op].into_iter().chain(rescale).collect();
         if let Some(joined) = editor.in_pieces(&chain, axis, (length as u64).div_ceil(MAX_PIECE)) {
-            replace(editor, rescale.unwrap_or(op), joined);
+            editor.replace_result(rescale.unwrap_or(op), joined);
         }
     })
 }

@@ -106,18 +106,7 @@ pub(super) fn in_shape(editor: &mut Editor<'_>, op: OpId, dims: &[i32]) {
 pub(super) fn replace_reshaped(editor: &mut Editor<'_>, op: OpId, value: ValueId) {
     let dims = editor.dims(editor.results(op)[0]);
     let shaped = editor.reshape(value, &dims);
-    replace(editor, op, shaped);
-}
-
-/// Gives `value` the place of the result of `op`, which may be a variable.
-pub(super) fn replace(editor: &mut Editor<'_>, op: OpId, value: ValueId) {
-    let result = editor.results(op)[0];
-    if editor.block()[result].is_variable() {
-        editor.write_variable(result, value);
-        editor.unpin(op);
-    } else {
-        editor.replace_uses(result, value);
-    }
+    editor.replace_result(op, shaped);
 }
 
 /// A constant may be a parameter, which has to stay constant.

@@ -6,7 +6,7 @@
 //!
 //! One widening stays however small it is. Exporters add a constant to an int8 tensor by widening
 //! both with RESCALE. Vela fuses all three into one narrow operation, but not once the constant has
-//! been folded to int32.
+//! been folded to int32. A back end without faults is left every widening RESCALE.
 
 use super::Emitter;
 use crate::ir::OpKind::{Add, Maximum, Minimum, Mul, Rescale, Reshape, Sub};
@@ -59,7 +59,8 @@ pub(super) fn find(block: &Block<'_>, wiring: &Wiring, backend: &dyn Backend) ->
             && !wiring.is_output(result)
             && readers().all(|&reader| is_fused[reader.index()] || fuses(block.view(reader)));
         let grows = op.output().byte_len().is_none_or(|bytes| bytes > room + SLACK_BYTES);
-        stays[id.index()] = is_fused[id.index()] || grows && backend.is_native(op);
+        let is_cheap = widens(op) && backend.faults().is_none();
+        stays[id.index()] = is_fused[id.index()] || (grows || is_cheap) && backend.is_native(op);
     }
     stays
 }

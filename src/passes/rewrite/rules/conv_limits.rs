@@ -16,6 +16,8 @@ pub(super) const RULE: Rule = Rule {
     kinds: &[Conv2d, DepthwiseConv2d, Rescale],
     apply: Apply::Any(apply),
     examples: &[
+        "%y: i32[1,4,2,2] = conv2d %x: i8[1,70,3,1], i8[2,65,2,1](3, -5, 7, ...), i32(7), i8(4), i8(0) {pad = [1, 0, 0, 0], stride = [2, 1]}",
+        "%y: i32[1,2,2,2] = depthwise_conv2d %x: i8[1,66,67,2], i8[66,66,2,1](3, -5, 7, ...), i32(7), i8(4), i8(0) {pad = [0, 1, 0, 0]}",
         "%y: i32[1,2,1,1] = conv2d %x: i8[1,1,1,1], i8[1,1,1,1](3), i32(7), i8(5), i8(0) {stride = [5, 1], pad = [1, 4, 0, 0]}",
         "%y: i32[1,2,3,1] = conv2d %x: i8[1,5,11,1], i8[1,1,5,1](1, -2, 3, -4, 5), i32(7), i8(5), i8(0) {stride = [4, 4], pad = [0, 0, 1, 1]}",
         "%y: i32[1,1,6,2] = depthwise_conv2d %x: i8[1,1,22,2], i8[1,2,2,1](1, -2, 3, -4), i32(7), i8(5), i8(1) {stride = [1, 4]}",

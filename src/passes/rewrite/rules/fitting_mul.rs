@@ -10,7 +10,7 @@ use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When
 pub(super) const RULE: Rule = Rule {
     name: "fitting-mul",
     summary: "a product that is known to fit says so",
-    when: When::Sparing,
+    when: When::Emulating,
     kinds: &[OpKind::Mul],
     apply: Apply::Any(apply),
     examples: &["%w: i32[4] = cast %b: bool[4]\n%y: i32[4] = mul %w, %x: i32[4], i8(0)"],

@@ -1,13 +1,14 @@
-//! A pool with a stride above 3, or a padded average over more than 8 by 8.
+//! A pool with a stride above 3, a kernel of more than 256 rows, or a padded average over more
+//! than 8 by 8.
 //!
 //! Padding never counts in a pool, so an output near the edge is an unpadded pool with a smaller
 //! kernel, and has the same divisor. Each such row and column is computed by itself, and the
 //! interior in one piece. For a large stride the kernel moves by a divisor of it, and the surplus
 //! is dropped.
 
-use crate::ir::{Attr, OpKind};
+use crate::ir::{Attr, OpKind, ValueId};
 use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When};
-use crate::rewrite::spatial::{Slide, is_past_window_limits};
+use crate::rewrite::spatial::{SIDEWAYS, Slide, is_past_window_limits};
 use crate::target::limits::MAX_PADDED_AVERAGE_KERNEL;
 
 pub(super) const RULE: Rule = Rule {
@@ -19,6 +20,8 @@ pub(super) const RULE: Rule = Rule {
     examples: &[
         "%y: i8[1,2,6,2] = max_pool2d %x: i8[1,6,21,2] {kernel = [3, 2], stride = [5, 4], pad = [1, 1, 1, 0]}",
         "%y: i8[1,3,12,1] = avg_pool2d %x: i8[1,3,12,1], i8(3), i8(-4) {kernel = [3, 9], pad = [1, 1, 4, 4]}",
+        "%y: i8[1,3,2,2] = avg_pool2d %x: i8[1,261,3,2], i8(3), i8(-4) {kernel = [257, 2], stride = [2, 1]}",
+        "%y: i8[1,2,1,1] = max_pool2d %x: i8[1,257,258,1] {kernel = [257, 258], pad = [1, 0, 0, 0]}",
     ],
 };
 
@@ -51,6 +54,26 @@ fn pool(op: &Call, slides: [Slide; 2], e: &Emitter<'_>) -> Lowered {
     if let Some(index) = slides.iter().position(|slide| slide.strides_far()) {
         return slides[index].in_short_strides(e, index + 1, along(index));
     }
+    let input = slides[1].read(e, slides[0].read(e, op.inputs[0], 1), 2);
+    let [rows, columns] = slides;
+    if Slide::fit(op.kind, slides) {
+        return Ok(native(op, input, slides, e));
+    }
+    if Slide::fit(op.kind, [columns, rows]) {
+        let sideways = native(op, e.transpose(input, &SIDEWAYS), [columns, rows], e);
+        return Ok(e.transpose(sideways, &SIDEWAYS));
+    }
+    if op.kind == OpKind::AvgPool2d || rows.taps == 1 || columns.taps == 1 {
+        return Err(Decline::because("its kernel is too large for one operation"));
+    }
+    // The greatest of a window is the greatest of its rows' greatest.
+    let unmoved = |length| Slide::dense(length, length, 1, 0);
+    let of_rows = native(op, input, [unmoved(e.dims(input)[1]), columns], e);
+    Ok(native(op, of_rows, [rows, unmoved(columns.output)], e))
+}
+
+/// One pool on `input`, which is just what `slides` read.
+fn native(op: &Call, input: ValueId, slides: [Slide; 2], e: &Emitter<'_>) -> ValueId {
     let mut attr = op.attr.clone();
     if let Attr::AvgPool { kernel, stride, pad, .. } | Attr::MaxPool { kernel, stride, pad, .. } =
         &mut attr
@@ -60,6 +83,6 @@ fn pool(op: &Call, slides: [Slide; 2], e: &Emitter<'_>) -> Lowered {
         *pad = slides.map(Slide::padding).concat().into();
     }
     let mut operands = op.inputs.clone();
-    operands[0] = slides[1].read(e, slides[0].read(e, operands[0], 1), 2);
-    Ok(e.op(op.kind, attr, &operands, op.dtype))
+    operands[0] = input;
+    e.op(op.kind, attr, &operands, op.dtype)
 }

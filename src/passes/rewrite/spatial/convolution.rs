@@ -6,7 +6,7 @@
 
 use super::pick::{lanes, window};
 use super::products::{Products, centre};
-use super::{Scale, Slide, Wide, channel_groups, scaled};
+use super::{SIDEWAYS, Scale, Slide, Wide, channel_groups, scaled};
 use crate::ir::DType::{I8, I16, I32, I48};
 use crate::ir::{Attr, Dims, OpKind, ValueId};
 use crate::ranges::Range;
@@ -185,7 +185,7 @@ impl Convolution<'_> {
     fn in_groups(self, e: &Emitter<'_>) -> Lowered {
         let groups: Vec<_> = channel_groups(e.dims(self.input)[3]).collect();
         if groups.len() == 1 {
-            return Ok(self.native(e));
+            return self.within_kernel_limits(e);
         }
         if e.dtype(self.input) == I16 {
             return Err(Decline::because("the sums of its groups of channels would be int48"));
@@ -200,8 +200,42 @@ impl Convolution<'_> {
             true => e.concat(&parts, 3),
             false => parts[1..].iter().fold(parts[0], |sum, &part| e.add(sum, part)),
         };
+        Ok(self.finish(e, sums))
+    }
+
+    /// A kernel that is too high is laid on its side. One that is too large even so is applied in
+    /// two halves, whose int32 sums are added.
+    fn within_kernel_limits(mut self, e: &Emitter<'_>) -> Lowered {
+        let [rows, columns] = [self.slides[0], self.slides[1]];
+        if Slide::fit(OpKind::Conv2d, [rows, columns]) {
+            return Ok(self.native(e));
+        }
+        if Slide::fit(OpKind::Conv2d, [columns, rows]) {
+            [self.input, self.weights] = [self.input, self.weights].map(|it| e.transpose(it, &SIDEWAYS));
+            self.slides.reverse();
+            return Ok(e.transpose(self.native(e), &SIDEWAYS));
+        }
+        if e.dtype(self.input) == I16 {
+            return Err(Decline::because("the sums of the parts of its kernel would be int48"));
+        }
+        let index = usize::from(columns.reach() > rows.reach());
+        let slide = self.slides[index];
+        let half = |first, taps| {
+            let weights = e.slice(self.weights, index + 1, first, taps);
+            let mut half = Self { weights, bias: &[0], scale: None, ..self.clone() };
+            half.slides[index] = Slide { taps, origin: slide.origin + first * slide.dilation, ..slide };
+            half.emit(e)
+        };
+        e.reserve(4, 0)?;
+        let middle = slide.taps / 2;
+        let sums = e.add(half(0, middle)?, half(middle, slide.taps - middle)?);
+        Ok(self.finish(e, sums))
+    }
+
+    /// Adds the bias to int32 `sums`, and scales them.
+    fn finish(&self, e: &Emitter<'_>, sums: ValueId) -> ValueId {
         let channels = self.result_dims(e)[3];
-        Ok(biased(e, sums, e.constant(I32, &[channels], self.biases(channels)), self.scale))
+        biased(e, sums, e.constant(I32, &[channels], self.biases(channels)), self.scale)
     }
 
     fn native(self, e: &Emitter<'_>) -> ValueId {

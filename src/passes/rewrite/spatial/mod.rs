@@ -20,6 +20,9 @@ use crate::target::{
     limits::{MANY_NPU_OPERATIONS, MAX_AXIS},
 };
 
+/// The permutation that exchanges the height and the width.
+pub(super) const SIDEWAYS: [i32; 4] = [0, 2, 1, 3];
+
 /// Whether a convolution or pool is not native, or Vela would take its large stride pixel by pixel, in
 /// thousands of NPU operations. A kernel that only ever meets padding counts too: Vela can replace
 /// it by a fill with the bias, whose command stream departs from TOSA once a RESCALE is fused in.

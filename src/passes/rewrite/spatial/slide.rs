@@ -6,6 +6,7 @@ use super::pick::lanes;
 use crate::ir::{OpKind, ValueId};
 use crate::rewrite::emitter::{Call, Emitter, Lowered};
 use crate::target::limits::MAX_STRIDE;
+use crate::target::window::{KernelLimit, extent_of};
 
 /// Tap `k` of output `o` reads the input at `origin + o * stride + k * dilation`. Whatever lies
 /// outside the input is padding.
@@ -47,6 +48,12 @@ impl Slide {
         origin: i32,
     ) -> Self {
         Self { input, output, taps, stride: 1, dilation: 1, origin }
+    }
+
+    /// Whether one operation of `kind` can apply the kernel of these rows and columns.
+    pub(in crate::passes::rewrite) fn fit(kind: OpKind, slides: [Self; 2]) -> bool {
+        let axes = slides.map(|slide| (slide.taps.into(), slide.dilation.into()));
+        KernelLimit::of(kind).admits(extent_of(axes))
     }
 
     /// How many positions the kernel spans.

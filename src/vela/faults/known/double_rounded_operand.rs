@@ -1,5 +1,4 @@
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
-use crate::faults::workaround::replace;
 use crate::fusion::{Fusion, OperandScaling, operand_lift};
 use crate::ir::{Attr, OpKind, OpView, RoundingMode};
 use crate::scaling::Scaling;
@@ -45,7 +44,7 @@ fn detect<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Symptom> {
                         *rounding_mode = RoundingMode::Single;
                     }
                 });
-                replace(editor, id, once);
+                editor.replace_result(id, once);
             }
         }),
         false => Cure::on_operand(op, operand, vela),

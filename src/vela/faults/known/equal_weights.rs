@@ -1,6 +1,5 @@
 use crate::edit::{Build, Editor};
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Subject, Symptom};
-use crate::faults::workaround::replace;
 use crate::fusion::Fusion;
 use crate::ir::{Attr, DType, HashMap, HashSet, OpId, OpKind, OpView, Value, ValueId};
 use crate::scaling::{Scaling, in_lowest_terms};
@@ -192,7 +191,7 @@ fn add_channel(
     let last = rescale.unwrap_or(conv);
     result = editor.slice(result, &vec![0; shape.len()], &shape);
     result = editor.reshape(result, &editor.dims(editor.results(last)[0]));
-    replace(editor, last, result);
+    editor.replace_result(last, result);
 }
 
 /// A constant for each of `channels`, or one for all, with its last element once more.

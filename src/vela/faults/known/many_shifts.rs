@@ -1,6 +1,5 @@
 use crate::edit::{self, Build, Editor};
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
-use crate::faults::workaround::replace;
 use crate::fusion::Fusion;
 use crate::ir::{DType, OpId, OpKind, OpView, RoundingMode};
 use crate::spec::typed;
@@ -77,5 +76,5 @@ fn rescale_by_shift(editor: &mut Editor<'_>, op: OpId) {
     if to != DType::I32 {
         result = editor.rescale(result, to, &edit::Rescale { output_zp, ..by_one });
     }
-    replace(editor, op, result);
+    editor.replace_result(op, result);
 }

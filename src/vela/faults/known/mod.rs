@@ -49,4 +49,8 @@ faults! {
     shared_border,
     cancelled_transposes,
     single_rounded_negate,
+    unseen_image,
+    racing_slices,
+    unbuffered_operand,
+    large_kernel,
 }

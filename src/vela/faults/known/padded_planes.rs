@@ -1,6 +1,5 @@
 use crate::edit::{Build, Editor};
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Symptom};
-use crate::faults::workaround::replace;
 use crate::fusion::Fusion;
 use crate::ir::{OpId, OpKind, OpView};
 
@@ -42,5 +41,5 @@ fn pad_first(editor: &mut Editor<'_>, conv: OpId) {
         op.inputs[0] = padded;
         op.attr.set_pad(rest);
     });
-    replace(editor, conv, result);
+    editor.replace_result(conv, result);
 }

@@ -1,6 +1,5 @@
 use crate::edit::{Build, Editor};
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Subject, Symptom};
-use crate::faults::workaround::replace;
 use crate::fusion::Fusion;
 use crate::ir::{DType, HashMap, OpId, OpKind, OpView};
 
@@ -69,5 +68,5 @@ fn add_border(editor: &mut Editor<'_>, conv: OpId) {
     let padded = editor.pad(sums, &[[0, 0], [top, bottom], [left, right], [0, 0]], 0);
     let bias = editor.reshape(bias, &[1, 1, 1, channels]);
     let result = editor.add(padded, bias);
-    replace(editor, conv, result);
+    editor.replace_result(conv, result);
 }
