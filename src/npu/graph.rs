@@ -68,7 +68,7 @@ pub(crate) enum Second {
     View(View),
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Filters {
     /// By result channel, row, column and input channel, less their zero point.
     pub weights: Vec<i16>,
@@ -104,6 +104,11 @@ impl View {
         (self.shape[0] * self.shape[1]) as u64 * self.pixel_bytes() as u64
     }
 
+    /// Its strides, with 0 along an axis of 1.
+    pub fn steps(&self) -> [i64; 2] {
+        [0, 1].map(|axis| if self.shape[axis] > 1 { self.strides[axis] } else { 0 })
+    }
+
     /// From its lowest byte to its highest. Other data may lie in between.
     pub fn span(&self) -> Range<i64> {
         let [down, across] = [0, 1].map(|axis| (self.shape[axis] as i64 - 1) * self.strides[axis]);
@@ -126,8 +131,7 @@ impl View {
             return false;
         }
         // All pixels of both start a multiple of `period` apart.
-        let strides = |view: &Self| [0, 1].map(|at| view.strides[at] * (view.shape[at] > 1) as i64);
-        let period = [strides(self), strides(other)].concat().into_iter().fold(0, num_integer::gcd);
+        let period = [self.steps(), other.steps()].into_iter().flatten().fold(0, num_integer::gcd);
         let distance = (other.offset - self.offset).rem_euclid(period.max(1));
         period == 0 || distance < self.pixel_bytes() || period - distance < other.pixel_bytes()
     }
@@ -155,11 +159,11 @@ impl Layer {
         }
     }
 
-    pub fn reads(&self) -> impl Iterator<Item = &View> {
+    pub fn reads(&self) -> impl Iterator<Item = &View> + Clone {
         [&self.input].into_iter().chain(self.second())
     }
 
-    pub fn views(&self) -> impl Iterator<Item = &View> {
+    pub fn views(&self) -> impl Iterator<Item = &View> + Clone {
         self.reads().chain([&self.output])
     }
 

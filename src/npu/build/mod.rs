@@ -11,8 +11,8 @@ pub(super) use array::{Array, Shape, in_order, inverse};
 pub(super) use sweep::Sweep;
 pub(super) use window::{Sliding, fits_kernel};
 
-use super::graph::{Finish, Graph, Layer, Second, Tensor, TensorId, View, Work};
-use crate::ir::{HashMap, Site};
+use super::graph::{Filters, Finish, Graph, Layer, Second, Tensor, TensorId, View, Work};
+use crate::ir::{HashMap, HashSet, Site};
 use crate::isa::{Chip, Element, Factor, OperandScaling, Operator, Pool, Upscale, Window};
 
 pub(super) const INT8: Element = Element { bytes: 1, signed: true };
@@ -36,12 +36,15 @@ pub(super) struct Builder {
     pub chip: &'static Chip,
     /// Of the layers that are added next.
     pub origin: Option<Site>,
+    /// Equal constants are one, so that they are encoded and stored once.
     constants: HashMap<Arc<[u8]>, TensorId>,
+    filters: HashSet<Arc<Filters>>,
 }
 
 impl Builder {
     pub fn new(chip: &'static Chip) -> Self {
-        Self { graph: Graph::default(), chip, origin: None, constants: HashMap::default() }
+        let (graph, constants, filters) = Default::default();
+        Self { graph, chip, origin: None, constants, filters }
     }
 
     /// A new tensor, whose axes lie in `order`.

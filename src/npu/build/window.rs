@@ -59,6 +59,7 @@ impl Builder {
             sweeps[axis].is_point(to.dims[axis + 1]) && from.dims[axis + 1] >= to.dims[axis + 1]
         };
         if is_point(0) && is_point(1) {
+            let sliding = self.shared(sliding);
             let from = from.slice(&[], &[&to.dims[..3], &from.dims[3..]].concat());
             for views in grid::pixels(&[&to, &from], micro) {
                 let window = Window { extent: [views[0].shape[0], views[0].shape[1]], ..POINT };
@@ -110,6 +111,7 @@ impl Builder {
             from = self.padded(&from, &to, &mut sweeps, axes, neutral.into());
             pieces = cut(&sweeps, &from);
         }
+        let sliding = self.shared(sliding);
         let [rows, columns] = pieces.map(|pieces| pieces.expect("no padding is left"));
         for (image, &row, &column) in iproduct!(0..to.dims[0], &rows, &columns) {
             let both: [Piece; 2] = [row, column];
@@ -131,6 +133,16 @@ impl Builder {
             let input = view(&from, both.map(|piece| piece.input));
             self.push(sliding.work(window), input, view(&to, both.map(|it| it.output)), finish);
         }
+    }
+
+    fn shared(&mut self, mut sliding: Sliding) -> Sliding {
+        if let Sliding::Convolution(filters) = &mut sliding {
+            match self.filters.get(filters) {
+                Some(known) => *filters = known.clone(),
+                None => _ = self.filters.insert(filters.clone()),
+            }
+        }
+        sliding
     }
 
     /// A copy of `from` with the padding of `sweeps` stored, along `axes`.

@@ -1,0 +1,129 @@
+//! How each tensor is stored: over which other, in bricks or not, and whether it could roll.
+
+use std::ops::Range;
+
+use itertools::Itertools;
+
+use crate::isa::BRICK;
+use crate::npu::Ports;
+use crate::npu::graph::{Graph, Layer, TensorId, View, Work};
+
+/// The memory of a tensor, and of those that are computed in place over it.
+#[derive(Clone, Debug, Default)]
+pub(in crate::npu) struct Store {
+    /// With all its rows, as stored. It is 0 for a constant, and for a tensor in another's store.
+    pub size: u64,
+    /// Only if each row of each view lies in one row of the tensor, and the next in the next.
+    pub rows: Option<Rows>,
+    pub is_port: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(in crate::npu) struct Rows {
+    /// The bytes of a row as views count them, and as it is stored.
+    pub length: i64,
+    pub pitch: i64,
+    /// The bytes of a pixel as views count them, if the format is NHCWB16.
+    pub bricks: Option<i64>,
+}
+
+pub(in crate::npu) struct Stores {
+    /// By tensor: the one that owns its store.
+    pub hosts: Vec<TensorId>,
+    pub stores: Vec<Store>,
+}
+
+impl Stores {
+    pub fn of(graph: &Graph, ports: &Ports) -> Self {
+        let hosts = hosts(graph, ports);
+        let mut views: Vec<Vec<(View, bool)>> = vec![Vec::new(); hosts.len()];
+        for layer in &graph.layers {
+            layer.reads().for_each(|view| views[hosts[view.tensor]].push((*view, false)));
+            views[hosts[layer.output.tensor]].push((layer.output, true));
+        }
+        let mut stores = vec![Store::default(); hosts.len()];
+        graph.inputs.iter().chain(&graph.outputs).for_each(|&it| stores[hosts[it]].is_port = true);
+        for (id, store) in stores.iter_mut().enumerate() {
+            let tensor = &graph.tensors[id];
+            if hosts[id] == id && tensor.data.is_none() {
+                store.rows = rows(tensor.size as i64, &views[id], store.is_port);
+                let padded = |rows: Rows| tensor.size / rows.length as u64 * rows.pitch as u64;
+                store.size = store.rows.map_or(tensor.size, padded);
+            }
+        }
+        Self { hosts, stores }
+    }
+
+    pub fn of_view(&self, view: &View) -> &Store {
+        &self.stores[self.hosts[view.tensor]]
+    }
+
+    /// The stored bytes that `view` lies among, if all rows are stored.
+    pub fn span(&self, view: &View) -> Range<i64> {
+        let store = self.of_view(view);
+        match store.rows {
+            Some(Rows { length, pitch, bricks }) if bricks.is_some() || length < store.size as i64 => {
+                let first = view.offset / length;
+                first * pitch..(first + view.shape[0] as i64) * pitch
+            }
+            _ => view.span(),
+        }
+    }
+}
+
+/// An elementwise layer writes over an operand that nothing else reads.
+fn hosts(graph: &Graph, ports: &Ports) -> Vec<TensorId> {
+    let mut reads = vec![0; graph.tensors.len()];
+    graph.layers.iter().flat_map(Layer::reads).for_each(|view| reads[view.tensor] += 1);
+    let kept = graph.inputs.iter().zip(&ports.inputs).filter(|(_, port)| !port.is_spent || port.state.is_some());
+    kept.map(|(input, _)| input).chain(&graph.outputs).for_each(|&tensor| reads[tensor] += 1);
+    let mut hosts = (0..graph.tensors.len()).collect_vec();
+    for layer in graph.layers.iter().filter(|it| matches!(it.work, Work::Elementwise { .. })) {
+        let output = &layer.output;
+        let is_twin = |view: &View| {
+            (view.offset, view.shape, view.steps()) == (0, output.shape, output.steps())
+                && [view, output].iter().all(|it| graph.tensors[it.tensor].size == output.bytes())
+                && view.element.bytes == output.element.bytes
+        };
+        let is_free = |view: &&View| {
+            let own = layer.reads().filter(|other| other.tensor == view.tensor && is_twin(other));
+            !graph.is_constant(view) && own.count() == reads[view.tensor]
+        };
+        if let Some(operand) = layer.reads().find(is_free) {
+            hosts[output.tensor] = hosts[operand.tensor];
+        }
+    }
+    hosts
+}
+
+/// `views` are all those of a store of `size` bytes, each with whether it is written.
+fn rows(size: i64, views: &[(View, bool)], is_port: bool) -> Option<Rows> {
+    let stride = |axis: usize, otherwise: i64| {
+        let mut steps = views.iter().map(|(view, _)| view.steps()[axis]).filter(|&step| step != 0);
+        let first = steps.next().unwrap_or(otherwise);
+        (first > 0 && steps.all(|step| step == first)).then_some(first)
+    };
+    let length = stride(0, size).filter(|length| size % length == 0)?;
+    let is_in_a_row = |view: &View| {
+        let Range { start, end } = view.cut(0, 0..1).span();
+        start == view.offset && start % length + end - start <= length
+    };
+    views.iter().all(|(view, _)| is_in_a_row(view)).then_some(())?;
+
+    let width = views.iter().map(|(view, _)| i64::from(view.element.bytes)).all_equal_value().ok()?;
+    let brick = BRICK as i64 * width;
+    let padded = |pixel: i64| (pixel + brick - 1) / brick * brick;
+    // Bricks move in longer bursts, which is worth a seventh more memory.
+    let bricks = stride(1, length).filter(|&pixel| {
+        let is_aligned = |(view, is_written): &(View, bool)| {
+            let (start, end) = (view.offset % pixel, view.offset % pixel + view.pixel_bytes());
+            start % brick == 0 && (end == pixel || end < pixel && (!is_written || end % brick == 0))
+        };
+        !is_port
+            && pixel < length
+            && length % pixel == 0
+            && 7 * padded(pixel) <= 8 * pixel
+            && views.iter().all(is_aligned)
+    });
+    Some(Rows { length, pitch: bricks.map_or(length, |pixel| length / pixel * padded(pixel)), bricks })
+}
