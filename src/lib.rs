@@ -1,7 +1,7 @@
 //! Turns quantised TOSA and TFLite models into checked firmware for the Ethos-U55 and U65.
 //!
-//! Open a [`Source`] and take its [`Model`]. [`firmware::build`] does all the rest, with Arm's Vela
-//! compiler. The steps are public too, and need no Vela: [check](fn@check), [rewrite](fn@rewrite),
+//! Open a [`Source`] and take its [`Model`]. [`firmware::build`] does all the rest.
+//! The steps are public too: [check](fn@check), [rewrite](fn@rewrite),
 //! [verify](verify::verify) and [write](Model::write) a model, or build and change one with
 //! [`edit`]. The library never prints or exits.
 //!
@@ -41,7 +41,6 @@ pub mod isa;
 mod npu;
 mod passes;
 mod program;
-mod shrink;
 pub mod sim;
 mod tosa;
 pub mod vela;

@@ -6,15 +6,18 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tosa_u55::Model;
-use tosa_u55::firmware::{Activity, Error, Options, Progress, VelaLimits};
+use tosa_u55::firmware::{Activity, Backend, Error, Goal, Options, Progress, VelaLimits};
+use tosa_u55::isa::{Accelerator, NamedBoard};
 
 use super::io::{self, Input};
 use super::render::{self, Command};
 use super::rewrite::{self, size};
 use super::{Failure, Status, print_error};
 
+const BOARD: &str = "Board";
 const BUDGET: &str = "Budget";
 const VELA: &str = "Vela";
+const REPORT: &str = "; `tosa-u55 reduce` makes a small model for a bug report";
 /// A shorter build shows no progress.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -25,11 +28,39 @@ pub(super) struct BuildArgs {
     #[arg(long)]
     auto: bool,
 
-    /// Trust Vela: do not play the firmware against the model on our simulator of the NPU
+    /// Do not play the firmware against the model on our simulator of the NPU
     #[arg(long, conflicts_with = "verify")]
     no_verify: bool,
 
-    /// Find the fastest build within this much SRAM, such as 262144, 0x40000 or 256K
+    /// Take the NPU, the clock and the memories of this board; a wrong name lists them
+    #[arg(long, help_heading = BOARD, value_name = "NAME")]
+    board: Option<String>,
+
+    /// As --accelerator, by Vela's name for the flag
+    #[arg(long, help_heading = BOARD, value_name = "NPU", conflicts_with = "accelerator")]
+    accelerator_config: Option<Accelerator>,
+
+    /// Read systems and memory modes from this file, in the format of Vela's vela.ini
+    #[arg(long, help_heading = BOARD, value_name = "FILE")]
+    config: Vec<OsString>,
+
+    /// The clock and the memories [default: Ethos_U55_High_End_Embedded or Ethos_U65_Client_Server]
+    #[arg(long, help_heading = BOARD, value_name = "NAME")]
+    system_config: Option<OsString>,
+
+    /// Which memory holds what [default: Shared_Sram, or on a U65 Dedicated_Sram_384KB]
+    #[arg(long, help_heading = BOARD, value_name = "NAME")]
+    memory_mode: Option<OsString>,
+
+    /// The SRAM to aim for: of the fast scratch if the mode has one, and else of the scratch
+    #[arg(long, help_heading = BOARD, value_name = "SIZE", value_parser = size)]
+    arena_cache_size: Option<u64>,
+
+    /// Performance takes the least SRAM within 2% of the fewest cycles, and Size within 30%
+    #[arg(long, help_heading = BUDGET, value_name = "GOAL", default_value = "Performance")]
+    optimise: Goal,
+
+    /// Take the fastest build within this much SRAM, such as 262144, 0x40000 or 256K
     #[arg(long, help_heading = BUDGET, value_name = "SIZE", value_parser = size)]
     max_sram: Option<u64>,
 
@@ -44,6 +75,10 @@ pub(super) struct BuildArgs {
     #[command(flatten)]
     rewrite: rewrite::Flags,
 
+    /// What makes the command streams
+    #[arg(long, help_heading = VELA, default_value = "own", ignore_case = true)]
+    backend: Maker,
+
     /// The Vela to run [default: $TOSA_U55_VELA, else the one beside this program, else on PATH]
     #[arg(long, help_heading = VELA, value_name = "PATH")]
     vela: Option<PathBuf>,
@@ -57,28 +92,50 @@ pub(super) struct BuildArgs {
     #[arg(long, help_heading = VELA, value_name = "SIZE", value_parser = size)]
     vela_memory: Option<u64>,
 
-    /// Keep each part's .tosa file and all of Vela's files, in DIR/part_0 and so on
+    /// Keep each part's .tosa file, with its schedule or Vela's files, in DIR/part_0 and so on
     #[arg(long, help_heading = VELA, value_name = "DIR")]
     keep: Option<PathBuf>,
 
-    /// More flags for Vela
+    /// Flags as Vela takes them. Any but those of the board and --optimise means --backend vela
     #[arg(last = true, value_name = "VELA_FLAG")]
     vela_flags: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Maker {
+    /// Our own back end, which needs nothing installed
+    Own,
+    /// One verified run of Arm's Vela for each part
+    Vela,
 }
 
 impl BuildArgs {
     pub(super) fn options(&self) -> Result<Options, Failure> {
         let mut options = Options::default();
         options.rewrite = self.rewrite.options()?;
-        let tosa = "`--target tosa` would let through what Vela gets wrong; leave it out";
-        options.accelerator = options.rewrite.check.target.npu().ok_or(tosa)?.accelerator;
+        let tosa = "`--target tosa` names no NPU; leave it out";
+        let named = options.rewrite.check.target.npu().ok_or(tosa)?.accelerator;
+        let is_board = |board: &&NamedBoard| self.board.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(board.name));
+        let of_board = NamedBoard::ALL.iter().find(is_board).filter(|_| !self.rewrite.criteria.target.is_given());
+        options.accelerator = self.accelerator_config.or(of_board.map(|board| board.accelerator)).unwrap_or(named);
+        (options.board, options.goal) = (self.board.clone(), self.optimise);
+        options.backend = match self.backend {
+            Maker::Own => Backend::Own,
+            Maker::Vela => Backend::Vela,
+        };
         options.auto = self.auto;
         options.skip_verification = self.no_verify;
         options.max_sram = self.max_sram;
         options.max_flash = self.max_flash;
         options.max_cycles = self.max_cycles;
         options.vela = self.vela.clone();
-        options.vela_flags = self.vela_flags.clone();
+        let size = self.arena_cache_size.map(|size| size.to_string().into());
+        let values = [("--system-config", &self.system_config), ("--memory-mode", &self.memory_mode), ("--arena-cache-size", &size)];
+        let values = values.into_iter().filter_map(|(flag, value)| Some((flag, value.as_ref()?)));
+        for (flag, value) in self.config.iter().map(|file| ("--config", file)).chain(values) {
+            options.vela_flags.extend([flag.into(), value.clone()]);
+        }
+        options.vela_flags.extend_from_slice(&self.vela_flags);
         options.vela_limits.time = Duration::from_secs(self.vela_timeout);
         options.vela_limits.memory = self.vela_memory.unwrap_or(options.vela_limits.memory);
         options.keep = self.keep.clone();
@@ -99,9 +156,7 @@ pub(super) fn with_progress<T>(options: &Options, build: impl FnOnce(&Options) -
     options.progress = Progress::new(move |activity| {
         let message = match activity {
             Activity::Verifying(done) => format!("verifying: {:.0}%", done * 100.0),
-            Activity::Fitting => "looking for a build that fits".into(),
-            Activity::Rescuing => "looking for a way round a fault of Vela's".into(),
-            _ => "running Vela".into(),
+            _ => "compiling".into(),
         };
         if !matches!(activity, Activity::Verifying(_)) {
             tracing::info!("{message}");
@@ -124,9 +179,9 @@ pub(super) fn fail(file: &str, error: Error, options: &Options) -> Result<Status
         }
         Error::VelaFailed { log, .. } => {
             show_log(log, options)?;
-            way_round(options)
+            REPORT
         }
-        Error::Miscompiled(_) => way_round(options),
+        Error::Miscompiled(_) | Error::Internal(_) => REPORT,
         Error::Unverified(_) => "; `--no-verify` writes the firmware unchecked",
         Error::OverBudget { optimizing_may_help: true, .. } => {
             "; with `--optimize` or `--auto` the graph itself may be changed to fit"
@@ -136,13 +191,6 @@ pub(super) fn fail(file: &str, error: Error, options: &Options) -> Result<Status
     };
     print_error(&format_args!("{file}: {error}{advice}"));
     Ok(Status::Illegal)
-}
-
-fn way_round(options: &Options) -> &'static str {
-    match options.auto {
-        true => "; `tosa-u55 reduce` makes a small model for a bug report",
-        false => "; `--auto` can cut the stream there or use the CPU",
-    }
 }
 
 /// Vela's own output is noise, unless the user asked it for a listing or us for more detail.

@@ -162,13 +162,10 @@ fn summary(model: &Compiled, files: &[PathBuf]) -> String {
     let mut lines: Vec<_> = model.notes.iter().map(|note| ("note", note.clone())).collect();
     let target = [&model.accelerator().to_string(), &model.system_config, &model.memory_mode];
     lines.push(("target", target.iter().filter(|part| !part.is_empty()).join(", ")));
-    lines.push(match cpu_cycles {
-        0 => ("cycles", format!("{cycles} (Vela's estimate)")),
-        _ => (
-            "cycles",
-            format!("{cycles} (an estimate): {npu_cycles} on the NPU, {cpu_cycles} on the CPU"),
-        ),
-    });
+    let time = model.milliseconds.map(|time| format!(", {time:.3} ms")).unwrap_or_default();
+    let split = format!(": {npu_cycles} on the NPU, {cpu_cycles} on the CPU");
+    let split = if *cpu_cycles == 0 { "" } else { &split };
+    lines.push(("cycles", format!("{cycles}{time} (an estimate){split}")));
     for Memory { name, bytes, contents, .. } in &model.memories {
         let contents = contents.iter().filter(|(_, bytes)| *bytes > 0);
         let split = contents.map(|(what, bytes)| format!("{bytes} of {what}")).join(", ");
@@ -217,6 +214,7 @@ fn report(model: &Compiled, files: &[PathBuf]) -> Value {
         "cycles": model.cycles,
         "npu_cycles": model.npu_cycles,
         "cpu_cycles": model.cpu_cycles,
+        "milliseconds": model.milliseconds,
         "sram_bytes": model.sram,
         "flash_bytes": model.flash(),
         "stack_bytes": model.stack(),

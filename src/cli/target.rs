@@ -32,6 +32,10 @@ fn accelerators() -> impl TypedValueParser<Value = Accelerator> {
 }
 
 impl TargetArgs {
+    pub(super) fn is_given(&self) -> bool {
+        self.target.is_some() || self.accelerator.is_some()
+    }
+
     pub(super) fn target(&self) -> Result<Target, Failure> {
         let named = self.target.map(|kind| match kind {
             Kind::U55 => Target::U55,

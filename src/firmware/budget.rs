@@ -1,78 +1,79 @@
-//! Holds a build to its goal for SRAM, and to its other limits.
+//! Picks one build from the curve of SRAM against cycles, and holds it to the limits.
 
-use std::sync::Arc;
+use itertools::Itertools;
 
-use super::compiler::Compiler;
-use super::link::Task;
-use super::part::{Legal, Part};
-use super::route::Candidate;
-use super::{Activity, Compiled, Error, Options, account, fit};
+use super::link::{self, Linked, Task, Tasks};
+use super::prepare::Pure;
+use super::setup::Setup;
+use super::{Compiled, Error, Goal, Options, Tradeoff, account};
 use crate::diag::printable;
-use crate::ir::Model;
 
+/// By default, less SRAM is worth so many more cycles than the fewest.
+const FOR_SPEED: f64 = 1.02;
+/// The same under [`Goal::Size`]. It comes to about 1.15 times the cycles of Vela's default.
+const FOR_SIZE: f64 = 1.3;
+/// Nor may the commands of thin stripes take more flash than this, beside the build with least.
+const MOST_FLASH: f64 = 1.4;
+/// The curve of a model of several parts has at most so many points.
+const MAX_POINTS: usize = 16;
 /// How many tensors a refusal names.
 const NAMED_TENSORS: usize = 6;
 
-/// Shrinks each stream of `candidate` that takes it over `goal`, as far as that is possible.
-pub(super) fn meet<'b>(
-    compiler: Compiler<'_>,
-    mut candidate: Candidate<'b>,
-    goal: u64,
-) -> Result<Candidate<'b>, Error> {
-    let excess = account::sram(&candidate.linked).saturating_sub(goal);
-    if excess == 0 {
-        return Ok(candidate);
+/// The build that the options ask for, or the one nearest to it, and the curve.
+pub(super) fn choose<'t>(pure: &'t Pure<'_>, tasks: &'t Tasks, setup: &Setup<'_>) -> Result<(Linked<'t>, Vec<Tradeoff>), Error> {
+    let parts = tasks.values().flatten().filter_map(Task::part);
+    let floor = parts.clone().filter_map(|part| part.schedules().first()).map(|it| it.sram).max();
+    let levels = parts.flat_map(|part| part.schedules()).map(|it| it.sram).filter(|&it| Some(it) >= floor);
+    let levels = levels.chain([floor.unwrap_or(0)]).sorted().dedup().collect_vec();
+    let thinned = (0..MAX_POINTS).map(|point| levels[point * (levels.len() - 1) / (MAX_POINTS - 1)]);
+    let mut builds = Vec::new();
+    for level in thinned.dedup() {
+        let linked = link::link(&pure.model, &pure.variables, tasks, setup, level)?;
+        let memories = account::memories(&linked.program, &setup.board);
+        let (sram, flash) = (memories[0].bytes, memories[memories.len() - 1].bytes);
+        builds.push((Tradeoff { sram, cycles: linked.cycles(), flash }, linked));
     }
-    let around = account::sram_around_each_part(&candidate.linked);
-    for task in candidate.tasks.values_mut().flatten() {
-        let Task::Npu { part, .. } = task else { continue };
-        let others = around
-            .iter()
-            .filter(|(each, _)| Arc::ptr_eq(each, part))
-            .map(|&(_, bytes)| bytes)
-            .max();
-        let room = goal.saturating_sub(others.unwrap_or(0));
-        if part.sram() > room
-            && let Some(smaller) = shrink(compiler, part, room)
-        {
-            *part = Arc::new(smaller);
-        }
-    }
-    candidate.relinked(compiler.board())
-}
-
-fn shrink(compiler: Compiler<'_>, part: &Part, room: u64) -> Option<Part> {
-    let cost = |part: &Part| fit::Cost { sram: part.sram(), cycles: part.cycles() };
-    let may_edit = compiler.may_optimize();
-    let goal = fit::Goal {
-        sram: room,
-        may_tune: !compiler.vela.flags.is_tuned,
-        may_edit,
-        npu: compiler.npu,
-    };
-    let prepare = for_any_model(|model| {
-        Some(Arc::unwrap_or_clone(compiler.legalize(model, may_edit).ok()?.model))
+    builds.sort_by_key(|(cost, _)| (cost.sram, cost.cycles));
+    let mut fewest = u64::MAX;
+    builds.retain(|(cost, _)| {
+        let is_faster = cost.cycles < fewest;
+        fewest = fewest.min(cost.cycles);
+        is_faster
     });
-    let build = |model: &Model<'_>, flags: &[String]| {
-        compiler.options.progress.report(Activity::Fitting);
-        let legal =
-            Legal { model: compiler.legalize(model, false).ok()?.model, ..part.legal.clone() };
-        let built = compiler.run(&part.source, legal, flags).ok()?;
-        let cost = cost(&built);
-        Some((built, cost))
+    let curve = builds.iter().map(|build| build.0).collect_vec();
+    Ok((builds.swap_remove(pick(&curve, setup)).1, curve))
+}
+
+/// `curve` goes from the smallest build to the fastest.
+fn pick(curve: &[Tradeoff], setup: &Setup<'_>) -> usize {
+    let Options { max_sram, max_flash, max_cycles, .. } = *setup.options;
+    let mut left = (0..curve.len()).collect_vec();
+    // A limit that no build meets leaves the one that comes nearest.
+    let mut keep = |limit: Option<u64>, cost: fn(&Tradeoff) -> u64| {
+        let least = left.iter().map(|&at| cost(&curve[at])).min().unwrap_or(0);
+        left.retain(|&at| limit.is_none_or(|limit| cost(&curve[at]) <= limit.max(least)));
     };
-    let found = fit::search(&part.source, &part.legal.model, cost(part), &goal, &prepare, &build)?;
-    let note = format!("to save SRAM: {}", found.how);
-    Some(Part { notes: part.notes.iter().cloned().chain([note]).collect(), ..found.built })
+    keep(max_sram, |it| it.sram);
+    keep(max_flash, |it| it.flash);
+    keep(max_cycles, |it| it.cycles);
+    let is_scratch = !setup.board.has_weights_in_sram();
+    keep(setup.board.arena_cache_size.filter(|_| is_scratch), |it| it.sram);
+    let fastest = left[left.len() - 1];
+    let least_flash = left.iter().map(|&at| curve[at].flash).min().unwrap_or(0);
+    let slack = match setup.goal {
+        Goal::Size => FOR_SIZE,
+        Goal::Performance if max_sram.is_some() => 1.0,
+        Goal::Performance => FOR_SPEED,
+    };
+    let is_enough = |&at: &usize| {
+        curve[at].cycles as f64 <= slack * curve[fastest].cycles as f64
+            && curve[at].flash as f64 <= MOST_FLASH * least_flash as f64 + 4096.0
+    };
+    left.into_iter().find(is_enough).unwrap_or(fastest)
 }
 
-/// Only says what the closure's lifetimes are.
-fn for_any_model<F: for<'m> Fn(&'m Model<'m>) -> Option<Model<'m>>>(function: F) -> F {
-    function
-}
-
-/// Fails if `compiled` is over a limit.
-pub(super) fn enforce(compiled: &Compiled, options: &Options) -> Result<(), Error> {
+/// Fails if `compiled`, which `linked` became, is over a limit.
+pub(super) fn enforce(compiled: &Compiled, linked: &Linked<'_>, options: &Options) -> Result<(), Error> {
     let needs = [
         ("bytes of SRAM", compiled.sram, options.max_sram),
         ("bytes of flash", compiled.flash(), options.max_flash),
@@ -89,20 +90,9 @@ pub(super) fn enforce(compiled: &Compiled, options: &Options) -> Result<(), Erro
     }
     let mut message = format!("the model needs {}", excess.join(", and "));
     if is_too_large {
-        let largest = compiled
-            .parts
-            .iter()
-            .max_by_key(|part| part.sram())
-            .filter(|part| part.sram() * 2 > compiled.sram);
-        let alive = fit::alive_at_peak(largest.map_or(&compiled.source, |part| &part.source));
-        let named = alive
-            .iter()
-            .take(NAMED_TENSORS)
-            .map(|(name, bytes)| format!("%{} ({bytes} bytes)", printable(name, 80)));
-        message += &format!(
-            "; no build that was tried needs less. Alive at the peak: {}",
-            named.collect::<Vec<_>>().join(", ")
-        );
+        let alive = linked.alive_at_peak(&compiled.source).into_iter().take(NAMED_TENSORS);
+        let mut named = alive.map(|(name, bytes)| format!("{} ({bytes} bytes)", printable(&name, 80)));
+        message += &format!("; no plan needs less. Alive at the peak: {}", named.join(", "));
     }
     let may_optimize = options.auto || options.rewrite.optimize;
     Err(Error::OverBudget {

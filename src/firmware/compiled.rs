@@ -2,11 +2,10 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::part::Part;
+use super::link::Account;
 use super::self_test::SelfTest;
 use crate::diag::Report;
 use crate::integer_io::QuantizedPort;
@@ -23,10 +22,14 @@ pub struct Compiled {
     pub(crate) self_test: Option<SelfTest>,
     /// The estimate for one run: the sum of `npu_cycles` and `cpu_cycles`.
     pub cycles: u64,
-    /// Vela's estimate.
+    /// By our timeline of the NPU and the board's memories.
     pub npu_cycles: u64,
     /// Our estimate for the CPU's operators, copies and every call of the NPU but one.
     pub cpu_cycles: u64,
+    /// How long `cycles` take, if the board's clock is known.
+    pub milliseconds: Option<f64>,
+    /// The builds that there were to choose from, from the smallest to the fastest.
+    pub curve: Vec<Tradeoff>,
     /// All that lies in SRAM under the memory mode, in bytes.
     pub sram: u64,
     /// Each memory in use. SRAM comes first and flash last, and both are always there.
@@ -39,7 +42,7 @@ pub struct Compiled {
     pub system_config: String,
     /// The section of Vela's configuration that said which memory holds what.
     pub memory_mode: String,
-    /// As `vela --version` printed it.
+    /// As `vela --version` printed it. It is empty unless Vela made the streams.
     pub vela_version: String,
     /// The SHA-256 of the model as a `.tosa` file.
     pub model_hash: [u8; 32],
@@ -53,24 +56,30 @@ pub struct Compiled {
     pub quantized_ports: Vec<QuantizedPort>,
     /// The warnings of the check that remain.
     pub report: Report,
-    /// How many streams were wrong in a way that no rule knows, and were spelt otherwise.
-    pub rescues: usize,
     /// What the build did beyond rewriting, one line each.
     pub notes: Vec<String>,
     /// What the user should be told, one line each.
     pub warnings: Vec<String>,
     /// All that Vela printed.
     pub log: String,
-    /// The files that decided the result: Vela and its configuration. The caller adds the model.
+    /// The files that decided the result: the board's configuration, and Vela. The caller adds the model.
     pub dependencies: Vec<PathBuf>,
     /// The model with its final ports. Its operators have origins in the user's.
     pub(crate) source: Model<'static>,
-    /// In the order of [`Step::walk`](crate::program::Step::walk): the part of each NPU call.
-    pub(crate) parts: Vec<Arc<Part>>,
-    /// In the same order, for every step: the bytes of scratch that are alive in it, and how often
-    /// it counts in `cycles`.
-    pub(crate) live: Vec<u64>,
-    pub(crate) repeats: Vec<u64>,
+    /// One for each step, in the order of [`Step::walk`](crate::program::Step::walk).
+    pub(crate) accounts: Vec<Account>,
+}
+
+/// What one way to build a model costs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Tradeoff {
+    /// In bytes.
+    pub sram: u64,
+    /// The estimate for one run.
+    pub cycles: u64,
+    /// In bytes.
+    pub flash: u64,
 }
 
 /// A memory of the board, and what the firmware keeps in it.
@@ -120,8 +129,6 @@ pub enum CpuReason {
     Unsupported,
     /// It takes fewer cycles there.
     Cheaper,
-    /// Vela gets it wrong in every spelling that was tried.
-    Miscompiled,
 }
 
 impl fmt::Display for CpuReason {
@@ -129,7 +136,6 @@ impl fmt::Display for CpuReason {
         f.pad(match self {
             Self::Unsupported => "the NPU cannot run it",
             Self::Cheaper => "it is cheaper there",
-            Self::Miscompiled => "Vela gets it wrong",
         })
     }
 }

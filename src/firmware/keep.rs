@@ -1,38 +1,34 @@
-//! Saves what Vela read and wrote, for a user who wants to look.
+//! Saves the steps of a build, for a user who wants to look.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::vela::Vela;
-use super::{Compiled, Error, Options};
+use super::link::Linked;
+use super::{Error, Options};
 use crate::files::Outputs;
 
-pub(super) fn parts(compiled: &Compiled, options: &Options) -> Result<(), Error> {
-    let Some(folder) = &options.keep else { return Ok(()) };
-    let parts = compiled.parts.iter().enumerate();
-    save(
-        parts.map(|(number, part)| (folder.join(format!("part_{number}")), &part.run.files[..])),
-        options,
-    )
+type Files = Vec<(PathBuf, Vec<u8>)>;
+
+pub(super) fn parts(linked: &Linked<'_>, options: &Options) -> Result<(), Error> {
+    let folders = linked.calls.iter().enumerate().map(|(number, call)| {
+        let mut files = call.part.files.clone();
+        if let Some(schedule) = call.schedule {
+            files.push(("layers.txt".into(), schedule.layers().to_string().into()));
+            files.push(("schedule.txt".into(), schedule.to_string().into()));
+        }
+        (format!("part_{number}").into(), files)
+    });
+    save(folders, options)
 }
 
-/// The first run of a build that failed.
-pub(super) fn failure(vela: &Vela<'_>, options: &Options) -> Result<(), Error> {
-    let Some((folder, files)) = options.keep.as_deref().zip(vela.first_files()) else {
-        return Ok(());
-    };
-    save([(Path::join(folder, "failed"), files)].into_iter(), options)
-}
-
-fn save<'f>(
-    runs: impl Iterator<Item = (PathBuf, &'f [(PathBuf, Vec<u8>)])>,
-    options: &Options,
-) -> Result<(), Error> {
+/// Writes each set of files to its folder within the one that the options name, if they name any.
+pub(super) fn save(folders: impl IntoIterator<Item = (PathBuf, Files)>, options: &Options) -> Result<(), Error> {
+    let Some(root) = &options.keep else { return Ok(()) };
     let mut outputs = Outputs::new();
     outputs.create_folders();
     options.protected.iter().for_each(|input| _ = outputs.protect(input));
-    for (folder, files) in runs {
+    for (folder, files) in folders {
         for (name, bytes) in files {
-            outputs.add(folder.join(name), |out| out.write_all(bytes))?;
+            outputs.add(root.join(&folder).join(name), |out| out.write_all(&bytes))?;
         }
     }
     Ok(outputs.commit()?)

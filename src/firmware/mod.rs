@@ -7,7 +7,7 @@
 //! let mut options = firmware::Options::default();
 //! options.auto = true;
 //! options.max_sram = Some(256 * 1024);
-//! let compiled = firmware::build(&source.model()?, &options)?; // needs Vela
+//! let compiled = firmware::build(&source.model()?, &options)?;
 //! compiled.write(&firmware::Output::new("build"))?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -20,7 +20,7 @@
 //! let source = Source::open("kws.tosa")?;
 //! let model = source.model()?;
 //! let rewritten = rewrite(&model, &rewrite::Options::default())?;
-//! let compiled = firmware::compile(&rewritten, &firmware::Options::default())?; // needs Vela
+//! let compiled = firmware::compile(&rewritten, &firmware::Options::default())?;
 //! compiled.write(&firmware::Output::new("build"))?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -28,31 +28,26 @@
 mod account;
 mod budget;
 mod compiled;
-mod compiler;
 mod describe;
 mod emit;
 mod error;
-mod fit;
-mod guard;
 mod keep;
 mod link;
-mod mixed;
 mod options;
 mod part;
 mod partition;
 mod pipeline;
 mod prepare;
-mod rescue;
-mod route;
 mod self_test;
-mod vela;
+mod setup;
+mod tasks;
 
-pub use compiled::{Compiled, CpuOperator, CpuReason, Memory, Placement};
+pub use compiled::{Compiled, CpuOperator, CpuReason, Memory, Placement, Tradeoff};
 pub use describe::{Descriptions, PortDescription, StatePair};
 pub use emit::{Language, Output};
-pub use error::{Error, Suspect};
-pub use options::{Activity, Options, Progress};
-pub(crate) use part::Part;
+pub use error::Error;
+pub(crate) use link::Account;
+pub use options::{Activity, Backend, Goal, Options, Progress};
 pub use pipeline::{build, compile};
 
 pub use crate::program::Port;

@@ -3,11 +3,13 @@
 use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use super::{Descriptions, VelaLimits};
+use crate::isa::Accelerator;
 use crate::rewrite;
-use crate::target::{Accelerator, Npu, Target};
+use crate::vela::process::Flags;
 
 /// What to build for, how far to go, and what the result may cost.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +17,12 @@ use crate::target::{Accelerator, Npu, Target};
 pub struct Options {
     /// `ethos-u55-128` by default.
     pub accelerator: Accelerator,
+    /// The name of a [board](crate::isa::NamedBoard), for its clock and memories.
+    pub board: Option<String>,
+    /// What makes the command streams.
+    pub backend: Backend,
+    /// What to be sparing with.
+    pub goal: Goal,
     /// Do whatever it takes: pin a dynamic batch to 1, emulate, optimize, and give the CPU what
     /// the NPU cannot or should not run.
     pub auto: bool,
@@ -25,43 +33,71 @@ pub struct Options {
     pub descriptions: Descriptions,
     /// Whether the firmware gets a function that compares the board with the simulator.
     pub self_test: bool,
-    /// The goal for [`Compiled::sram`](super::Compiled::sram). The build looks for the fastest
-    /// firmware within it.
+    /// The limit on [`Compiled::sram`](super::Compiled::sram). The fastest build within it is taken.
     pub max_sram: Option<u64>,
     /// The limit on [`Compiled::flash`](super::Compiled::flash).
     pub max_flash: Option<u64>,
     /// The limit on [`Compiled::cycles`](super::Compiled::cycles).
     pub max_cycles: Option<u64>,
-    /// Trust Vela, and do not play the firmware against the model.
+    /// Do not play the firmware against the model. The checks that hold for all inputs still run.
     pub skip_verification: bool,
-    /// The Vela to run. By default it is the one that the environment variable `TOSA_U55_VELA`
-    /// names, or else the one beside this program, or else the one on `PATH`.
+    /// The Vela to run, which implies [`Backend::Vela`]. By default it is the one that the variable
+    /// `TOSA_U55_VELA` names, or else the one beside this program, or else the one on `PATH`.
     pub vela: Option<PathBuf>,
-    /// More flags for Vela, one word each.
+    /// Flags as Vela takes them, one word each. We read those for the board and `--optimise`
+    /// ourselves, and any other implies [`Backend::Vela`].
     pub vela_flags: Vec<OsString>,
     /// When to stop a run of Vela.
     pub vela_limits: VelaLimits,
-    /// A folder for each part's `.tosa` file and all of Vela's files: `part_0`, `part_1` and so
-    /// on, or `failed` for the part that ends a build.
+    /// A folder for each part's `.tosa` file, with its layers and schedule or with Vela's files:
+    /// `part_0`, `part_1` and so on, or `failed` for a part on which Vela fails.
     pub keep: Option<PathBuf>,
     /// Files that `keep` must not replace, such as the model.
     pub protected: Vec<PathBuf>,
     /// Who hears how the build is getting on.
     pub progress: Progress,
-    /// Whether to get Vela's figures for each layer.
-    pub(crate) per_layer: bool,
+}
+
+/// What makes the command streams.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Backend {
+    /// Our own, which needs nothing installed.
+    #[default]
+    Own,
+    /// One run of Arm's Vela for each part.
+    Vela,
+}
+
+/// Which build to take from the curve of SRAM against cycles. It parses from Vela's names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Goal {
+    /// The least SRAM within 2% of the fewest cycles.
+    #[default]
+    Performance,
+    /// The least SRAM within 30% of the fewest cycles.
+    Size,
+}
+
+impl FromStr for Goal {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match &*text.to_ascii_lowercase() {
+            "performance" => Ok(Self::Performance),
+            "size" => Ok(Self::Size),
+            _ => Err("expected Performance or Size"),
+        }
+    }
 }
 
 /// What a build is busy with.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Activity {
-    /// Running Vela on a part of the model.
+    /// Making the command stream of a part of the model.
     Compiling,
-    /// Trying one more way to meet the goal for SRAM.
-    Fitting,
-    /// Trying one more way round a fault of Vela's.
-    Rescuing,
     /// Playing the firmware against the model; this share of it is done, from 0 to 1.
     Verifying(f64),
 }
@@ -90,17 +126,8 @@ impl fmt::Debug for Progress {
 }
 
 impl Options {
-    /// How a part is made legal. The build itself cuts the ports, optimizes, verifies and is strict.
-    pub(super) fn rewriting(&self, npu: Npu) -> rewrite::Options {
-        let mut options = self.rewrite.clone();
-        (options.check.target, options.check.strict) = (Target::Npu(npu), false);
-        (options.integer_io, options.optimize, options.verify) = (false, false, false);
-        options.emulate |= self.auto;
-        options
-    }
-
     /// Whether a flag asks Vela for a listing, which is then in the result's `log`.
     pub fn asks_vela_for_details(&self) -> bool {
-        super::vela::Flags::of(&self.vela_flags).is_ok_and(|flags| flags.asks_for_details)
+        Flags::of(&self.vela_flags).is_ok_and(|flags| flags.asks_for_details)
     }
 }

@@ -1,235 +1,132 @@
-//! A build from its start to its end: prepare, compile, fit, verify, and give an account.
+//! A build from its start to its end: prepare, compile, link, choose, prove, verify, and account.
 
+use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
-use super::compiler::{Compiler, rejection};
+use super::link::Linked;
 use super::prepare::Prepared;
-use super::route::{Candidate, Route, Router};
 use super::self_test::SelfTest;
-use super::vela::Vela;
-use super::{Activity, Compiled, Error, Options, Placement, account, budget, describe, keep};
-use crate::diag::counted;
-use crate::ir::{Block, Model};
+use super::setup::Setup;
+use super::{Activity, Compiled, Error, Options, Placement, account, budget, describe, keep, tasks};
+use crate::ir::Model;
 use crate::program::{Port, Program};
 use crate::rewrite::{Rejected, RetypedPort, Rewritten};
-use crate::target::{Npu, VelaVersion};
-use crate::verify::{self, Outcome};
+use crate::target::VelaVersion;
+use crate::verify::{self, Obstacle, Outcome};
 
 /// Turns a model into firmware that fits, and checks that on our simulator of the NPU.
 ///
 /// # Errors
 ///
-/// If the model is rejected, Vela is missing or fails beyond rescue, the firmware does not compute
-/// what the model does, or it is over a limit in `options`.
+/// If the model is rejected, the firmware is over a limit in `options` or does not compute what
+/// the model does, or Vela is asked for and is missing or fails.
 pub fn build(model: &Model<'_>, options: &Options) -> Result<Compiled, Error> {
-    let prepared = Prepared::of(model, options)?;
-    run(model, &prepared, &prepared, options)
-}
-
-/// Like [`build`], for a model that is rewritten already. The firmware is checked against the
-/// model from before the rewrite, and `options.rewrite` is not used.
-///
-/// # Errors
-///
-/// As for [`build`].
-pub fn compile(rewritten: &Rewritten<'_>, options: &Options) -> Result<Compiled, Error> {
-    let mut options = Options { rewrite: rewritten.options.clone(), ..options.clone() };
-    let reference = Prepared::of(rewritten.original, &options)?;
-    let mut subject = (*rewritten.model).clone();
-    subject.import = reference.model.import.clone();
-    options.rewrite.optimize = false;
-    run(rewritten.original, &reference, &Prepared::of(&subject, &options)?, &options)
-}
-
-/// Builds `subject`, which has to compute what `reference` does. Both stem from `model`.
-fn run(
-    model: &Model<'_>,
-    reference: &Prepared<'_>,
-    subject: &Prepared<'_>,
-    options: &Options,
-) -> Result<Compiled, Error> {
-    let pure = subject.pure()?;
-    let folded = options.auto.then(|| pure.folded());
-    let vela = Vela::find(options).map_err(|missing| match options.auto {
-        // What is wrong with the model is news even without a Vela.
-        false => rejection(&pure.model, options).unwrap_or(missing),
-        true => missing,
-    })?;
-    let router = |version| Router {
-        compiler: Compiler {
-            vela: &vela,
-            options,
-            npu: Npu { vela: version, ..Npu::new(options.accelerator) },
-        },
-        pure: &pure,
-        folded: folded.as_ref(),
-        tflite: subject.model.import.tflite.as_deref(),
-    };
-    // Waiting for Vela's version would take as long as a small build, and it is seldom another.
-    let mut candidates = router(VelaVersion::TESTED).candidates();
-    let (version, vela_version) = vela.version()?;
-    let untested = (version != VelaVersion::TESTED).then(|| {
-        format!(
-            "Vela {vela_version} is untested: the rules here are those of {}",
-            VelaVersion::TESTED
-        )
+    let setup = Setup::of(options)?;
+    let version = setup.vela.as_ref().map(|vela| vela.version()).transpose()?;
+    let untested = version.as_ref().filter(|it| it.0 != VelaVersion::TESTED).map(|(_, version)| {
+        format!("Vela {version} is untested: the rules here are those of {}", VelaVersion::TESTED)
     });
-    if let Some(untested) = &untested {
-        if options.rewrite.check.strict {
-            return Err(Error::Unfit(untested.clone()));
-        }
-        candidates = router(version).candidates();
+    if let Some(untested) = untested.as_ref().filter(|_| options.rewrite.check.strict) {
+        return Err(Error::Unfit(untested.clone()));
     }
-    let router = router(version);
-    let chosen = candidates.and_then(|candidates| choose(&router, candidates, &reference.model));
-    let chosen =
-        chosen.map_err(|error| untested.iter().fold(error, |error, it| error.remarking(it)));
-    let (candidate, verified) =
-        chosen.or_else(|error| keep::failure(&vela, options).and(Err(error)))?;
 
-    let mut compiled = account_for(model, reference, candidate)?;
+    let prepared = Prepared::of(model, &setup)?;
+    let pure = prepared.pure(options.auto)?;
+    let tasks = tasks::compile(&pure, &setup)?;
+    let (linked, curve) = budget::choose(&pure, &tasks, &setup)?;
+    let mut compiled = Compiled { curve, ..account_for(model, &prepared, &linked, &setup)? };
+    compiled.vela_version = version.map(|it| it.1).unwrap_or_default();
     compiled.warnings.splice(0..0, untested);
-    compiled = Compiled { verified, vela_version, dependencies: vela.dependencies(), ..compiled };
-    keep::parts(&compiled, options)?;
-    budget::enforce(&compiled, options)?;
+    keep::parts(&linked, options)?;
+    budget::enforce(&compiled, &linked, options)?;
     // Strictness comes last, so that it cannot change the firmware.
     if options.rewrite.check.strict && !compiled.report.findings.is_empty() {
         compiled.report.forbid_warnings();
         return Err(Rejected { report: compiled.report, verification: None }.into());
     }
-    let plan = || SelfTest::plan(&compiled.program, &reference.model, &verify::Options::default());
+
+    let unplayable = |fault| Outcome::NotVerified(Obstacle::Unplayable(fault));
+    verify::checked_streams(&linked.program).map_err(|fault| Error::Miscompiled(unplayable(fault).into()))?;
+    linked.prove().map_err(Error::Internal)?;
+    if !options.skip_verification {
+        let mut progress = |done| options.progress.report(Activity::Verifying(done));
+        let trials = verify::Options::default();
+        compiled.verified = match verify::program(&prepared.model, &linked.program, &trials, &mut progress) {
+            equal @ Outcome::Equal(_) => Some(equal.to_string()),
+            wrong @ Outcome::Mismatch(_) => return Err(Error::Miscompiled(wrong.into())),
+            unknown => return Err(Error::Unverified(unknown.into())),
+        };
+    }
+    let plan = || SelfTest::plan(&compiled.program, &prepared.model, &verify::Options::default());
     compiled.self_test = options.self_test.then(plan).transpose()?;
     Ok(compiled)
 }
 
-/// The best of `candidates` that is right, fitted to the goal, and what it was verified on.
-fn choose<'b>(
-    router: &Router<'b>,
-    candidates: Vec<Candidate<'b>>,
-    reference: &Model<'_>,
-) -> Result<(Candidate<'b>, Option<String>), Error> {
-    let (compiler, options) = (router.compiler, router.compiler.options);
-    let goal = options.max_sram.unwrap_or(u64::MAX);
-    let fitted = |candidate| budget::meet(compiler, candidate, goal);
-    let verified = |candidate: Candidate<'b>| {
-        if options.skip_verification {
-            return Ok((candidate, None));
-        }
-        let mut progress = |done| options.progress.report(Activity::Verifying(done));
-        let program = &candidate.linked.program;
-        match verify::program(reference, program, &verify::Options::default(), &mut progress) {
-            equal @ Outcome::Equal(_) => Ok((candidate, Some(equal.to_string()))),
-            wrong @ Outcome::Mismatch(_) => Err(Error::Miscompiled(Box::new(wrong))),
-            unknown => Err(Error::Unverified(Box::new(unknown))),
-        }
-    };
-    let (mut first_error, mut smallest) = (None, None::<Candidate<'b>>);
-    let sram = |candidate: &Candidate<'_>| account::sram(&candidate.linked);
-    for candidate in candidates {
-        let route = candidate.route.clone();
-        let candidate = fitted(candidate)?;
-        if sram(&candidate) > goal {
-            smallest = smallest.into_iter().chain([candidate]).min_by_key(sram);
-            continue;
-        }
-        let result = match (verified(candidate), &route) {
-            // Vela's reading of the file is not ours to mend.
-            (Err(_), Route::Tflite) => continue,
-            (Err(Error::Miscompiled(_)), _) => {
-                let secured = router.build(&route, true).and_then(fitted);
-                secured.and_then(|candidate| router.secure(candidate)).and_then(verified)
-            }
-            (result, _) => result,
-        };
-        match result {
-            Ok(chosen) => return Ok(chosen),
-            Err(error) => _ = first_error.get_or_insert(error),
-        }
-    }
-    match (first_error, smallest) {
-        (Some(error), _) => Err(error),
-        // It will be refused for its size, so it needs no verdict.
-        (None, Some(too_large)) => Ok((too_large, None)),
-        (None, None) => Err(Error::Unfit("Vela's stream for the .tflite file is wrong".into())),
-    }
+/// [Builds](build) the model that `rewritten` was made from, with the options that it was made with.
+///
+/// # Errors
+///
+/// As for [`build`].
+pub fn compile(rewritten: &Rewritten<'_>, options: &Options) -> Result<Compiled, Error> {
+    build(rewritten.original, &Options { rewrite: rewritten.options.clone(), ..options.clone() })
 }
 
 fn account_for(
     model: &Model<'_>,
-    reference: &Prepared<'_>,
-    candidate: Candidate<'_>,
+    prepared: &Prepared<'_>,
+    linked: &Linked<'_>,
+    setup: &Setup<'_>,
 ) -> Result<Compiled, Error> {
-    let Candidate { mut linked, .. } = candidate;
-    let (memories, summary) = (account::memories(&linked), account::summary(&linked));
+    let mut program = linked.program.clone();
+    describe::annotate(&mut program, &prepared.model);
+    let memories = account::memories(&program, &setup.board);
+    let parts = linked.calls.iter().map(|call| call.part).unique_by(|&part| std::ptr::from_ref(part));
     let mut compiled = Compiled {
         cycles: linked.cycles(),
         npu_cycles: linked.npu_cycles,
         cpu_cycles: linked.cpu_cycles,
+        milliseconds: setup.board.milliseconds(linked.cycles()),
         sram: memories[0].bytes,
         memories,
-        system_config: summary.system_config,
-        memory_mode: summary.memory_mode,
+        placement: Placement {
+            npu_operators: parts.clone().map(|part| part.operators).sum(),
+            npu_parts: parts.clone().count(),
+            cpu_operators: linked.cpu_operators.clone(),
+        },
+        system_config: setup.board.system.clone(),
+        memory_mode: setup.board.mode.clone(),
         model_hash: Sha256::digest(model.to_bytes()?).into(),
-        quantized_ports: reference.quantized_ports.clone(),
-        report: reference.doubts.clone(),
-        notes: reference.notes.clone(),
-        warnings: reference.warnings.clone(),
+        retyped_ports: retyped(model, &program),
+        quantized_ports: prepared.quantized_ports.clone(),
+        report: prepared.doubts.clone(),
+        notes: prepared.notes.clone(),
+        warnings: prepared.warnings.clone(),
+        dependencies: setup.dependencies.clone(),
+        source: (*prepared.model).clone().detached(),
+        accounts: linked.accounts.clone(),
+        program,
         ..Compiled::default()
     };
-    let mut parts = linked.parts.clone();
-    parts.dedup_by(|left, right| std::sync::Arc::ptr_eq(left, right));
-    let computed = |block: &Block<'_>| block.ops.iter().filter(|op| !op.inputs.is_empty()).count();
-    compiled.placement = Placement {
-        npu_operators: parts
-            .iter()
-            .flat_map(|part| part.source.blocks())
-            .map(|(_, block)| computed(block))
-            .sum(),
-        npu_parts: parts.len(),
-        cpu_operators: linked.cpu_operators,
-    };
-    for part in &parts {
-        compiled.changes.extend(part.legal.changes.iter().cloned());
-        compiled.optimizations.extend(part.legal.optimizations.iter().cloned());
-        let of_stream = part.legal.report.findings.iter().filter(|found| !found.is_about_intent());
+    for part in parts {
+        compiled.changes.extend(part.changes.iter().cloned());
+        compiled.optimizations.extend(part.optimizations.iter().cloned());
+        let of_stream = part.report.findings.iter().filter(|found| !found.is_about_intent());
         compiled.report.findings.extend(of_stream.cloned());
         compiled.notes.extend(part.notes.iter().cloned());
-        compiled.rescues += usize::from(part.is_rescued);
-        compiled.log += &part.run.log;
-        for remark in part.run.remarks.iter().map(|remark| format!("Vela says: {remark}")) {
-            if !compiled.warnings.contains(&remark) {
-                compiled.warnings.push(remark);
-            }
-        }
-    }
-    let waits: usize = parts.iter().map(|part| part.run.added_waits).sum();
-    if waits > 0 {
-        compiled.notes.push(format!("added {} that Vela left out", counted(waits, "wait")));
+        compiled.warnings.extend(part.warnings.iter().cloned());
+        compiled.log += &part.log;
     }
     if linked.has_open_loop {
-        compiled
-            .notes
-            .push("the inputs decide how often a loop runs, and the cycles count it once".into());
+        let note = "the inputs decide how often a loop runs, and the cycles count it once";
+        compiled.notes.push(note.into());
     }
-    compiled.warnings.extend(linked.program.inputs.iter().filter(|port| port.size == 0).map(
-        |port| {
-            format!(
-                "no output depends on the input {:?}, so it has no place and its size is 0",
-                port.name
-            )
-        },
-    ));
-    describe::annotate(&mut linked.program, &reference.model);
-    compiled.retyped_ports = retyped(model, &linked.program);
-    let source = (*reference.model).clone().detached();
-    Ok(Compiled {
-        program: linked.program,
-        parts: linked.parts,
-        live: linked.live,
-        repeats: linked.repeats,
-        source,
-        ..compiled
-    })
+    for port in compiled.program.inputs.iter().filter(|port| port.size == 0) {
+        let name = &port.name;
+        let warning = format!("no output depends on the input {name:?}, so it has no place and its size is 0");
+        compiled.warnings.push(warning);
+    }
+    compiled.warnings = compiled.warnings.into_iter().unique().collect();
+    Ok(compiled)
 }
 
 /// The integer and bool ports of `model` that have another type in `program`.

@@ -2,14 +2,14 @@
 
 use super::partition::constants;
 use super::partition::state::{self, Variable};
-use super::{Error, Options, describe};
+use super::setup::Setup;
+use super::{Error, describe};
 use crate::check::Checked;
 use crate::diag::{Finding, Report};
 use crate::integer_io::{self, QuantizedPort};
 use crate::ir::{ImportedPort, Model};
 use crate::rewrite;
 use crate::spec::Shapes;
-use crate::target::Npu;
 
 /// A model as the firmware's caller sees it: with its final ports, and its operators' origins.
 pub(super) struct Prepared<'m> {
@@ -28,7 +28,8 @@ pub(super) struct Pure<'m> {
 }
 
 impl<'m> Prepared<'m> {
-    pub(super) fn of(model: &Model<'m>, options: &Options) -> Result<Self, Error> {
+    pub(super) fn of(model: &Model<'m>, setup: &Setup<'_>) -> Result<Self, Error> {
+        let options = setup.options;
         let (mut model, mut notes) = (model.clone(), Vec::new());
         model.mark_origins();
         let is_dynamic =
@@ -59,7 +60,7 @@ impl<'m> Prepared<'m> {
             model = narrowed.unwrap_or(model);
         }
 
-        let rewriting = options.rewriting(Npu::new(options.accelerator));
+        let rewriting = rewrite::Options { is_sound: false, optimize: false, ..setup.rewriting()? };
         let (model, mut doubts) = Checked::new(model, &rewriting.check).map_err(|model| {
             // The rewriter says best what is wrong, and what would help.
             let rejected = rewrite::rewrite(&model, &rewriting).err();
@@ -72,20 +73,15 @@ impl<'m> Prepared<'m> {
         Ok(Self { model, quantized_ports, notes, warnings, doubts })
     }
 
-    pub(super) fn pure(&self) -> Result<Pure<'m>, Error> {
+    /// With `folds`, what needs no input is computed, which the CPU would otherwise do in every run.
+    pub(super) fn pure(&self, folds: bool) -> Result<Pure<'m>, Error> {
         let mut model = (*self.model).clone();
         let variables =
             state::expose(&mut model).map_err(|cause| Error::Unfit(cause.to_string()))?;
         model.import = Default::default();
+        if folds {
+            constants::fold(&mut model);
+        }
         Ok(Pure { model, variables })
-    }
-}
-
-impl<'m> Pure<'m> {
-    /// The same with what needs no input computed, which the CPU would otherwise do in every run.
-    pub(super) fn folded(&self) -> Self {
-        let mut model = self.model.clone();
-        constants::fold(&mut model);
-        Self { model, variables: self.variables.clone() }
     }
 }

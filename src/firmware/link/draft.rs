@@ -4,15 +4,15 @@
 //! its operand. A buffer counts the reads that are still *pending*, and once there are none an
 //! operator may compute in place in it. Control flow holds its operands until it has ended.
 
-use std::sync::Arc;
-
-use super::memory::{Buffer, BufferId, Time};
+use super::call::Call;
 use super::task::{Task, Tasks, is_alias, read_by};
 use crate::cpu::{self, Kernel};
-use crate::firmware::part::Part;
 use crate::firmware::partition::constants::trip_count;
 use crate::firmware::{CpuOperator, CpuReason, Error};
 use crate::ir::{Block, BlockId, HashMap, Model, OpId, OpKind, OpView, Site, Value, ValueId};
+use crate::npu::memory::{Buffer, Time};
+
+pub(super) type BufferId = usize;
 
 /// Control flow copies a graph into each of its callers, which can multiply without bound.
 const MAX_STEPS: Time = 4_000_000;
@@ -26,18 +26,15 @@ pub(super) enum Home {
 }
 
 /// A [`Step`](crate::program::Step) before its buffers have places.
-pub(super) struct Draft {
+pub(super) struct Draft<'m> {
     pub time: Time,
     /// How often it counts in the estimate.
     pub repeats: u64,
-    pub work: Work,
+    pub work: Work<'m>,
 }
 
-pub(super) enum Work {
-    Npu {
-        part: Arc<Part>,
-        arena: BufferId,
-    },
+pub(super) enum Work<'m> {
+    Npu(Call<'m>),
     Cpu {
         kernel: Kernel,
         operands: Vec<Home>,
@@ -52,13 +49,13 @@ pub(super) enum Work {
     },
     If {
         condition: Home,
-        then: Vec<Draft>,
-        otherwise: Vec<Draft>,
+        then: Vec<Draft<'m>>,
+        otherwise: Vec<Draft<'m>>,
     },
     While {
-        test: Vec<Draft>,
+        test: Vec<Draft<'m>>,
         condition: Home,
-        body: Vec<Draft>,
+        body: Vec<Draft<'m>>,
     },
 }
 
@@ -66,16 +63,20 @@ pub(super) struct Drafter<'m> {
     model: &'m Model<'m>,
     tasks: &'m Tasks,
     graphs: HashMap<&'m str, BlockId>,
-    /// Whether a result leaves its arena if it has to outlive another call of the NPU.
-    evicts: bool,
+    /// The SRAM within which each part takes its fastest schedule.
+    pub level: u64,
     pub buffers: Vec<Buffer>,
     pending: Vec<usize>,
+    /// For a message: the value that each holds.
+    pub names: HashMap<BufferId, String>,
+    /// Each that lies in an arena of Vela's, with the arena and its offset there.
+    pub anchors: HashMap<BufferId, (BufferId, u64)>,
     /// The constants that the CPU reads.
     pub weights: Vec<u8>,
     constants: HashMap<(BlockId, ValueId), u64>,
-    /// Each buffer that was last read by a copy into a stream's input, with that input.
+    /// Each buffer that was last read by a copy into an arena's input, with that input.
     pub spent: Vec<(BufferId, BufferId)>,
-    pub steps: Vec<Draft>,
+    pub steps: Vec<Draft<'m>>,
     pub now: Time,
     repeats: u64,
     pub has_open_loop: bool,
@@ -86,17 +87,19 @@ struct Frame<'m> {
     id: BlockId,
     block: &'m Block<'m>,
     homes: HashMap<ValueId, Home>,
-    /// For each value: how often it is read, and the number of the last task that does.
-    reads: HashMap<ValueId, (usize, usize)>,
+    /// How often each value is read.
+    reads: HashMap<ValueId, usize>,
 }
 
 impl<'m> Drafter<'m> {
-    pub(super) fn new(model: &'m Model<'m>, tasks: &'m Tasks, evicts: bool) -> Self {
+    pub(super) fn new(model: &'m Model<'m>, tasks: &'m Tasks, level: u64) -> Self {
         Self {
             graphs: model.graphs_by_name(),
             model,
             tasks,
-            evicts,
+            level,
+            names: HashMap::default(),
+            anchors: HashMap::default(),
             buffers: Vec::new(),
             pending: Vec::new(),
             weights: Vec::new(),
@@ -110,7 +113,7 @@ impl<'m> Drafter<'m> {
     }
 
     pub(super) fn buffer(&mut self, size: u64) -> BufferId {
-        self.buffers.push(Buffer { size, ..Buffer::default() });
+        self.buffers.push(Buffer::new(size));
         self.pending.push(0);
         self.buffers.len() - 1
     }
@@ -118,15 +121,15 @@ impl<'m> Drafter<'m> {
     pub(super) fn buffer_for(&mut self, value: &Value<'_>) -> Result<BufferId, Error> {
         let size = cpu::stored_size(value).filter(|&size| size < MAX_BYTES);
         let too_large = || Error::Unfit(format!("{:?} does not fit in 4 GiB", value.name));
-        Ok(self.buffer(size.ok_or_else(too_large)?))
+        let id = self.buffer(size.ok_or_else(too_large)?);
+        self.names.insert(id, value.name.to_string());
+        Ok(id)
     }
 
     /// Keeps `home` alive until `time`, from its first use on.
     pub(super) fn touch(&mut self, home: Home, time: Time) {
-        let Home::Buffer(id) = home else { return };
-        match self.buffers[id].lives.last_mut() {
-            Some(life) => *life = time.min(*life.start())..=time.max(*life.end()),
-            None => self.buffers[id].lives.push(time..=time),
+        if let Home::Buffer(id) = home {
+            self.buffers[id].touch(time);
         }
     }
 
@@ -137,7 +140,7 @@ impl<'m> Drafter<'m> {
     }
 
     /// Returns the buffer if nothing is left to read it.
-    fn release(&mut self, home: Home) -> Option<BufferId> {
+    pub(super) fn release(&mut self, home: Home) -> Option<BufferId> {
         let Home::Buffer(id) = home else { return None };
         self.pending[id] -= 1;
         (self.pending[id] == 0).then_some(id)
@@ -149,7 +152,7 @@ impl<'m> Drafter<'m> {
         (self.weights.len() - bytes.len()) as u64
     }
 
-    fn step(&mut self, work: Work, touched: impl IntoIterator<Item = Home>) {
+    pub(super) fn step(&mut self, work: Work<'m>, touched: impl IntoIterator<Item = Home>) {
         self.now += 1;
         touched.into_iter().for_each(|home| self.touch(home, self.now));
         self.steps.push(Draft { time: self.now, repeats: self.repeats, work });
@@ -183,14 +186,11 @@ impl<'m> Drafter<'m> {
         let (block, tasks) = (&self.model[id], &self.tasks[&id]);
         let mut frame = Frame { id, block, homes: HashMap::default(), reads: HashMap::default() };
         let operands = tasks.iter().map(|task| task.operands(block));
-        for (number, values) in operands.chain([block.outputs.clone()]).enumerate() {
-            for value in values {
-                let (count, last) = frame.reads.entry(value).or_default();
-                (*count, *last) = (*count + 1, number);
-            }
+        for value in operands.flatten().chain(block.outputs.clone()) {
+            *frame.reads.entry(value).or_default() += 1;
         }
         block.inputs.iter().zip(arguments).for_each(|(&id, &home)| self.bind(&mut frame, id, home));
-        for (number, task) in tasks.iter().enumerate() {
+        for task in tasks {
             if self.now > MAX_STEPS {
                 return Err(Error::Unfit(format!(
                     "the firmware would have over {MAX_STEPS} steps"
@@ -198,10 +198,12 @@ impl<'m> Drafter<'m> {
             }
             match task {
                 Task::Npu { part, inputs, outputs } => {
-                    let is_call = |task: &Task| matches!(task, Task::Npu { .. });
-                    let next_call =
-                        tasks[number + 1..].iter().position(is_call).map(|at| number + 1 + at);
-                    self.call_npu(&mut frame, part, [inputs, outputs], next_call);
+                    let homes: Vec<Home> = inputs.iter().map(|&id| self.home(&frame, id)).collect();
+                    let results = self.call(part, &homes);
+                    for (&value, buffer) in outputs.iter().zip(results) {
+                        self.names.entry(buffer).or_insert_with(|| block[value].name.to_string());
+                        self.bind(&mut frame, value, Home::Buffer(buffer));
+                    }
                 }
                 Task::Cpu(chain) => self.compute(&mut frame, chain)?,
             }
@@ -210,7 +212,7 @@ impl<'m> Drafter<'m> {
     }
 
     fn bind(&mut self, frame: &mut Frame<'m>, value: ValueId, home: Home) {
-        self.hold(home, frame.reads.get(&value).map_or(0, |&(count, _)| count));
+        self.hold(home, frame.reads.get(&value).copied().unwrap_or(0));
         frame.homes.insert(value, home);
     }
 
@@ -222,43 +224,6 @@ impl<'m> Drafter<'m> {
         let offset = known.unwrap_or_else(|| self.add_constant(&cpu::stored(&frame.block[value])));
         self.constants.insert((frame.id, value), offset);
         Home::Weights(offset)
-    }
-
-    fn call_npu(
-        &mut self,
-        frame: &mut Frame<'m>,
-        part: &Arc<Part>,
-        [inputs, outputs]: [&Vec<ValueId>; 2],
-        next_call: Option<usize>,
-    ) {
-        let arena = self.buffer(part.scratch_size());
-        self.buffers[arena].is_arena = true;
-        let mut slots = Vec::new();
-        for (&value, port) in inputs.iter().zip(&part.inputs).filter(|(_, port)| port.size > 0) {
-            let (home, slot) = (self.home(frame, value), self.buffer(port.size));
-            self.buffers[slot].anchor = Some((arena, port.offset));
-            self.copy(home, slot);
-            let spent = self.release(home).map(|buffer| (buffer, slot));
-            self.spent.extend(spent);
-            slots.push(Home::Buffer(slot));
-        }
-        // The arena covers its ports during the call. Before and after, they stand for themselves.
-        self.now += 1;
-        slots.into_iter().for_each(|slot| self.touch(slot, self.now));
-        self.step(Work::Npu { part: Arc::clone(part), arena }, [Home::Buffer(arena)]);
-        self.now += 1;
-        let after = self.now;
-        for (&value, port) in outputs.iter().zip(&part.outputs) {
-            let slot = self.buffer(port.size);
-            self.buffers[slot].anchor = Some((arena, port.offset));
-            let mut home = Home::Buffer(slot);
-            self.touch(home, after);
-            let last_read = frame.reads.get(&value).map(|&(_, last)| last);
-            if self.evicts && next_call.is_some() && last_read > next_call {
-                home = self.duplicate(home, port.size);
-            }
-            self.bind(frame, value, home);
-        }
     }
 
     fn compute(&mut self, frame: &mut Frame<'m>, chain: &[(OpId, CpuReason)]) -> Result<(), Error> {
@@ -282,8 +247,8 @@ impl<'m> Drafter<'m> {
         let spent: Vec<_> = operands.iter().map(|&home| self.release(home)).collect();
         let reused = kernel.in_place().and_then(|at| spent[at]).filter(|&id| {
             let is_sole = operands.iter().filter(|&&home| home == Home::Buffer(id)).count() == 1;
-            let Buffer { size, anchor, .. } = self.buffers[id];
-            is_sole && anchor.is_none() && Some(size) == cpu::stored_size(op.output())
+            let is_anchored = self.anchors.contains_key(&id);
+            is_sole && !is_anchored && Some(self.buffers[id].size) == cpu::stored_size(op.output())
         });
         let mut results = Vec::from_iter(reused);
         for result in op.output_values().skip(results.len()) {
@@ -309,7 +274,7 @@ impl<'m> Drafter<'m> {
         &mut self,
         repeats: u64,
         draft: impl FnOnce(&mut Self) -> Result<(), Error>,
-    ) -> Result<Vec<Draft>, Error> {
+    ) -> Result<Vec<Draft<'m>>, Error> {
         let (outer, before) = (std::mem::take(&mut self.steps), self.repeats);
         self.repeats = before.saturating_mul(repeats);
         draft(self)?;

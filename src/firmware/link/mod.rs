@@ -1,57 +1,46 @@
-//! Joins compiled streams and CPU operators into one [`Program`] over one block of memory.
+//! Joins command streams and CPU operators into one [`Program`] over one block of memory.
 //!
-//! [`draft`] lists the steps with a copy at every hand-over. Here the copies are dropped whose
-//! source can live where the stream wants it, and [`memory`] gives the buffers their places.
+//! [`draft`] lists the steps and their buffers, one allocator places those of the NPU and of the
+//! CPU alike, [`resolve`] gives the steps their addresses, and [`proof`] checks them.
 
+mod call;
 mod draft;
-mod memory;
+mod proof;
 mod resolve;
 mod task;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-
-use draft::{Drafter, Home};
-use memory::{Buffer, BufferId};
+use draft::{BufferId, Drafter, Home};
+pub(crate) use resolve::Account;
 pub(super) use resolve::Linked;
-pub(super) use task::{Task, Tasks};
+pub(super) use task::{Task, Tasks, is_alias};
 
 use super::Error;
 use super::partition::state::Variable;
+use super::setup::Setup;
 use crate::cpu;
 use crate::ir::{Block, DType, HashSet, Model, Value, ValueId};
+use crate::npu::memory::{self, ALIGNMENT, Piece};
 use crate::program::{Port, Program, Step};
-use crate::target::Accelerator;
 
-/// Copying results out of their arenas is worth it if it saves one part in so many of the memory.
-const WORTHWHILE_SAVING: u64 = 16;
-
-/// The memory that a program is for.
-#[derive(Clone, Copy)]
-pub(super) struct Board {
-    pub accelerator: Accelerator,
-    pub alignment: u64,
+/// The buffers that the firmware's caller sees.
+struct Ends {
+    inputs: Vec<BufferId>,
+    outputs: Vec<BufferId>,
+    /// For each variable: its value before a run, and after.
+    states: Vec<[BufferId; 2]>,
 }
 
-/// `model` is pure: `variables` are its last inputs, and their next values its last outputs.
-pub(super) fn link(
-    model: &Model<'_>,
-    variables: &[Variable],
-    tasks: &Tasks,
-    board: Board,
-) -> Result<Linked, Error> {
-    let direct = link_once(model, variables, tasks, board, false)?;
-    if direct.parts.len() < 2 {
-        return Ok(direct);
-    }
-    let evicting = link_once(model, variables, tasks, board, true)?;
-    let size = direct.program.scratch_size;
-    Ok(if evicting.program.scratch_size + size / WORTHWHILE_SAVING < size {
-        evicting
-    } else {
-        direct
-    })
+/// The bytes at the start of the scratch in which the firmware marks its state as valid, and the
+/// offset of each variable after them.
+pub(super) fn variable_offsets(variables: &[Variable], alignment: u64) -> (u64, Vec<u64>) {
+    let reserved = if variables.is_empty() { 0 } else { alignment };
+    let offsets = variables.iter().scan(reserved, |end, variable| {
+        let size = cpu::stored_size(&variable.declaration).unwrap_or(0);
+        Some(std::mem::replace(end, (*end + size).next_multiple_of(ALIGNMENT)))
+    });
+    (reserved, offsets.collect())
 }
 
 /// The positions of the inputs that must overlap no output. A caller copies an output back to an
@@ -76,24 +65,28 @@ fn stored_type(dtype: DType) -> DType {
     if matches!(dtype, DType::Bool | DType::I4) { DType::I8 } else { dtype }
 }
 
-fn link_once(
-    model: &Model<'_>,
+/// `model` is pure: `variables` are its last inputs, and their next values its last outputs. Each
+/// part takes its fastest schedule within `level` bytes of SRAM.
+pub(super) fn link<'m>(
+    model: &'m Model<'m>,
     variables: &[Variable],
-    tasks: &Tasks,
-    board: Board,
-    evicts: bool,
-) -> Result<Linked, Error> {
-    let main = model.main_id().ok_or_else(|| Error::Unfit("the model has no graph".into()))?;
-    let block = &model[main];
+    tasks: &'m Tasks,
+    setup: &Setup<'_>,
+    level: u64,
+) -> Result<Linked<'m>, Error> {
+    let main = model.main_id().ok_or_else(Error::no_graph)?;
+    let (block, alignment) = (&model[main], setup.alignment);
     let (own_inputs, own_outputs) = own_ports(block, variables);
-    let mut drafter = Drafter::new(model, tasks, evicts);
+    let (reserved, pins) = variable_offsets(variables, alignment);
+    let mut drafter = Drafter::new(model, tasks, level);
     let arguments = block.inputs.iter().map(|&id| drafter.buffer_for(&block[id]));
     let arguments: Vec<BufferId> = arguments.collect::<Result<_, _>>()?;
     let (inputs, states) = arguments.split_at(own_inputs.len());
     let guarded: Vec<BufferId> =
         guarded_inputs(block, variables).into_iter().map(|at| inputs[at]).collect();
-    for (_, &state) in variables.iter().zip(states).filter(|(each, _)| each.next.is_none()) {
-        drafter.hold(Home::Buffer(state), 1);
+    for ((variable, &state), &pin) in variables.iter().zip(states).zip(&pins) {
+        drafter.buffers[state].pinned = Some(pin);
+        drafter.hold(Home::Buffer(state), usize::from(variable.next.is_none()));
     }
 
     let homes: Vec<Home> = arguments.iter().map(|&id| Home::Buffer(id)).collect();
@@ -117,64 +110,84 @@ fn link_once(
     let mut moves: Vec<_> = variables.iter().zip(states).map(next).collect();
     drafter.untangle(&mut moves);
     for &argument in &arguments {
-        if states.contains(&argument)
-            || outputs.contains(&argument)
-            || !drafter.buffers[argument].lives.is_empty()
-        {
+        let is_read = |&(from, _): &(Home, BufferId)| from == Home::Buffer(argument);
+        let is_needed = states.contains(&argument) || outputs.contains(&argument) || moves.iter().any(is_read);
+        if is_needed || drafter.buffers[argument].is_used() {
             drafter.touch(Home::Buffer(argument), 0);
         }
     }
-    // Between its last read and its next value, a variable's memory is free.
-    for (from, state) in moves.into_iter().filter(|&(from, state)| from != Home::Buffer(state)) {
-        let time = drafter.now + 1;
-        drafter.buffers[state].lives.push(time..=time);
-        drafter.copy(from, state);
-    }
+    let states = moves.into_iter().map(|(from, state)| [state, renew(&mut drafter, from, state, &outputs)]);
+    let ends = Ends { inputs: inputs.to_vec(), states: states.collect(), outputs };
     let end = drafter.now + 1;
-    outputs.iter().chain(states).for_each(|&buffer| drafter.touch(Home::Buffer(buffer), end));
-    for &input in &guarded {
-        let lives = &mut drafter.buffers[input].lives;
-        lives.extend((!lives.is_empty()).then_some(end..=end));
+    for &buffer in ends.outputs.iter().chain(ends.states.iter().map(|state| &state[1])) {
+        drafter.touch(Home::Buffer(buffer), end);
     }
-    anchor_spent(&mut drafter);
+    for &input in &guarded {
+        let buffer = &mut drafter.buffers[input];
+        let at_the_end = Piece { bytes: 0..buffer.size, life: [end; 2] };
+        buffer.pieces.extend(buffer.is_used().then_some(at_the_end));
+    }
 
-    // The firmware marks its state as valid in the first line.
-    let first = if variables.is_empty() { 0 } else { board.alignment };
-    let offsets = memory::allocate(&drafter.buffers, board.alignment);
-    let offsets: Vec<u64> = offsets.into_iter().map(|offset| first + offset).collect();
+    let offsets = place(&mut drafter, reserved, alignment);
     let port = |value: &Value<'_>, buffer: BufferId| Port {
         name: value.name.to_string(),
         dtype: stored_type(value.dtype),
         unsigned: false,
         shape: value.dims.iter().map(|&dim| dim as u64).collect(),
         offset: offsets[buffer],
-        size: if drafter.buffers[buffer].lives.is_empty() {
-            0
-        } else {
-            drafter.buffers[buffer].size
-        },
+        size: if drafter.buffers[buffer].is_used() { drafter.buffers[buffer].size } else { 0 },
         quantization: None,
         zero_point: None,
     };
     let ports = |ids: &[ValueId], buffers: &[BufferId]| {
         ids.iter().zip(buffers).map(|(&id, &buffer)| port(&block[id], buffer)).collect()
     };
+    let declared = variables.iter().zip(&ends.states);
     let mut program = Program {
-        accelerator: board.accelerator,
-        alignment: board.alignment,
-        inputs: ports(own_inputs, inputs),
-        outputs: ports(own_outputs, &outputs),
-        variables: variables
-            .iter()
-            .zip(states)
-            .map(|(each, &state)| port(&each.declaration, state))
-            .collect(),
+        accelerator: setup.board.accelerator,
+        alignment,
+        inputs: ports(own_inputs, &ends.inputs),
+        outputs: ports(own_outputs, &ends.outputs),
+        variables: declared.map(|(each, state)| port(&each.declaration, state[0])).collect(),
         ..Program::default()
     };
     let resets = variables.iter().zip(&program.variables);
     program.reset =
         resets.map(|(each, port)| reset(&each.declaration, port, &mut drafter)).collect();
-    Ok(resolve::resolve(program, drafter, &offsets, end))
+    Ok(resolve::resolve(program, drafter, offsets, ends))
+}
+
+/// The buffer that holds a variable's next value, which is `from`, in the memory of `state`. If
+/// the old value is dead by then, the new one is computed right there.
+fn renew(drafter: &mut Drafter<'_>, from: Home, state: BufferId, outputs: &[BufferId]) -> BufferId {
+    let next = match from {
+        Home::Buffer(id) if id == state => return state,
+        Home::Buffer(id)
+            if drafter.buffers[id].pinned.is_none()
+                && !(outputs.contains(&id) || drafter.anchors.contains_key(&id))
+                && !drafter.buffers[state].clashes(&drafter.buffers[id], 0) =>
+        {
+            id
+        }
+        _ => drafter.buffer(drafter.buffers[state].size),
+    };
+    drafter.buffers[next].pinned = drafter.buffers[state].pinned;
+    drafter.copy(from, next);
+    next
+}
+
+/// The offset of each buffer.
+fn place(drafter: &mut Drafter<'_>, reserved: u64, alignment: u64) -> Vec<u64> {
+    let mut shapes = drafter.rigid_shapes();
+    // An arena of Vela's starts a region, so it has to start a cache line.
+    for &(arena, _) in drafter.anchors.values() {
+        shapes[arena].alignment = alignment;
+    }
+    let mut offsets = memory::allocate(&shapes, reserved);
+    for (&id, &(arena, offset)) in &drafter.anchors {
+        offsets[id] = offsets[arena] + offset;
+    }
+    offsets
 }
 
 fn reset(declaration: &Value<'_>, port: &Port, drafter: &mut Drafter<'_>) -> Step {
@@ -184,36 +197,5 @@ fn reset(declaration: &Value<'_>, port: &Port, drafter: &mut Drafter<'_>) -> Ste
     match initial.iter().all(|&byte| byte == initial[0]) {
         true => Step::Fill { to, size, byte: initial[0] },
         false => Step::Copy { from: cpu::Place::Weights(drafter.add_constant(&initial)), to, size },
-    }
-}
-
-/// Lets each buffer that is last read by a copy into an arena live there in the first place,
-/// unless a result of that stream would then overwrite it.
-fn anchor_spent(drafter: &mut Drafter<'_>) {
-    let buffers = &mut drafter.buffers;
-    let mut by_arena: BTreeMap<BufferId, Vec<BufferId>> = BTreeMap::new();
-    for (id, buffer) in buffers.iter().enumerate() {
-        if let Some((arena, _)) = buffer.anchor {
-            by_arena.entry(arena).or_default().push(id);
-        }
-    }
-    for &(source, slot) in &drafter.spent {
-        let (Some((arena, offset)), None) = (buffers[slot].anchor, buffers[source].anchor) else {
-            continue;
-        };
-        let mut merged = Buffer { anchor: buffers[slot].anchor, ..buffers[source].clone() };
-        merged.lives[0] =
-            *merged.lives[0].start()..=*merged.lives[0].end().max(buffers[slot].lives[0].end());
-        let is_in_the_way = |&other: &BufferId| {
-            let start = buffers[other].anchor.map_or(0, |(_, start)| start);
-            let overlaps = start < offset + merged.size && offset < start + buffers[other].size;
-            other != slot && overlaps && merged.is_alive_with(&buffers[other])
-        };
-        let members = by_arena.entry(arena).or_default();
-        if merged.size == buffers[slot].size && !members.iter().chain([&arena]).any(is_in_the_way) {
-            members.push(source);
-            buffers[source] = merged;
-            buffers[slot].lives.clear();
-        }
     }
 }

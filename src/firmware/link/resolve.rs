@@ -1,78 +1,84 @@
 //! Turns drafted steps into a program's, now that the buffers have places, and adds up their cost.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use super::draft::{Draft, Drafter, Home, Work};
-use super::memory::{self, Buffer, Time};
+use itertools::Itertools;
+
+use super::Ends;
+use super::call::Call;
+use super::draft::{BufferId, Draft, Drafter, Home, Work};
 use crate::cpu::{self, Place};
 use crate::firmware::CpuOperator;
-use crate::firmware::part::Part;
-use crate::firmware::vela::Run;
-use crate::ir::HashMap;
+use crate::firmware::part::{Code, Part};
+use crate::ir::{HashMap, Model, Site};
+use crate::isa::Space;
+use crate::npu::memory::{self, Buffer, Time};
+use crate::npu::{Commands, Schedule, Usage};
 use crate::program::{CpuCall, NpuCall, Program, Step};
+use crate::sim::time::Cause;
 
-/// A program with its account.
-#[derive(Default)]
-pub(in crate::firmware) struct Linked {
+/// A program with its account, and with the draft that it was made from.
+pub(in crate::firmware) struct Linked<'m> {
     pub program: Program,
-    /// In the order of [`Step::walk`]: the part of each call of the NPU.
-    pub parts: Vec<Arc<Part>>,
+    /// Both in the order of [`Step::walk`].
+    pub calls: Vec<Called<'m>>,
+    pub accounts: Vec<Account>,
     pub cpu_operators: Vec<CpuOperator>,
-    /// In the same order, for every step: the bytes alive in it, and how often it counts.
-    pub live: Vec<u64>,
-    pub repeats: Vec<u64>,
     pub npu_cycles: u64,
     pub cpu_cycles: u64,
     /// Whether a loop was counted once because its inputs decide how often it runs.
     pub has_open_loop: bool,
+    pub(super) drafter: Drafter<'m>,
+    pub(super) offsets: Vec<u64>,
+    pub(super) ends: Ends,
 }
 
-impl Linked {
-    pub(in crate::firmware) fn cycles(&self) -> u64 {
-        self.npu_cycles.saturating_add(self.cpu_cycles)
-    }
+pub(in crate::firmware) struct Called<'m> {
+    pub part: &'m Part,
+    pub schedule: Option<&'m Schedule>,
+    pub(super) step: NpuCall,
+    /// The user's operator that makes each buffer of its own.
+    makers: Vec<(BufferId, Option<Site>)>,
 }
 
-struct Resolver<'d> {
-    buffers: &'d [Buffer],
-    offsets: &'d [u64],
-    occupancy: Vec<u64>,
-    /// The commands and weights of each stream, which is stored once however often it is called.
-    stored: HashMap<*const Run, [Range<u64>; 2]>,
-    /// What the dearest call of the NPU costs the CPU.
-    dearest_call: u64,
-    linked: Linked,
+/// What one step takes.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Account {
+    /// How often it counts in the estimate.
+    pub repeats: u64,
+    /// The bytes of scratch that are alive in it.
+    pub live: u64,
+    /// For a call of the NPU: each operation, with the bytes alive in the scratch and the fast one.
+    pub operations: Vec<(Usage, [u64; 2])>,
 }
 
 /// Cycles on the NPU and on the CPU.
 #[derive(Clone, Copy, Default)]
 struct Cycles(u64, u64);
 
-pub(super) fn resolve(
-    mut program: Program,
-    drafter: Drafter<'_>,
-    offsets: &[u64],
-    end: Time,
-) -> Linked {
-    let Drafter { buffers, weights, steps, has_open_loop, .. } = drafter;
-    let placed = buffers.iter().zip(offsets).filter(|(buffer, _)| !buffer.lives.is_empty());
-    program.scratch_size = placed.map(|(buffer, offset)| offset + buffer.size).max().unwrap_or(1);
-    program.weights = weights;
-    let mut resolver = Resolver {
-        buffers: &buffers,
-        offsets,
-        occupancy: memory::occupancy(&buffers, end),
-        stored: HashMap::default(),
-        dearest_call: 0,
-        linked: Linked { program, has_open_loop, ..Linked::default() },
-    };
-    let (run, Cycles(npu, cpu)) = resolver.steps(steps);
-    let Resolver { mut linked, dearest_call, .. } = resolver;
+struct Resolver<'r, 'm> {
+    linked: &'r mut Linked<'m>,
+    occupancy: Vec<u64>,
+    /// The weights of each part, which are stored once however often it is called.
+    stored: HashMap<*const Part, Range<u64>>,
+    /// What the dearest call of the NPU costs the CPU.
+    dearest_call: u64,
+}
+
+pub(super) fn resolve(mut program: Program, mut drafter: Drafter<'_>, offsets: Vec<u64>, ends: Ends) -> Linked<'_> {
+    program.scratch_size = memory::extent(&drafter.buffers, &offsets).max(1);
+    program.weights = std::mem::take(&mut drafter.weights);
+    let (steps, occupancy) = (std::mem::take(&mut drafter.steps), memory::occupancy(&drafter.buffers, drafter.now + 1));
+    let (calls, accounts, cpu_operators, npu_cycles, cpu_cycles) = Default::default();
+    let has_open_loop = drafter.has_open_loop;
+    let mut linked =
+        Linked { program, calls, accounts, cpu_operators, npu_cycles, cpu_cycles, has_open_loop, drafter, offsets, ends };
+    let mut resolver = Resolver { linked: &mut linked, occupancy, stored: HashMap::default(), dearest_call: 0 };
+    let (run, Cycles(npu, cpu)) = resolver.steps(&steps);
     // Vela's own figure leaves out the call too, so the two can be compared.
-    (linked.npu_cycles, linked.cpu_cycles) = (npu, cpu.saturating_sub(dearest_call));
+    (linked.cpu_cycles, linked.npu_cycles) = (cpu.saturating_sub(resolver.dearest_call), npu);
     let program = &mut linked.program;
-    program.run = run;
+    (program.run, linked.drafter.steps) = (run, steps);
     for size in [&mut program.scratch_size, &mut program.fast_scratch_size] {
         *size = size.next_multiple_of(program.alignment);
     }
@@ -82,98 +88,143 @@ pub(super) fn resolve(
     linked
 }
 
-impl Resolver<'_> {
+impl Linked<'_> {
+    pub(in crate::firmware) fn cycles(&self) -> u64 {
+        self.npu_cycles.saturating_add(self.cpu_cycles)
+    }
+
+    /// What is alive when the scratch is fullest, largest first. `source` has the origins.
+    pub(in crate::firmware) fn alive_at_peak(&self, source: &Model<'_>) -> Vec<(String, u64)> {
+        let Drafter { buffers, names, now, .. } = &self.drafter;
+        let peak = memory::occupancy(buffers, now + 1).iter().position_max().unwrap_or(0) as Time;
+        let ops = source.blocks().flat_map(|(_, block)| block.op_ids().map(|op| block.view(op)));
+        let results: HashMap<Site, &str> =
+            ops.filter_map(|op| Some((op.origin?, &*op.output_values().next()?.name))).collect();
+        let makers: HashMap<_, _> = self.calls.iter().flat_map(|call| call.makers.clone()).collect();
+        let alive = |(id, buffer): (BufferId, &Buffer)| {
+            let pieces = buffer.pieces.iter().filter(|it| (it.life[0]..=it.life[1]).contains(&peak));
+            let made = || results.get(makers.get(&id)?.as_ref()?).copied();
+            let name = names.get(&id).map(String::as_str).or_else(made);
+            let name = name.map_or("the NPU's buffers".into(), |name| format!("%{name}"));
+            (name, pieces.map(|piece| piece.bytes.end - piece.bytes.start).sum::<u64>())
+        };
+        let sums = buffers.iter().enumerate().map(alive).into_grouping_map().sum();
+        sums.into_iter().filter(|it| it.1 > 0).sorted_by_key(|(name, bytes)| (!bytes, name.clone())).collect()
+    }
+}
+
+impl<'m> Resolver<'_, 'm> {
     fn place(&self, home: Home) -> Place {
         match home {
-            Home::Buffer(id) => Place::Scratch(self.offsets[id]),
+            Home::Buffer(id) => Place::Scratch(self.linked.offsets[id]),
             Home::Weights(offset) => Place::Weights(offset),
         }
     }
 
-    fn steps(&mut self, drafts: Vec<Draft>) -> (Vec<Step>, Cycles) {
+    fn steps(&mut self, drafts: &[Draft<'m>]) -> (Vec<Step>, Cycles) {
         let (mut steps, mut total) = (Vec::new(), Cycles::default());
-        for Draft { time, repeats, work } in drafts {
+        for draft in drafts {
             // Its source has taken the place of its target.
-            if matches!(work, Work::Copy { to, .. } if self.buffers[to].lives.is_empty()) {
+            if matches!(draft.work, Work::Copy { from, to } if self.place(from) == self.place(Home::Buffer(to))) {
                 continue;
             }
-            self.linked.live.push(self.occupancy[time as usize]);
-            self.linked.repeats.push(repeats);
-            let (step, cycles) = self.step(work, repeats);
+            let (repeats, live) = (draft.repeats, self.occupancy[draft.time as usize]);
+            self.linked.accounts.push(Account { repeats, live, operations: Vec::new() });
+            let (step, cycles) = self.step(draft);
             total = total.plus(cycles);
             steps.push(step);
         }
         (steps, total)
     }
 
-    fn step(&mut self, work: Work, repeats: u64) -> (Step, Cycles) {
+    fn step(&mut self, &Draft { time, repeats, ref work }: &Draft<'m>) -> (Step, Cycles) {
         let repeated =
             |npu: u64, cpu: u64| Cycles(npu.saturating_mul(repeats), cpu.saturating_mul(repeats));
         match work {
-            Work::Npu { part, arena } => {
-                let [commands, weights] = self.store(&part.run);
-                let (start, size) = (self.offsets[arena], self.buffers[arena].size);
-                let fast_scratch_size = part.run.archive.fast_scratch_size;
-                let program = &mut self.linked.program;
-                program.fast_scratch_size = program.fast_scratch_size.max(fast_scratch_size);
-                let call = cpu::npu_call_cycles(size);
-                self.dearest_call = self.dearest_call.max(call);
-                let cycles = repeated(part.run.summary.cycles, call);
-                self.linked.parts.push(part);
-                (
-                    Step::Npu(NpuCall {
-                        commands,
-                        weights,
-                        scratch: start..start + size,
-                        fast_scratch_size,
-                    }),
-                    cycles,
-                )
+            Work::Npu(call) => {
+                let (step, cycles) = self.call(call, time);
+                let overhead = cpu::npu_call_cycles(step.scratch.end - step.scratch.start);
+                self.dearest_call = self.dearest_call.max(overhead);
+                (Step::Npu(step), repeated(cycles, overhead))
             }
             Work::Cpu { kernel, operands, results, origin, operators } => {
                 let cycles = repeated(0, operators.last().map_or(0, |last| last.cycles));
-                self.linked.cpu_operators.extend(operators);
-                let operands = operands.into_iter().map(|home| self.place(home)).collect();
-                let results = results.into_iter().map(|id| self.offsets[id]).collect();
-                (Step::Cpu(CpuCall { kernel, operands, results, origin }), cycles)
+                self.linked.cpu_operators.extend_from_slice(operators);
+                let operands = operands.iter().map(|&home| self.place(home)).collect();
+                let results = results.iter().map(|&id| self.linked.offsets[id]).collect();
+                (Step::Cpu(CpuCall { kernel: kernel.clone(), operands, results, origin: *origin }), cycles)
             }
-            Work::Copy { from, to } => {
-                let size = self.buffers[to].size;
-                (
-                    Step::Copy { from: self.place(from), to: self.offsets[to], size },
-                    repeated(0, cpu::copy_cycles(size)),
-                )
+            &Work::Copy { from, to } => {
+                let (size, to) = (self.linked.drafter.buffers[to].size, self.linked.offsets[to]);
+                (Step::Copy { from: self.place(from), to, size }, repeated(0, cpu::copy_cycles(size)))
             }
             Work::If { condition, then, otherwise } => {
-                let start = self.linked.repeats.len();
+                let start = self.linked.accounts.len();
                 let (then, first) = self.steps(then);
-                let middle = self.linked.repeats.len();
+                let middle = self.linked.accounts.len();
                 let (otherwise, second) = self.steps(otherwise);
                 // Only the dearer branch counts.
                 let (cycles, spared) = match first.sum() >= second.sum() {
-                    true => (first, middle..self.linked.repeats.len()),
+                    true => (first, middle..self.linked.accounts.len()),
                     false => (second, start..middle),
                 };
-                self.linked.repeats[spared].fill(0);
-                (Step::If { condition: self.place(condition), then, otherwise }, cycles)
+                self.linked.accounts[spared].iter_mut().for_each(|account| account.repeats = 0);
+                (Step::If { condition: self.place(*condition), then, otherwise }, cycles)
             }
             Work::While { test, condition, body } => {
                 let ((test, first), (body, second)) = (self.steps(test), self.steps(body));
-                (Step::While { test, condition: self.place(condition), body }, first.plus(second))
+                (Step::While { test, condition: self.place(*condition), body }, first.plus(second))
             }
         }
     }
 
-    fn store(&mut self, run: &Arc<Run>) -> [Range<u64>; 2] {
-        let Program { commands, weights, alignment, .. } = &mut self.linked.program;
+    /// The step, and its cycles on the NPU.
+    fn call(&mut self, call: &Call<'m>, time: Time) -> (NpuCall, u64) {
+        let Linked { program, drafter, offsets, accounts, calls, .. } = &mut *self.linked;
+        let line = program.alignment;
+        let used = || call.buffers.iter().flatten();
+        let start = used().map(|&id| offsets[id]).min().unwrap_or(0) / line * line;
+        let end = used().map(|&id| offsets[id] + drafter.buffers[id].size).max().unwrap_or(1);
+        let (mut makers, mut fast) = (Vec::new(), Vec::new());
+        let (commands, fast_scratch_size) = match (call.schedule, &call.part.code) {
+            (Some(schedule), _) => {
+                let address = |(id, own): (&Option<BufferId>, &u64)| id.map_or(*own, |id| offsets[id] - start);
+                let addresses = call.buffers.iter().zip(schedule.offsets()).map(address).collect_vec();
+                makers.extend(schedule.makers().filter_map(|(at, site)| Some((call.buffers[at]?, site))));
+                fast = memory::occupancy(&schedule.only(Space::FastScratch), schedule.end());
+                (schedule.emit(&addresses), schedule.fast_scratch_size())
+            }
+            (None, Code::Vela { archive, cycles, .. }) => {
+                let (origin, cause) = (None, Cause::Arithmetic);
+                let whole = Usage { origin, cycles: *cycles as f64, cause, multiplications: 0, flash: 0 };
+                (Commands { payload: archive.payload.clone(), cycles: *cycles, usage: vec![whole] }, archive.fast_scratch_size)
+            }
+            (None, Code::Own(_)) => unreachable!("a part of ours has a schedule"),
+        };
         let append = |all: &mut Vec<u8>, bytes: &[u8]| {
-            all.resize(all.len().next_multiple_of(*alignment as usize), 0);
+            all.resize(all.len().next_multiple_of(line as usize), 0);
             all.extend_from_slice(bytes);
             (all.len() - bytes.len()) as u64..all.len() as u64
         };
-        let store =
-            || [append(commands, &run.archive.payload), append(weights, &run.archive.weights)];
-        self.stored.entry(Arc::as_ptr(run)).or_insert_with(store).clone()
+        let weights = self.stored.entry(call.part).or_insert_with(|| match &call.part.code {
+            Code::Vela { archive, .. } => append(&mut program.weights, &archive.weights),
+            Code::Own(_) => append(&mut program.weights, &call.schedule.map(Schedule::weights).unwrap_or_default()),
+        });
+        program.fast_scratch_size = program.fast_scratch_size.max(fast_scratch_size);
+        let step = NpuCall {
+            commands: append(&mut program.commands, &commands.payload),
+            weights: weights.clone(),
+            scratch: start..end,
+            fast_scratch_size,
+        };
+        let live = |job: usize| match call.schedule {
+            Some(_) => [self.occupancy[time as usize + job + 1], fast[job + 1]],
+            None => [self.occupancy[time as usize], fast_scratch_size],
+        };
+        let operations = commands.usage.into_iter().enumerate().map(|(job, usage)| (usage, live(job)));
+        accounts.last_mut().expect("the step has its account").operations = operations.collect();
+        calls.push(Called { part: call.part, schedule: call.schedule, step: step.clone(), makers });
+        (step, commands.cycles)
     }
 }
 

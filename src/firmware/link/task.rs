@@ -1,7 +1,6 @@
 //! What the linker is given.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use crate::cpu::Kernel;
 use crate::firmware::CpuReason;
@@ -9,10 +8,9 @@ use crate::firmware::part::Part;
 use crate::ir::{Block, BlockId, OpId, OpKind, OpView, ValueId};
 
 /// What has to be done for a graph, in order.
-#[derive(Clone)]
 pub(in crate::firmware) enum Task {
     /// `inputs` and `outputs` are the graph's values for the ports of `part`.
-    Npu { part: Arc<Part>, inputs: Vec<ValueId>, outputs: Vec<ValueId> },
+    Npu { part: Box<Part>, inputs: Vec<ValueId>, outputs: Vec<ValueId> },
     /// One operator, or a chain of them for one kernel.
     Cpu(Vec<(OpId, CpuReason)>),
 }
@@ -21,13 +19,17 @@ pub(in crate::firmware) enum Task {
 pub(in crate::firmware) type Tasks = BTreeMap<BlockId, Vec<Task>>;
 
 impl Task {
+    pub(in crate::firmware) fn part(&self) -> Option<&Part> {
+        match self {
+            Self::Npu { part, .. } => Some(part),
+            Self::Cpu(_) => None,
+        }
+    }
+
     /// The values that it reads from memory.
     pub(super) fn operands(&self, block: &Block<'_>) -> Vec<ValueId> {
         let ops: Vec<_> = match self {
-            Self::Npu { part, inputs, .. } => {
-                let read = inputs.iter().zip(&part.inputs).filter(|(_, port)| port.size > 0);
-                return read.map(|(&value, _)| value).collect();
-            }
+            Self::Npu { inputs, .. } => return inputs.clone(),
             Self::Cpu(ops) => ops.iter().map(|&(op, _)| block.view(op)).collect(),
         };
         match Kernel::of_chain(&ops) {
@@ -45,6 +47,6 @@ pub(super) fn read_by(kernel: &Kernel, ops: &[OpView<'_>]) -> Vec<ValueId> {
 }
 
 /// Whether the result of `op` has the bytes of its operand.
-pub(super) fn is_alias(op: OpView<'_>) -> bool {
+pub(in crate::firmware) fn is_alias(op: OpView<'_>) -> bool {
     matches!(op.kind, OpKind::Reshape | OpKind::Identity)
 }

@@ -20,7 +20,17 @@ const MAX_TRIPS: u64 = 100_000;
 /// Replaces each operator whose operands are all constant by its result.
 pub(in crate::firmware) fn fold(model: &mut Model<'_>) {
     for block in model.regions.iter_mut().flat_map(|region| &mut region.blocks) {
-        let order = Wiring::of(block).order().to_vec();
+        let wiring = Wiring::of(block);
+        // The NPU widens an operand of these as it reads it, so that is better left narrow.
+        let is_read_narrow = |&id: &OpId| {
+            use OpKind::*;
+            let readers = || wiring.consumers(block[id].outputs[0]).iter();
+            block[id].kind == Rescale
+                && matches!(block.view(id).input(0).dtype, DType::I8 | DType::I16)
+                && block.view(id).output().dtype == DType::I32
+                && readers().all(|&it| matches!(block[it].kind, Add | Sub | Mul | Maximum | Minimum))
+        };
+        let order: Vec<OpId> = wiring.order().iter().copied().filter(|id| !is_read_narrow(id)).collect();
         let mut graph = Editor::of_block(std::mem::take(block));
         for id in order {
             let op = graph.block().view(id);

@@ -1,4 +1,4 @@
-//! Shares a model's operators out between the NPU and the CPU. Vela plays no part in this.
+//! Shares a model's operators out between the NPU and the CPU.
 //!
 //! [`state`] makes the model a pure function, [`constants`] computes what needs no input,
 //! [`placement`] gives each operator a processor, and [`stages`] groups the NPU's operators into as

@@ -10,24 +10,18 @@ use super::stages::{LONGEST_CHAIN, Sides, Stage, chains, stages};
 use super::{can_cross, computing};
 use crate::cpu::{self, Kernel};
 use crate::firmware::CpuReason;
-use crate::ir::{Block, BlockId, HashSet, OpId, OpKind, OpView, Site, ValueId, Wiring};
+use crate::ir::{Block, BlockId, HashSet, Op, OpId, OpKind, OpView, Site, ValueId, Wiring};
+use crate::isa::Accelerator;
+use crate::npu::Own;
 use crate::rewrite::{Plan, Step};
-use crate::target::{self, Npu};
+use crate::target::backend::Backend;
 
 /// An operator with no neighbour on the CPU leaves the NPU only for this many cycles, and half.
 const CLEAR_GAIN: u64 = 256;
 
-/// Three ways to place a graph, between which the real cycles decide.
-pub(in crate::firmware) struct Placements {
-    /// Only what has to be on the CPU is there.
-    pub necessary: Sides,
-    /// So are the gathers and scatters that are cheaper there, which the optimizer cannot help.
-    pub indexed: Sides,
-    /// So is all that we estimate to be cheaper there than on the NPU before optimizing.
-    pub cheapest: Sides,
-    /// The estimates of the first two, in cycles.
-    pub estimates: [u64; 2],
-}
+/// A graph that the NPU could run alone stays whole, unless the CPU saves this share of its cycles.
+/// The estimates are from before optimizing, which helps only the NPU.
+const CLEAR_SHARE: f64 = 0.4;
 
 struct Placer<'g> {
     block: &'g Block<'g>,
@@ -46,15 +40,15 @@ pub(in crate::firmware) fn place(
     block: &Block<'_>,
     id: BlockId,
     plan: &Plan,
-    npu: Npu,
-) -> Placements {
+    accelerator: Accelerator,
+) -> Sides {
     let wiring = Wiring::of(block);
     let order = computing(block, &wiring);
     let mut positions = vec![0; block.ops.len()];
     order.iter().enumerate().for_each(|(position, op)| positions[op.index()] = position);
     let mut placer = Placer {
         positions,
-        on_npu: target::backend::Backend::cycles(&npu, block),
+        on_npu: Own(accelerator).cycles(block),
         on_cpu: vec![u64::MAX; block.ops.len()],
         sides: vec![None; block.ops.len()],
         block,
@@ -84,17 +78,13 @@ pub(in crate::firmware) fn place(
     placer.move_links_of_chains();
     placer.move_edges();
     placer.move_small_streams();
-    let cheapest = std::mem::replace(&mut placer.sides, necessary.clone());
-    for op in order.iter().filter(|&&op| matches!(block[op].kind, OpKind::Gather | OpKind::Scatter))
-    {
-        placer.sides[op.index()] = cheapest[op.index()];
+    let after = placer.estimate();
+    if necessary.iter().any(Option::is_some) || (after as f64) < (1.0 - CLEAR_SHARE) * before as f64 {
+        return placer.sides;
     }
-    Placements {
-        estimates: [before, placer.estimate()],
-        necessary,
-        indexed: placer.sides,
-        cheapest,
-    }
+    // Nothing makes a gather or a scatter cheaper on the NPU.
+    let is_indexed = |op: &Op<'_>| matches!(op.kind, OpKind::Gather | OpKind::Scatter);
+    block.ops.iter().zip(placer.sides).map(|(op, side)| side.filter(|_| is_indexed(op))).collect()
 }
 
 fn has_to_stay(op: OpView<'_>) -> bool {

@@ -93,8 +93,8 @@ pub(super) fn chains(block: &Block<'_>, wiring: &Wiring, ops: &[OpId]) -> Vec<Ve
     chains.into_iter().rev().map(|chain| chain.into_iter().rev().collect()).collect()
 }
 
-/// Whether `op` only finishes what its producer began, as an activation does. Vela makes one pass
-/// of the two.
+/// Whether `op` only finishes what its producer began, as an activation does. The NPU makes one
+/// pass of the two.
 fn is_fused(block: &Block<'_>, wiring: &Wiring, op: OpId) -> bool {
     use crate::ir::OpKind::{Clamp, Table};
     let finishes = matches!(block[op].kind, Clamp | Table);

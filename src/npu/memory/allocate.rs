@@ -108,9 +108,10 @@ fn place(
         barred.extend(neighbours[id].iter().filter_map(|&(other, low, high)| {
             offsets[other].map(|at| (at as i64 + low, at as i64 + high))
         }));
+        let alignment = buffers[id].alignment;
         let hint = buffers[id].preferred.filter(|&at| follows_hints && at >= floor);
-        let hint = hint.filter(|&at| lowest(at, &mut barred) == at);
-        offsets[id] = Some(hint.unwrap_or_else(|| lowest(floor, &mut barred)));
+        let hint = hint.filter(|&at| lowest(at, alignment, &mut barred) == at);
+        offsets[id] = Some(hint.unwrap_or_else(|| lowest(floor, alignment, &mut barred)));
     }
     offsets.into_iter().map(|offset| offset.unwrap_or(floor)).collect()
 }

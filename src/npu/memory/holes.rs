@@ -40,7 +40,7 @@ impl Holes {
             .filter(|(other, theirs)| *other != id && theirs.is_alive_with(piece))
             .map(|(_, theirs)| (theirs.bytes.start as i64 - size, theirs.bytes.end as i64))
             .collect();
-        let offset = Some(lowest(room.start, &mut barred)).filter(|at| at + size as u64 <= room.end)?;
+        let offset = Some(lowest(room.start, 0, &mut barred)).filter(|at| at + size as u64 <= room.end)?;
         for list in &mut self.by_span[spans(piece.life)] {
             list.retain(|(other, _)| *other != id);
         }

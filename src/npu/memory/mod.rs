@@ -27,6 +27,8 @@ pub(crate) struct Buffer {
     pub size: u64,
     /// The bytes whose contents matter, and when. Without any, the buffer needs no place.
     pub pieces: SmallVec<[Piece; 1]>,
+    /// What its offset has to be a multiple of, if that is more than usual.
+    pub alignment: u64,
     /// Where it has to be.
     pub pinned: Option<u64>,
     /// Where it fitted well in an earlier allocation.
@@ -122,14 +124,15 @@ pub(crate) fn extent(buffers: &[Buffer], offsets: &[u64]) -> u64 {
 }
 
 /// The lowest aligned offset from `floor` on that lies in none of the open intervals.
-fn lowest(floor: u64, barred: &mut [(i64, i64)]) -> u64 {
+fn lowest(floor: u64, alignment: u64, barred: &mut [(i64, i64)]) -> u64 {
     barred.sort_unstable();
-    let mut offset = floor;
+    let alignment = alignment.max(ALIGNMENT);
+    let mut offset = floor.next_multiple_of(alignment);
     for &(low, high) in &*barred {
         if low >= offset as i64 {
             break;
         }
-        offset = offset.max((high.max(0) as u64).next_multiple_of(ALIGNMENT));
+        offset = offset.max((high.max(0) as u64).next_multiple_of(alignment));
     }
     offset
 }

@@ -19,7 +19,7 @@ pub(crate) use emit::{Commands, Usage};
 use super::graph::{Layer, LayerId, TensorId, View};
 use super::memory::{self, Buffer, Time};
 use super::plan::{Fetching, Network, Stretch, constant_operand};
-use crate::ir::HashMap;
+use crate::ir::{HashMap, Site};
 use crate::isa::Space;
 use crate::parallel;
 
@@ -239,6 +239,16 @@ impl Schedule {
     pub fn only(&self, space: Space) -> Vec<Buffer> {
         let pick = |(buffer, &own): (&Buffer, &Space)| if own == space { buffer.clone() } else { Buffer::default() };
         self.buffers.iter().zip(&self.spaces).map(pick).collect()
+    }
+
+    pub fn layers(&self) -> &impl fmt::Display {
+        &self.network.graph
+    }
+
+    /// Each buffer that a layer writes, with the user's operator.
+    pub fn makers(&self) -> impl Iterator<Item = (usize, Option<Site>)> {
+        let Network { graph, stores, .. } = &*self.network;
+        graph.layers.iter().map(|layer| (stores.hosts[layer.output.tensor], layer.origin))
     }
 
     /// Where each buffer fitted, in its space.

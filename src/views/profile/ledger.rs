@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::layers::{Layer, layers};
 use super::report::{Entry, Moment, Operator, Overhead, Processor, Profile, Subject};
 use crate::cpu::{self, Kernel, Place};
 use crate::diag::Origin;
-use crate::firmware::{Compiled, Part};
-use crate::ir::{Block, DType, HashMap, HashSet, Model, OpId, OpView, Site, Wiring};
+use crate::firmware::{Account, Compiled};
+use crate::ir::{HashMap, HashSet, Model, OpView, Site};
 use crate::program::{CpuCall, NpuCall, Step};
 use crate::spec::Shown;
 
@@ -41,7 +40,7 @@ struct Ledger<'c> {
     stored_streams: HashSet<u64>,
 }
 
-/// `model` has its origins marked, and `compiled` has Vela's tables of layers.
+/// `model` has its origins marked.
 pub(super) fn account(model: &Model<'_>, compiled: &Compiled) -> Profile {
     let views = model.blocks().flat_map(|(_, block)| block.op_ids().map(|id| block.view(id)));
     let operators =
@@ -55,10 +54,10 @@ pub(super) fn account(model: &Model<'_>, compiled: &Compiled) -> Profile {
         stored_constants: HashSet::default(),
         stored_streams: HashSet::default(),
     };
-    let (mut steps, mut parts) = (Vec::new(), compiled.parts.iter());
+    let mut steps = Vec::new();
     Step::walk(&compiled.program.run, &mut |step| steps.push(step));
     let mut calls = Vec::new();
-    for ((step, &live), &repeats) in steps.into_iter().zip(&compiled.live).zip(&compiled.repeats) {
+    for (step, account @ &Account { live, repeats, .. }) in steps.into_iter().zip(&compiled.accounts) {
         match step {
             Step::Npu(call) => {
                 let cycles = cpu::npu_call_cycles(call.scratch.end - call.scratch.start);
@@ -68,7 +67,7 @@ pub(super) fn account(model: &Model<'_>, compiled: &Compiled) -> Profile {
                     cycles.saturating_mul(repeats),
                     live,
                 );
-                parts.next().into_iter().for_each(|part| ledger.stream(call, part, live, repeats));
+                ledger.stream(call, account);
             }
             Step::Cpu(call) => ledger.kernel(call, live, repeats),
             Step::Copy { size, .. } | Step::Fill { size, .. } => {
@@ -141,35 +140,18 @@ impl<'c> Ledger<'c> {
         }
     }
 
-    fn stream(&mut self, call: &NpuCall, part: &Part, live: u64, repeats: u64) {
-        let Some(block) = part.legal.model.main() else { return };
-        let origins = origins(block);
-        let mut layers = layers(&part.run.layers, block);
-        if layers.is_empty() {
-            layers.push(Layer { op: None, cycles: 1, sram: call.scratch.end - call.scratch.start });
-        }
-        let owners: Vec<_> = layers
-            .iter()
-            .map(|layer| self.owner(layer.op.and_then(|op| origins[op.index()])))
-            .collect();
-        let weights: Vec<_> = layers.iter().map(|layer| layer.cycles).collect();
-        let outside = live.saturating_sub(call.scratch.end - call.scratch.start);
-        for ((layer, &owner), cycles) in
-            layers.iter().zip(&owners).zip(shares(part.cycles(), &weights))
-        {
-            let (cycles, sram) = (cycles.saturating_mul(repeats), self.sram(outside, layer.sram));
+    fn stream(&mut self, call: &NpuCall, account: &Account) {
+        let Account { repeats, operations, .. } = account;
+        let exact = operations.iter().map(|(usage, _)| usage.cycles);
+        let weights: Vec<_> = exact.clone().map(|cycles| (cycles * 16.0) as u64).collect();
+        let cycles = shares(exact.sum::<f64>().round() as u64, &weights);
+        let commands = shares(call.commands.end - call.commands.start, &vec![1; operations.len()]);
+        let is_new = self.stored_streams.insert(call.weights.start);
+        for ((usage, [scratch, fast]), cycles, commands) in itertools::izip!(operations, cycles, commands) {
+            let (owner, sram) = (self.owner(usage.origin), self.sram(*scratch, *fast));
+            let cycles = cycles.saturating_mul(*repeats);
             self.charges.push(Charge { owner, processor: Processor::Npu, cycles, sram });
-        }
-        if !self.stored_streams.insert(call.commands.start) {
-            return;
-        }
-        // Vela tells neither by layer. Each takes about as many commands as another, and weights
-        // compress about alike.
-        let commands = shares(call.commands.end - call.commands.start, &vec![1; owners.len()]);
-        owners.iter().zip(commands).for_each(|(&owner, bytes)| self.store(owner, bytes));
-        let encoded = shares(call.weights.end - call.weights.start, &constant_bytes(block));
-        for (origin, bytes) in origins.into_iter().zip(encoded) {
-            self.store(self.owner(origin), bytes);
+            self.store(owner, commands + if is_new { usage.flash } else { 0 });
         }
     }
 
@@ -239,30 +221,4 @@ impl<'c> Ledger<'c> {
             site,
         })
     }
-}
-
-/// By operator. One that a pass added without an origin goes with what it reads.
-fn origins(block: &Block<'_>) -> Vec<Option<Site>> {
-    let (wiring, mut origins) = (Wiring::of(block), vec![None; block.ops.len()]);
-    for &id in wiring.order() {
-        let computed = block[id].inputs.iter().filter(|&&value| !block[value].is_constant());
-        let mut producers = computed.filter_map(|&value| wiring.producer(value));
-        origins[id.index()] =
-            block[id].origin.or_else(|| producers.find_map(|op: OpId| origins[op.index()]));
-    }
-    origins
-}
-
-/// By operator: the bytes of the constants that it is the first to read. Vela keeps scalars and
-/// shapes in the commands.
-fn constant_bytes(block: &Block<'_>) -> Vec<u64> {
-    let mut counted = HashSet::default();
-    let of_op = |id: OpId| {
-        let first_uses = block[id].inputs.iter().filter(|&&value| counted.insert(value));
-        let stored = first_uses.map(|&value| &block[value]).filter(|value| {
-            value.is_constant() && value.dtype != DType::Shape && value.element_count() > Some(1)
-        });
-        stored.filter_map(|value| value.byte_len()).sum()
-    };
-    block.op_ids().map(of_op).collect()
 }

@@ -7,14 +7,13 @@
 //! let source = Source::open("kws.tosa")?;
 //! let mut options = firmware::Options::default();
 //! options.auto = true;
-//! let profile = Profile::of(&source.model()?, &options)?; // needs Vela
+//! let profile = Profile::of(&source.model()?, &options)?;
 //! println!("{}", profile.table(10));
 //! std::fs::write("memory.svg", profile.to_svg())?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod advice;
-mod layers;
 mod ledger;
 mod report;
 mod svg;
@@ -38,7 +37,7 @@ impl Profile {
         let mut model = model.clone();
         model.mark_origins();
         let options =
-            Options { per_layer: true, max_cycles: None, max_flash: None, ..options.clone() };
+            Options { max_cycles: None, max_flash: None, ..options.clone() };
         let mut profile = ledger::account(&model, &firmware::build(&model, &options)?);
 
         let options = Options { skip_verification: true, keep: None, ..options };
@@ -46,11 +45,6 @@ impl Profile {
             firmware::build(variant, &options).ok().map(|built| (built.cycles, built.sram))
         };
         profile.advice = advice::find(&model, &profile, cost);
-        if model.import.tflite.is_some() {
-            let note =
-                "Vela is given TOSA here; compile also tries the .tflite file, which may be faster";
-            profile.notes.push(note.into());
-        }
         Ok(profile)
     }
 }
