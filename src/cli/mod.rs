@@ -9,6 +9,7 @@ mod completions;
 mod convert;
 mod explain;
 mod hunt;
+mod hunt_firmware;
 mod inspect;
 mod io;
 mod npy;

@@ -81,14 +81,7 @@ impl<'o> Setup<'o> {
         if options.goal == Goal::Size {
             for_vela.extend(["--optimise".into(), "Size".into()]);
         }
-        let settings = Settings {
-            accelerator: board.accelerator,
-            program: options.vela.clone(),
-            flags: for_vela,
-            limits: options.vela_limits,
-            keeps_files: options.keep.is_some(),
-            ..Settings::default()
-        };
+        let settings = Settings { accelerator: board.accelerator, flags: for_vela, ..options.into() };
         let vela = needs_vela.then(|| Vela::find(&settings)).transpose()?;
         let alignment = vela.as_ref().map_or(CACHE_LINE, |vela| vela.flags.alignment.max(CACHE_LINE));
         let dependencies = vela.as_ref().map_or(dependencies, Vela::dependencies);
@@ -110,6 +103,19 @@ impl<'o> Setup<'o> {
         options.budget = given.budget;
         (options.emulate, options.optimize) = (given.emulate || *auto, given.optimize || *auto);
         Ok(options)
+    }
+}
+
+impl From<&Options> for Settings {
+    fn from(options: &Options) -> Self {
+        Self {
+            accelerator: options.accelerator,
+            program: options.vela.clone(),
+            flags: options.vela_flags.clone(),
+            limits: options.vela_limits,
+            keeps_files: options.keep.is_some(),
+            ..Self::default()
+        }
     }
 }
 

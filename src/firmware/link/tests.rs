@@ -1,13 +1,13 @@
-//! Programs that run wholly on the CPU, so that they need no Vela, played against their models.
+//! Programs that run wholly on the CPU, played against their models.
 
 use super::*;
-use crate::firmware::CpuReason;
+use crate::firmware::{CpuReason, Options};
 use crate::firmware::partition::stages::{Stage, stages};
 use crate::firmware::partition::state;
 use crate::verify;
 
 #[track_caller]
-fn linked(text: &str) -> Linked {
+fn linked(text: &str) -> (Program, u64) {
     let mut original = Model::from_text(text).unwrap();
     original.mark_origins();
     let mut pure = original.clone();
@@ -21,12 +21,14 @@ fn linked(text: &str) -> Linked {
         (id, all.map(task).collect())
     };
     let tasks: Tasks = pure.blocks().map(on_cpu).collect();
-    let board = Board { accelerator: Accelerator::default(), alignment: 32 };
-    let linked = link(&pure, &variables, &tasks, board).unwrap();
+    let options = Options::default();
+    let linked = link(&pure, &variables, &tasks, &Setup::of(&options).unwrap(), 0).unwrap();
+    linked.prove().unwrap();
+    assert!(!linked.has_open_loop);
     let options = verify::Options { trials: Some(12), ..verify::Options::default() };
     let outcome = verify::program(&original, &linked.program, &options, &mut |_| {});
     assert!(outcome.is_equal(), "{outcome}");
-    linked
+    (linked.program.clone(), linked.cycles())
 }
 
 #[test]
@@ -45,26 +47,27 @@ fn variables_that_swap_do_not_overwrite_each_other() {
 
 #[test]
 fn a_row_is_written_into_a_variable_where_it_lies() {
-    let linked = linked(
+    let (program, _) = linked(
         "tensor %cache: i8[1,64,32] {variable = true}
          input %row: i8[1,1,32], %at: i32[1,1]
          %cache = scatter %cache, %at, %row
          %y: i8[1,1,32] = reduce_max %cache {axis = 1}
          output %y",
     );
-    assert!(linked.program.scratch_size < 64 * 32 + 128);
+    assert!(program.scratch_size < 64 * 32 + 128);
 }
 
 #[test]
 fn an_input_like_an_output_overlaps_no_output() {
-    let linked = linked(
+    let (program, _) = linked(
         "input %h: i8[64], %c: i8[64]
          %h2: i8[64] = bitwise_not %h
          %c2: i8[64] = bitwise_and %h2, %c
          output %h2, %c2, %h",
     );
-    let Program { inputs, outputs, .. } = &linked.program;
-    assert!(!inputs.iter().any(|input| crate::firmware::guard::overlaps(input, outputs)));
+    let Program { inputs, outputs, .. } = &program;
+    let is_below = |low: &Port, high: &Port| low.offset + low.size <= high.offset;
+    assert!(itertools::iproduct!(inputs, outputs).all(|(a, b)| is_below(a, b) || is_below(b, a)));
 }
 
 #[test]
@@ -99,5 +102,5 @@ fn a_loop_counts_as_often_as_it_runs_and_carries_variables() {
         main.finish().to_text().unwrap()
     };
     let [few, many] = [2, 20].map(|trips| linked(&model(trips)));
-    assert!(many.cycles() > 5 * few.cycles() && !many.has_open_loop);
+    assert!(many.1 > 5 * few.1);
 }

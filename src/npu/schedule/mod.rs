@@ -202,7 +202,8 @@ impl Schedule {
         }
         for fetch in &self.fetches {
             if let Target::Buffer(id) = fetch.target {
-                [fetch.earliest + 1, fetch.jobs.end].map(|time| self.buffers[id].touch(time as Time));
+                self.buffers[id].touch(fetch.earliest as Time + 1);
+                self.buffers[id].touch(fetch.jobs.end as Time);
             }
         }
         let [inputs, outputs] = self.ports();
