@@ -37,7 +37,7 @@ const LAYERS: &[(&str, &str)] = &[
     // The three that judge each other share no arithmetic, with one another or with the rewriter.
     ("interp", "check"),
     ("cpu", ""),
-    ("sim", "target"),
+    ("sim", ""),
     ("npu", "fold ranges target sim"),
     ("generate", "edit"),
     ("program", "target cpu"),
@@ -47,14 +47,13 @@ const LAYERS: &[(&str, &str)] = &[
     ("rewrite", "edit fold ranges target check wrapping integer_io verify optimize"),
     ("variables", "edit"),
     ("process", "edit target sim verify rewrite"),
-    ("shrink", "edit fold ranges target"),
     (
         "firmware",
-        "edit fold target faults check interp cpu sim program integer_io verify optimize rewrite variables process shrink",
+        "edit target check interp cpu sim npu program integer_io verify rewrite variables process",
     ),
     ("picture", "text"),
     ("summary", "text"),
-    ("profile", "text target cpu program firmware"),
+    ("profile", "text target cpu sim npu program firmware"),
     ("reduce", "edit target faults check interp verify rewrite variables process"),
 ];
 

@@ -115,9 +115,15 @@ impl BuildArgs {
         options.rewrite = self.rewrite.options()?;
         let tosa = "`--target tosa` names no NPU; leave it out";
         let named = options.rewrite.check.target.npu().ok_or(tosa)?.accelerator;
-        let is_board = |board: &&NamedBoard| self.board.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(board.name));
-        let of_board = NamedBoard::ALL.iter().find(is_board).filter(|_| !self.rewrite.criteria.target.is_given());
-        options.accelerator = self.accelerator_config.or(of_board.map(|board| board.accelerator)).unwrap_or(named);
+        let is_board = |board: &&NamedBoard| {
+            self.board.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(board.name))
+        };
+        let of_board = NamedBoard::ALL
+            .iter()
+            .find(is_board)
+            .filter(|_| !self.rewrite.criteria.target.is_given());
+        options.accelerator =
+            self.accelerator_config.or(of_board.map(|board| board.accelerator)).unwrap_or(named);
         (options.board, options.goal) = (self.board.clone(), self.optimise);
         options.backend = match self.backend {
             Maker::Own => Backend::Own,
@@ -130,7 +136,11 @@ impl BuildArgs {
         options.max_cycles = self.max_cycles;
         options.vela = self.vela.clone();
         let size = self.arena_cache_size.map(|size| size.to_string().into());
-        let values = [("--system-config", &self.system_config), ("--memory-mode", &self.memory_mode), ("--arena-cache-size", &size)];
+        let values = [
+            ("--system-config", &self.system_config),
+            ("--memory-mode", &self.memory_mode),
+            ("--arena-cache-size", &size),
+        ];
         let values = values.into_iter().filter_map(|(flag, value)| Some((flag, value.as_ref()?)));
         for (flag, value) in self.config.iter().map(|file| ("--config", file)).chain(values) {
             options.vela_flags.extend([flag.into(), value.clone()]);

@@ -16,7 +16,8 @@ pub(super) fn memories(program: &Program, board: &Board) -> Vec<Memory> {
     // Without the NPU, all that changes is in SRAM and all else in flash.
     let has_npu = !program.commands.is_empty();
     let is_apart = has_npu && board.has_dedicated_sram();
-    let (scratch, weights) = (("scratch", program.scratch_size), ("weights", program.weights.len() as u64));
+    let (scratch, weights) =
+        (("scratch", program.scratch_size), ("weights", program.weights.len() as u64));
     let in_sram = [
         (!is_apart).then_some(scratch),
         Some(("fast scratch", program.fast_scratch_size)),

@@ -20,12 +20,18 @@ const MAX_POINTS: usize = 16;
 const NAMED_TENSORS: usize = 6;
 
 /// The build that the options ask for, or the one nearest to it, and the curve.
-pub(super) fn choose<'t>(pure: &'t Pure<'_>, tasks: &'t Tasks, setup: &Setup<'_>) -> Result<(Linked<'t>, Vec<Tradeoff>), Error> {
+pub(super) fn choose<'t>(
+    pure: &'t Pure<'_>,
+    tasks: &'t Tasks,
+    setup: &Setup<'_>,
+) -> Result<(Linked<'t>, Vec<Tradeoff>), Error> {
     let parts = tasks.values().flatten().filter_map(Task::part);
     let floor = parts.clone().filter_map(|part| part.schedules().first()).map(|it| it.sram).max();
-    let levels = parts.flat_map(|part| part.schedules()).map(|it| it.sram).filter(|&it| Some(it) >= floor);
+    let levels =
+        parts.flat_map(|part| part.schedules()).map(|it| it.sram).filter(|&it| Some(it) >= floor);
     let levels = levels.chain([floor.unwrap_or(0)]).sorted().dedup().collect_vec();
-    let thinned = (0..MAX_POINTS).map(|point| levels[point * (levels.len() - 1) / (MAX_POINTS - 1)]);
+    let thinned =
+        (0..MAX_POINTS).map(|point| levels[point * (levels.len() - 1) / (MAX_POINTS - 1)]);
     let mut builds = Vec::new();
     for level in thinned.dedup() {
         let linked = link::link(&pure.model, &pure.variables, tasks, setup, level)?;
@@ -73,7 +79,11 @@ fn pick(curve: &[Tradeoff], setup: &Setup<'_>) -> usize {
 }
 
 /// Fails if `compiled`, which `linked` became, is over a limit.
-pub(super) fn enforce(compiled: &Compiled, linked: &Linked<'_>, options: &Options) -> Result<(), Error> {
+pub(super) fn enforce(
+    compiled: &Compiled,
+    linked: &Linked<'_>,
+    options: &Options,
+) -> Result<(), Error> {
     let needs = [
         ("bytes of SRAM", compiled.sram, options.max_sram),
         ("bytes of flash", compiled.flash(), options.max_flash),
@@ -91,7 +101,8 @@ pub(super) fn enforce(compiled: &Compiled, linked: &Linked<'_>, options: &Option
     let mut message = format!("the model needs {}", excess.join(", and "));
     if is_too_large {
         let alive = linked.alive_at_peak(&compiled.source).into_iter().take(NAMED_TENSORS);
-        let mut named = alive.map(|(name, bytes)| format!("{} ({bytes} bytes)", printable(&name, 80)));
+        let mut named =
+            alive.map(|(name, bytes)| format!("{} ({bytes} bytes)", printable(&name, 80)));
         message += &format!("; no plan needs less. Alive at the peak: {}", named.join(", "));
     }
     let may_optimize = options.auto || options.rewrite.optimize;

@@ -21,7 +21,10 @@ pub(super) fn parts(linked: &Linked<'_>, options: &Options) -> Result<(), Error>
 }
 
 /// Writes each set of files to its folder within the one that the options name, if they name any.
-pub(super) fn save(folders: impl IntoIterator<Item = (PathBuf, Files)>, options: &Options) -> Result<(), Error> {
+pub(super) fn save(
+    folders: impl IntoIterator<Item = (PathBuf, Files)>,
+    options: &Options,
+) -> Result<(), Error> {
     let Some(root) = &options.keep else { return Ok(()) };
     let mut outputs = Outputs::new();
     outputs.create_folders();

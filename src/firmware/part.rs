@@ -38,7 +38,11 @@ pub(crate) enum Code {
 }
 
 impl Part {
-    pub(super) fn compile(source: &Model<'_>, ports: Ports, setup: &Setup<'_>) -> Result<Self, Error> {
+    pub(super) fn compile(
+        source: &Model<'_>,
+        ports: Ports,
+        setup: &Setup<'_>,
+    ) -> Result<Self, Error> {
         setup.options.progress.report(Activity::Compiling);
         let legal = rewrite::rewrite(source, &setup.rewriting()?)?;
         let computing = source.blocks().flat_map(|(_, block)| &block.ops);
@@ -82,13 +86,16 @@ impl Part {
         }
         if mended.blockdeps > 0 {
             let operations = counted(mended.blockdeps, "operation");
-            self.notes.push(format!("lowered BLOCKDEP for {operations}, where Vela's was too high"));
+            self.notes
+                .push(format!("lowered BLOCKDEP for {operations}, where Vela's was too high"));
         }
         let slots = [&archive.inputs[..], &archive.outputs, &archive.variables];
-        let [inputs, outputs, _] = verify::slots::place(model.main().ok_or_else(Error::no_graph)?, slots)
-            .map_err(|cause| unusable(&cause))?;
+        let [inputs, outputs, _] =
+            verify::slots::place(model.main().ok_or_else(Error::no_graph)?, slots)
+                .map_err(|cause| unusable(&cause))?;
         let stream = Stream::decode(&archive.payload).map_err(|cause| unusable(&cause))?;
-        self.code = Code::Vela { cycles: stream.time(&setup.board).cycles, archive, inputs, outputs };
+        self.code =
+            Code::Vela { cycles: stream.time(&setup.board).cycles, archive, inputs, outputs };
         self.warnings = remarks.iter().map(|remark| format!("Vela says: {remark}")).collect();
         (self.log, self.files) = (log, files);
         Ok(())

@@ -7,7 +7,9 @@ use super::link::Linked;
 use super::prepare::Prepared;
 use super::self_test::SelfTest;
 use super::setup::Setup;
-use super::{Activity, Compiled, Error, Options, Placement, account, budget, describe, keep, tasks};
+use super::{
+    Activity, Compiled, Error, Options, Placement, account, budget, describe, keep, tasks,
+};
 use crate::ir::Model;
 use crate::program::{Port, Program};
 use crate::rewrite::{Rejected, RetypedPort, Rewritten};
@@ -46,16 +48,18 @@ pub fn build(model: &Model<'_>, options: &Options) -> Result<Compiled, Error> {
     }
 
     let unplayable = |fault| Outcome::NotVerified(Obstacle::Unplayable(fault));
-    verify::checked_streams(&linked.program).map_err(|fault| Error::Miscompiled(unplayable(fault).into()))?;
+    verify::checked_streams(&linked.program)
+        .map_err(|fault| Error::Miscompiled(unplayable(fault).into()))?;
     linked.prove().map_err(Error::Internal)?;
     if !options.skip_verification {
         let mut progress = |done| options.progress.report(Activity::Verifying(done));
         let trials = verify::Options::default();
-        compiled.verified = match verify::program(&prepared.model, &linked.program, &trials, &mut progress) {
-            equal @ Outcome::Equal(_) => Some(equal.to_string()),
-            wrong @ Outcome::Mismatch(_) => return Err(Error::Miscompiled(wrong.into())),
-            unknown => return Err(Error::Unverified(unknown.into())),
-        };
+        compiled.verified =
+            match verify::program(&prepared.model, &linked.program, &trials, &mut progress) {
+                equal @ Outcome::Equal(_) => Some(equal.to_string()),
+                wrong @ Outcome::Mismatch(_) => return Err(Error::Miscompiled(wrong.into())),
+                unknown => return Err(Error::Unverified(unknown.into())),
+            };
     }
     let plan = || SelfTest::plan(&compiled.program, &prepared.model, &verify::Options::default());
     compiled.self_test = options.self_test.then(plan).transpose()?;
@@ -80,7 +84,8 @@ fn account_for(
     let mut program = linked.program.clone();
     describe::annotate(&mut program, &prepared.model);
     let memories = account::memories(&program, &setup.board);
-    let parts = linked.calls.iter().map(|call| call.part).unique_by(|&part| std::ptr::from_ref(part));
+    let parts =
+        linked.calls.iter().map(|call| call.part).unique_by(|&part| std::ptr::from_ref(part));
     let mut compiled = Compiled {
         cycles: linked.cycles(),
         npu_cycles: linked.npu_cycles,
@@ -122,7 +127,9 @@ fn account_for(
     }
     for port in compiled.program.inputs.iter().filter(|port| port.size == 0) {
         let name = &port.name;
-        let warning = format!("no output depends on the input {name:?}, so it has no place and its size is 0");
+        let warning = format!(
+            "no output depends on the input {name:?}, so it has no place and its size is 0"
+        );
         compiled.warnings.push(warning);
     }
     compiled.warnings = compiled.warnings.into_iter().unique().collect();

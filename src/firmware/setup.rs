@@ -54,7 +54,8 @@ impl<'o> Setup<'o> {
                 needs_vela = true;
                 continue;
             };
-            let value = words.next().ok_or_else(|| Error::Usage(format!("{flag} needs a value")))?;
+            let value =
+                words.next().ok_or_else(|| Error::Usage(format!("{flag} needs a value")))?;
             let text = value.to_string_lossy().into_owned();
             let bad = |why: &dyn std::fmt::Display| Error::Usage(format!("{flag} {text:?}: {why}"));
             match flag {
@@ -76,25 +77,31 @@ impl<'o> Setup<'o> {
         let mut dependencies = wanted.config_files;
         dependencies.retain(|file| file.is_file());
         if needs_vela && options.board.is_some() {
-            return Err(Error::Usage("Vela knows no board by name; give it the board's --config".into()));
+            return Err(Error::Usage(
+                "Vela knows no board by name; give it the board's --config".into(),
+            ));
         }
         if options.goal == Goal::Size {
             for_vela.extend(["--optimise".into(), "Size".into()]);
         }
-        let settings = Settings { accelerator: board.accelerator, flags: for_vela, ..options.into() };
+        let settings =
+            Settings { accelerator: board.accelerator, flags: for_vela, ..options.into() };
         let vela = needs_vela.then(|| Vela::find(&settings)).transpose()?;
-        let alignment = vela.as_ref().map_or(CACHE_LINE, |vela| vela.flags.alignment.max(CACHE_LINE));
+        let alignment =
+            vela.as_ref().map_or(CACHE_LINE, |vela| vela.flags.alignment.max(CACHE_LINE));
         let dependencies = vela.as_ref().map_or(dependencies, Vela::dependencies);
         Ok(Self { options, board, goal, alignment, vela, dependencies })
     }
 
     /// How a part is made legal. The build itself cuts the ports, verifies and is strict.
     pub fn rewriting(&self) -> Result<rewrite::Options, Error> {
-        let (Options { rewrite: given, auto, .. }, accelerator) = (self.options, self.board.accelerator);
+        let (Options { rewrite: given, auto, .. }, accelerator) =
+            (self.options, self.board.accelerator);
         let mut options = match &self.vela {
             Some(vela) => {
                 let mut options = rewrite::Options::default();
-                options.check.target = Target::Npu(Npu { vela: vela.version()?.0, ..Npu::new(accelerator) });
+                options.check.target =
+                    Target::Npu(Npu { vela: vela.version()?.0, ..Npu::new(accelerator) });
                 options
             }
             None => rewrite::Options::for_backend(Arc::new(Own(accelerator))),
@@ -121,7 +128,8 @@ impl From<&Options> for Settings {
 
 /// `--flag=value` as two words.
 fn split(word: &OsString) -> Vec<OsString> {
-    match word.to_str().filter(|text| text.starts_with("--")).and_then(|text| text.split_once('=')) {
+    match word.to_str().filter(|text| text.starts_with("--")).and_then(|text| text.split_once('='))
+    {
         Some((flag, value)) => vec![flag.into(), value.into()],
         None => vec![word.clone()],
     }

@@ -22,7 +22,8 @@ const MAX_INLINED: u64 = 1000;
 pub(super) fn compile(pure: &Pure<'_>, setup: &Setup<'_>) -> Result<Tasks, Error> {
     let model = &pure.model;
     let main = model.main_id().ok_or_else(Error::no_graph)?;
-    let Some(placed) = setup.options.auto.then(|| share_out(model, setup)).transpose()?.flatten() else {
+    let Some(placed) = setup.options.auto.then(|| share_out(model, setup)).transpose()?.flatten()
+    else {
         let (inputs, outputs) = (model[main].inputs.clone(), model[main].outputs.clone());
         let cutter = Cutter { pure, setup, id: main, wiring: Wiring::of(&model[main]) };
         let part = Part::compile(model, cutter.ports(&inputs, &outputs, |_| true), setup)?.into();
@@ -36,7 +37,10 @@ pub(super) fn compile(pure: &Pure<'_>, setup: &Setup<'_>) -> Result<Tasks, Error
             Stage::Npu(ops) => cutter.compile(&ops),
         };
         let all = parallel::tasks(stages(&model[id], &sides).into_iter(), compile);
-        tasks.insert(id, all.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect());
+        tasks.insert(
+            id,
+            all.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect(),
+        );
     }
     Ok(tasks)
 }
@@ -46,7 +50,8 @@ pub(super) fn compile(pure: &Pure<'_>, setup: &Setup<'_>) -> Result<Tasks, Error
 fn share_out(model: &Model<'_>, setup: &Setup<'_>) -> Result<Option<Vec<(BlockId, Sides)>>, Error> {
     let rewriting = rewrite::Options { optimize: false, ..setup.rewriting()? };
     let (plan, graphs) = (rewrite::plan(model, &rewriting), called_graphs(model));
-    let mut steps = graphs.iter().flat_map(|&block| model[block].op_ids().map(move |op| Site { block, op }));
+    let mut steps =
+        graphs.iter().flat_map(|&block| model[block].op_ids().map(move |op| Site { block, op }));
     if steps.any(|site| matches!(plan.at(site), Step::Refused(refusal) if !refusal.suits_cpu())) {
         rewrite::rewrite(model, &rewriting)?;
     }
@@ -54,7 +59,8 @@ fn share_out(model: &Model<'_>, setup: &Setup<'_>) -> Result<Option<Vec<(BlockId
     let placed: Vec<_> = graphs.iter().map(placed).collect();
     let needs_cpu = placed.iter().any(|(id, sides)| {
         let ops = model[*id].ops.iter().zip(sides);
-        ops.into_iter().any(|(op, side)| matches!(op.kind, OpKind::Gather | OpKind::Scatter) && side.is_some())
+        ops.into_iter()
+            .any(|(op, side)| matches!(op.kind, OpKind::Gather | OpKind::Scatter) && side.is_some())
     });
     let is_inlined = graphs.len() > 1 && !needs_cpu && inlines(model, &plan, graphs[0]);
     Ok((!is_inlined).then_some(placed))
@@ -118,17 +124,27 @@ impl Cutter<'_> {
     }
 
     /// What the rest of the program does with the ports of a part.
-    fn ports(&self, inputs: &[ValueId], outputs: &[ValueId], is_inside: impl Fn(OpId) -> bool) -> Ports {
+    fn ports(
+        &self,
+        inputs: &[ValueId],
+        outputs: &[ValueId],
+        is_inside: impl Fn(OpId) -> bool,
+    ) -> Ports {
         let Pure { model, variables } = self.pure;
         let (block, wiring) = (&model[self.id], &self.wiring);
         let (reserved, offsets) = link::variable_offsets(variables, self.setup.alignment);
-        let mut ports = Ports { inputs: vec![npu::Input::default(); inputs.len()], outputs: vec![None; outputs.len()], reserved };
+        let mut ports = Ports {
+            inputs: vec![npu::Input::default(); inputs.len()],
+            outputs: vec![None; outputs.len()],
+            reserved,
+        };
         // What control flow is given may be needed again.
         if Some(self.id) != model.main_id() {
             return ports;
         }
         let states = &block.inputs[block.inputs.len() - variables.len()..];
-        let guarded: HashSet<ValueId> = link::guarded_inputs(block, variables).into_iter().map(|at| block.inputs[at]).collect();
+        let guarded: HashSet<ValueId> =
+            link::guarded_inputs(block, variables).into_iter().map(|at| block.inputs[at]).collect();
         for (port, &value) in ports.inputs.iter_mut().zip(inputs) {
             let variable = states.iter().position(|&state| state == value);
             let mut readers = wiring.consumers(value).iter().filter(|&&op| wiring.is_live(op));
@@ -139,7 +155,8 @@ impl Cutter<'_> {
                 && variable.is_none_or(|at| variables[at].next.is_some());
         }
         for (port, &value) in ports.outputs.iter_mut().zip(outputs) {
-            let is_next = |at: &usize| variables[*at].next.is_some_and(|it| block.outputs[it] == value);
+            let is_next =
+                |at: &usize| variables[*at].next.is_some_and(|it| block.outputs[it] == value);
             *port = (0..variables.len()).find(is_next).map(|at| offsets[at]);
         }
         ports

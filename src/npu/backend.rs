@@ -44,11 +44,23 @@ impl Backend for Own {
         let is_stored = || is_narrow() || first() == DType::I32;
         match op.kind {
             Conv2d | Conv3d | DepthwiseConv2d | TransposeConv2d => {
-                is_narrow() && has_constants(1) && window::has_flat_kernel(op) && takes_window(op) && has_room(op)
+                is_narrow()
+                    && has_constants(1)
+                    && window::has_flat_kernel(op)
+                    && takes_window(op)
+                    && has_room(op)
             }
-            AvgPool2d => is_narrow() && has_constants(1) && takes_window(op) && !window::pads_large_average(op),
+            AvgPool2d => {
+                is_narrow()
+                    && has_constants(1)
+                    && takes_window(op)
+                    && !window::pads_large_average(op)
+            }
             MaxPool2d => is_narrow() && takes_window(op),
-            ArgMax => first() == DType::I8 && op.attr.axis().is_some_and(|axis| op.input(0).dims[axis as usize] <= 128),
+            ArgMax => {
+                first() == DType::I8
+                    && op.attr.axis().is_some_and(|axis| op.input(0).dims[axis as usize] <= 128)
+            }
             MatMul => first() == DType::I8 && has_constants(2),
             Mul => is_stored() && has_constants(2),
             ReduceSum => first() == DType::I32,
@@ -68,7 +80,11 @@ impl Backend for Own {
 fn takes_window(op: OpView<'_>) -> bool {
     let [rows, columns] = window::Sweep::both(op).map(|sweep| {
         let (taps, dilation) = (sweep.kernel as usize, sweep.dilation as usize);
-        let taps = if op.kind == OpKind::TransposeConv2d { taps.div_ceil(sweep.stride as usize) } else { taps };
+        let taps = if op.kind == OpKind::TransposeConv2d {
+            taps.div_ceil(sweep.stride as usize)
+        } else {
+            taps
+        };
         Sweep { dilation, ..Sweep::whole(taps) }.reach()
     });
     let is_pool = !op.attr.kernel().is_empty();
@@ -82,6 +98,7 @@ fn has_room(op: OpView<'_>) -> bool {
         let results = conv.output.dims.last().map_or(1, |&depth| depth as u64);
         let terms = conv.weight.element_count().unwrap_or(u64::MAX) / results;
         let bias = || Range::of_value(&conv.bias).abs().hi as u64;
-        conv.input.dtype == DType::I8 || terms.saturating_mul(1 << 22).saturating_add(bias()) < 1 << 39
+        conv.input.dtype == DType::I8
+            || terms.saturating_mul(1 << 22).saturating_add(bias()) < 1 << 39
     })
 }

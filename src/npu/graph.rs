@@ -63,7 +63,11 @@ pub(crate) enum Work {
 pub(crate) enum Second {
     None,
     /// `value` still has the zero point in it.
-    Scalar { value: i32, element: Element, zero_point: i32 },
+    Scalar {
+        value: i32,
+        element: Element,
+        zero_point: i32,
+    },
     /// Its extent is 1 along each axis that is broadcast.
     View(View),
 }

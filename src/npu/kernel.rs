@@ -22,7 +22,8 @@ pub(super) struct Place {
 impl Place {
     pub fn map(&self, view: &View) -> FeatureMap {
         let &View { element, shape, zero_point, .. } = view;
-        let dense = FeatureMap::dense(self.space, self.address + view.offset, element, shape, false);
+        let dense =
+            FeatureMap::dense(self.space, self.address + view.offset, element, shape, false);
         let [down, across] = view.steps();
         let across = if across == 0 { view.pixel_bytes() } else { across };
         let down = if down == 0 { shape[1] as i64 * across.abs() } else { down };
@@ -51,7 +52,8 @@ pub(super) fn traversal(layer: &Layer) -> Traversal {
     let Some(filters) = layer.filters().filter(|filters| !filters.is_depthwise) else {
         return Traversal::Depthwise;
     };
-    let ([_, rows, columns, depth], lanes) = (filters.shape, 4 / usize::from(layer.input.element.bytes));
+    let ([_, rows, columns, depth], lanes) =
+        (filters.shape, 4 / usize::from(layer.input.element.bytes));
     let by_depth = rows * columns * depth.div_ceil(8 * lanes);
     let by_taps = (rows * columns).div_ceil(lanes) * depth.div_ceil(8);
     if by_taps <= by_depth { Traversal::KernelFirst } else { Traversal::DepthFirst }
@@ -87,7 +89,10 @@ pub(super) fn kernel(
             };
             let weights = Weights { streams, order, piece: KERNEL_PIECE };
             let accumulator_bits = if is_16_bits { 40 } else { 32 };
-            (Function::Convolution { window: window.clone(), weights, scales, accumulator_bits }, false)
+            (
+                Function::Convolution { window: window.clone(), weights, scales, accumulator_bits },
+                false,
+            )
         }
         &Work::Pool { mode, ref window } => {
             let accumulator_bits = if is_16_bits && mode == Pool::ReduceSum { 40 } else { 32 };
@@ -101,12 +106,14 @@ pub(super) fn kernel(
                 }
                 Second::View(view) => isa::Second::Map(map(&view)),
             };
-            let has_scale = operator.scales_operands() || matches!(operator, Operator::Mul | Operator::Abs);
+            let has_scale =
+                operator.scales_operands() || matches!(operator, Operator::Mul | Operator::Abs);
             (Function::Elementwise(Elementwise { operator, second, reversed, scaling }), has_scale)
         }
     };
     let result = layer.output.element;
-    let clip = (finish.table.is_some() && result.bytes == 4).then_some(Element { bytes: 1, ..result });
+    let clip =
+        (finish.table.is_some() && result.bytes == 4).then_some(Element { bytes: 1, ..result });
     let limits = clip.unwrap_or(Element { bytes: result.bytes.min(2), ..result }).limits();
     let start = chip.table_address(table_slot);
     let curve = finish.table.as_ref().map(|table| Curve::Table(start..start + table.len() as i64));

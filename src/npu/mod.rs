@@ -58,7 +58,11 @@ pub(crate) struct Input {
 }
 
 /// Schedules for `block`, from the smallest to the fastest. Each is faster than all before it.
-pub(crate) fn compile(block: &Block<'_>, board: &Board, ports: Ports) -> Result<Vec<Schedule>, Error> {
+pub(crate) fn compile(
+    block: &Block<'_>,
+    board: &Board,
+    ports: Ports,
+) -> Result<Vec<Schedule>, Error> {
     let graph = lower::lower(block, board.chip())?;
     graph.check().map_err(Error::Internal)?;
     let mut network = Network::new(graph, board, ports);
@@ -75,13 +79,20 @@ pub(crate) fn compile(block: &Block<'_>, board: &Board, ports: Ports) -> Result<
     let most = (planner.plain_bytes + planner.plain_bytes / 4).min(cache).max(least);
     let range = most as f64 / least as f64;
     let steps = (range.log(GROWTH).ceil() as usize).clamp(1, MAX_BUDGETS - 1);
-    let mut budgets: Vec<u64> =
-        (0..=steps).map(|step| (least as f64 * range.powf(step as f64 / steps as f64)).ceil() as u64).collect();
+    let mut budgets: Vec<u64> = (0..=steps)
+        .map(|step| (least as f64 * range.powf(step as f64 / steps as f64)).ceil() as u64)
+        .collect();
     budgets.dedup();
     let (network, encodings) = (Arc::new(network), Encodings::default());
     let schedule = |budget: u64| {
         let schedule = Schedule::new(&network, &planner.plan(budget), budget, &encodings);
-        tracing::debug!(budget, schedule.sram, schedule.cycles, flash = schedule.flash(), "scheduled");
+        tracing::debug!(
+            budget,
+            schedule.sram,
+            schedule.cycles,
+            flash = schedule.flash(),
+            "scheduled"
+        );
         schedule
     };
     let mut schedules: Vec<Schedule> = budgets.into_iter().map(schedule).collect();

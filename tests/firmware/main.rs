@@ -1,4 +1,4 @@
-//! `compile` with a stand-in for Vela. `tools/test-firmware` has the tests that need the real one.
+//! `compile --backend vela` with a stand-in for Vela. `tools/test-firmware` has the tests that need the real one.
 #![cfg(all(unix, feature = "cli"))]
 
 use std::fs;
@@ -37,7 +37,7 @@ impl Project {
         let mut command = Command::new(program.as_ref());
         command.current_dir(self.0.path()).env("TOSA_U55_VELA", stand_in()).env_remove("RUST_LOG");
         command.args(["compile", "model.tir", "--output-dir", "out"]);
-        command.args(shlex::split(flags).unwrap());
+        command.args(["--backend", "vela"]).args(shlex::split(flags).unwrap());
         command
     }
 
@@ -92,7 +92,12 @@ fn each_failure_of_vela_is_one_message() {
         assert_fails("", &[("STAND_IN", mode)], status, cause);
     }
     assert_fails("", &[("STAND_IN_VERSION", "4.3.0")], 2, "Vela 4.3.0, which cannot read TOSA 1.0");
-    assert_fails("--auto -- --config a.ini", &[("STAND_IN", "traceback")], 2, "no model compiles");
+    assert_fails(
+        "-- --max-block-dependency 9",
+        &[("STAND_IN", "traceback")],
+        2,
+        "no model compiles",
+    );
     assert_fails("--vela absent/vela", &[], 2, "absent/vela is no executable file");
 }
 
@@ -149,22 +154,9 @@ fn a_wrong_stream_is_never_written_unasked() {
     let changed = project.read("model.tir").replace("(1, -2, 3,", "(1, -3, 3,");
     fs::write(project.path("model.tir"), changed).unwrap();
     let text = printed(&mut project.compile("--keep kept"), 1);
-    assert!(text.contains("the firmware would be wrong") && text.contains("--auto"), "{text}");
-    assert!(!project.path("out").exists() && project.path("kept/failed/model.tosa").exists());
+    assert!(text.contains("the firmware would be wrong") && text.contains("reduce"), "{text}");
+    assert!(!project.path("out").exists() && project.path("kept/part_0/model.tosa").exists());
     assert!(!printed(&mut project.compile("--no-verify"), 0).contains("verified"));
-}
-
-#[test]
-fn auto_gives_the_cpu_what_vela_fails_on() {
-    let project = Project::new();
-    let text = printed(project.compile("--auto").env("STAND_IN", "crash"), 0);
-    assert!(text.contains("1 CONV2D") && text.contains("Vela gets it wrong"), "{text}");
-}
-
-#[test]
-fn the_failure_of_an_untested_vela_names_the_tested_one() {
-    let variables = [("STAND_IN_VERSION", "5.0.0"), ("STAND_IN", "crash")];
-    assert_fails("", &variables, 1, "Vela 5.0.0 is untested: the rules here are those of 5.2.0");
 }
 
 #[test]
@@ -229,13 +221,13 @@ fn a_budget_may_be_met_exactly() {
 fn bad_options_are_refused() {
     for (flags, cause) in [
         ("--name my-model", "must be a letter followed by"),
-        ("--target tosa", "what Vela gets wrong"),
+        ("--target tosa", "names no NPU"),
         ("--name stdint", "clashes with a header"),
         ("--weights-section 'a\"))'", "must consist of letters"),
         ("--accelerator ethos-u85-256", "invalid value"),
         ("--depfile ./out/model.c", "is another output too"),
         ("-- --output-format=tflite", "cannot be passed on to Vela"),
-        ("-- --accel ethos-u55-32", "choose the accelerator"),
+        ("-- --accel ethos-u99", "is none of"),
         ("--target u65 --accelerator ethos-u55-32", "conflicts with"),
         ("-- --cop-format COP2", "reads only COP1"),
     ] {

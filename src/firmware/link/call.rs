@@ -30,7 +30,12 @@ impl<'m> Drafter<'m> {
         }
     }
 
-    fn call_own(&mut self, part: &'m Part, schedule: &'m Schedule, homes: &[Home]) -> Vec<BufferId> {
+    fn call_own(
+        &mut self,
+        part: &'m Part,
+        schedule: &'m Schedule,
+        homes: &[Home],
+    ) -> Vec<BufferId> {
         let (local, [inputs, outputs]) = (schedule.only(Space::Scratch), schedule.ports());
         let mut buffers = vec![None; local.len()];
         for (&input, &home) in inputs.iter().zip(homes).filter(|(it, _)| local[**it].is_used()) {
@@ -46,13 +51,16 @@ impl<'m> Drafter<'m> {
             for Piece { bytes, life } in buffer.pieces.iter().cloned() {
                 match is_input {
                     true => self.buffers[id].touch_bytes(bytes, start + life[1]),
-                    false => self.buffers[id].pieces.push(Piece { bytes, life: life.map(|it| start + it) }),
+                    false => self.buffers[id]
+                        .pieces
+                        .push(Piece { bytes, life: life.map(|it| start + it) }),
                 }
             }
         }
         let inputs = inputs.iter().map(|&at| buffers[at]).collect();
         let outputs: Vec<BufferId> = outputs.iter().filter_map(|&at| buffers[at]).collect();
-        let call = Call { part, schedule: Some(schedule), buffers, inputs, outputs: outputs.clone() };
+        let call =
+            Call { part, schedule: Some(schedule), buffers, inputs, outputs: outputs.clone() };
         self.step(Work::Npu(call), []);
         self.now += schedule.end();
         homes.iter().for_each(|&home| _ = self.release(home));
@@ -81,7 +89,13 @@ impl<'m> Drafter<'m> {
             self.touch(Home::Buffer(slot), self.now + 2);
             results.push(slot);
         }
-        let call = Call { part, schedule: None, buffers: vec![Some(arena)], inputs: slots, outputs: results.clone() };
+        let call = Call {
+            part,
+            schedule: None,
+            buffers: vec![Some(arena)],
+            inputs: slots,
+            outputs: results.clone(),
+        };
         self.step(Work::Npu(call), [Home::Buffer(arena)]);
         self.now += 1;
         results
@@ -92,7 +106,9 @@ impl<'m> Drafter<'m> {
         let mut shapes = self.buffers.clone();
         let absorb = |shapes: &mut [Buffer], id: BufferId, (arena, offset): (BufferId, u64)| {
             for Piece { bytes, life } in std::mem::take(&mut shapes[id].pieces) {
-                shapes[arena].pieces.push(Piece { bytes: offset + bytes.start..offset + bytes.end, life });
+                shapes[arena]
+                    .pieces
+                    .push(Piece { bytes: offset + bytes.start..offset + bytes.end, life });
             }
         };
         let is_slot = |id: &BufferId| self.spent.iter().any(|spent| spent.1 == *id);

@@ -111,12 +111,14 @@ pub(super) fn link<'m>(
     drafter.untangle(&mut moves);
     for &argument in &arguments {
         let is_read = |&(from, _): &(Home, BufferId)| from == Home::Buffer(argument);
-        let is_needed = states.contains(&argument) || outputs.contains(&argument) || moves.iter().any(is_read);
+        let is_needed =
+            states.contains(&argument) || outputs.contains(&argument) || moves.iter().any(is_read);
         if is_needed || drafter.buffers[argument].is_used() {
             drafter.touch(Home::Buffer(argument), 0);
         }
     }
-    let states = moves.into_iter().map(|(from, state)| [state, renew(&mut drafter, from, state, &outputs)]);
+    let states =
+        moves.into_iter().map(|(from, state)| [state, renew(&mut drafter, from, state, &outputs)]);
     let ends = Ends { inputs: inputs.to_vec(), states: states.collect(), outputs };
     let end = drafter.now + 1;
     for &buffer in ends.outputs.iter().chain(ends.states.iter().map(|state| &state[1])) {

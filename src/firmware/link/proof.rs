@@ -24,7 +24,9 @@ impl Linked<'_> {
         let labels = self.drafter.buffers.iter().map(|buffer| shadow.name(buffer.size)).collect();
         let (mut proof, ends) = (Proof { linked: self, shadow, labels, call: 0 }, &self.ends);
         let given = ends.inputs.iter().chain(ends.states.iter().map(|state| &state[0]));
-        given.filter(|&&id| self.drafter.buffers[id].is_used()).try_for_each(|&id| proof.write(id))?;
+        given
+            .filter(|&&id| self.drafter.buffers[id].is_used())
+            .try_for_each(|&id| proof.write(id))?;
         proof.steps(&self.drafter.steps)?;
         for &[old, new] in &ends.states {
             (self.offsets[old] == self.offsets[new]).then_some(()).ok_or("a variable moves")?;
@@ -107,8 +109,10 @@ impl Proof<'_, '_> {
         let step = &self.linked.calls[self.call].step;
         self.call += 1;
         if let Some(schedule) = call.schedule {
-            let payload = &self.linked.program.commands[step.commands.start as usize..step.commands.end as usize];
-            let inputs: Vec<Label> = call.inputs.iter().map(|id| id.map_or(0, |id| self.labels[id])).collect();
+            let payload = &self.linked.program.commands
+                [step.commands.start as usize..step.commands.end as usize];
+            let inputs: Vec<Label> =
+                call.inputs.iter().map(|id| id.map_or(0, |id| self.labels[id])).collect();
             let made = schedule.prove(payload, &mut self.shadow, step.scratch.start, &inputs)?;
             call.outputs.iter().zip(made).try_for_each(|(&id, label)| self.expect(id, label))?;
         } else {

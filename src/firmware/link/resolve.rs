@@ -65,15 +65,32 @@ struct Resolver<'r, 'm> {
     dearest_call: u64,
 }
 
-pub(super) fn resolve(mut program: Program, mut drafter: Drafter<'_>, offsets: Vec<u64>, ends: Ends) -> Linked<'_> {
+pub(super) fn resolve(
+    mut program: Program,
+    mut drafter: Drafter<'_>,
+    offsets: Vec<u64>,
+    ends: Ends,
+) -> Linked<'_> {
     program.scratch_size = memory::extent(&drafter.buffers, &offsets).max(1);
     program.weights = std::mem::take(&mut drafter.weights);
-    let (steps, occupancy) = (std::mem::take(&mut drafter.steps), memory::occupancy(&drafter.buffers, drafter.now + 1));
+    let (steps, occupancy) =
+        (std::mem::take(&mut drafter.steps), memory::occupancy(&drafter.buffers, drafter.now + 1));
     let (calls, accounts, cpu_operators, npu_cycles, cpu_cycles) = Default::default();
     let has_open_loop = drafter.has_open_loop;
-    let mut linked =
-        Linked { program, calls, accounts, cpu_operators, npu_cycles, cpu_cycles, has_open_loop, drafter, offsets, ends };
-    let mut resolver = Resolver { linked: &mut linked, occupancy, stored: HashMap::default(), dearest_call: 0 };
+    let mut linked = Linked {
+        program,
+        calls,
+        accounts,
+        cpu_operators,
+        npu_cycles,
+        cpu_cycles,
+        has_open_loop,
+        drafter,
+        offsets,
+        ends,
+    };
+    let mut resolver =
+        Resolver { linked: &mut linked, occupancy, stored: HashMap::default(), dearest_call: 0 };
     let (run, Cycles(npu, cpu)) = resolver.steps(&steps);
     // Vela's own figure leaves out the call too, so the two can be compared.
     (linked.cpu_cycles, linked.npu_cycles) = (cpu.saturating_sub(resolver.dearest_call), npu);
@@ -100,16 +117,21 @@ impl Linked<'_> {
         let ops = source.blocks().flat_map(|(_, block)| block.op_ids().map(|op| block.view(op)));
         let results: HashMap<Site, &str> =
             ops.filter_map(|op| Some((op.origin?, &*op.output_values().next()?.name))).collect();
-        let makers: HashMap<_, _> = self.calls.iter().flat_map(|call| call.makers.clone()).collect();
+        let makers: HashMap<_, _> =
+            self.calls.iter().flat_map(|call| call.makers.clone()).collect();
         let alive = |(id, buffer): (BufferId, &Buffer)| {
-            let pieces = buffer.pieces.iter().filter(|it| (it.life[0]..=it.life[1]).contains(&peak));
+            let pieces =
+                buffer.pieces.iter().filter(|it| (it.life[0]..=it.life[1]).contains(&peak));
             let made = || results.get(makers.get(&id)?.as_ref()?).copied();
             let name = names.get(&id).map(String::as_str).or_else(made);
             let name = name.map_or("the NPU's buffers".into(), |name| format!("%{name}"));
             (name, pieces.map(|piece| piece.bytes.end - piece.bytes.start).sum::<u64>())
         };
         let sums = buffers.iter().enumerate().map(alive).into_grouping_map().sum();
-        sums.into_iter().filter(|it| it.1 > 0).sorted_by_key(|(name, bytes)| (!bytes, name.clone())).collect()
+        sums.into_iter()
+            .filter(|it| it.1 > 0)
+            .sorted_by_key(|(name, bytes)| (!bytes, name.clone()))
+            .collect()
     }
 }
 
@@ -125,7 +147,8 @@ impl<'m> Resolver<'_, 'm> {
         let (mut steps, mut total) = (Vec::new(), Cycles::default());
         for draft in drafts {
             // Its source has taken the place of its target.
-            if matches!(draft.work, Work::Copy { from, to } if self.place(from) == self.place(Home::Buffer(to))) {
+            if matches!(draft.work, Work::Copy { from, to } if self.place(from) == self.place(Home::Buffer(to)))
+            {
                 continue;
             }
             let (repeats, live) = (draft.repeats, self.occupancy[draft.time as usize]);
@@ -152,11 +175,22 @@ impl<'m> Resolver<'_, 'm> {
                 self.linked.cpu_operators.extend_from_slice(operators);
                 let operands = operands.iter().map(|&home| self.place(home)).collect();
                 let results = results.iter().map(|&id| self.linked.offsets[id]).collect();
-                (Step::Cpu(CpuCall { kernel: kernel.clone(), operands, results, origin: *origin }), cycles)
+                (
+                    Step::Cpu(CpuCall {
+                        kernel: kernel.clone(),
+                        operands,
+                        results,
+                        origin: *origin,
+                    }),
+                    cycles,
+                )
             }
             &Work::Copy { from, to } => {
                 let (size, to) = (self.linked.drafter.buffers[to].size, self.linked.offsets[to]);
-                (Step::Copy { from: self.place(from), to, size }, repeated(0, cpu::copy_cycles(size)))
+                (
+                    Step::Copy { from: self.place(from), to, size },
+                    repeated(0, cpu::copy_cycles(size)),
+                )
             }
             Work::If { condition, then, otherwise } => {
                 let start = self.linked.accounts.len();
@@ -188,16 +222,29 @@ impl<'m> Resolver<'_, 'm> {
         let (mut makers, mut fast) = (Vec::new(), Vec::new());
         let (commands, fast_scratch_size) = match (call.schedule, &call.part.code) {
             (Some(schedule), _) => {
-                let address = |(id, own): (&Option<BufferId>, &u64)| id.map_or(*own, |id| offsets[id] - start);
-                let addresses = call.buffers.iter().zip(schedule.offsets()).map(address).collect_vec();
-                makers.extend(schedule.makers().filter_map(|(at, site)| Some((call.buffers[at]?, site))));
+                let address = |(id, own): (&Option<BufferId>, &u64)| {
+                    id.map_or(*own, |id| offsets[id] - start)
+                };
+                let addresses =
+                    call.buffers.iter().zip(schedule.offsets()).map(address).collect_vec();
+                makers.extend(
+                    schedule.makers().filter_map(|(at, site)| Some((call.buffers[at]?, site))),
+                );
                 fast = memory::occupancy(&schedule.only(Space::FastScratch), schedule.end());
                 (schedule.emit(&addresses), schedule.fast_scratch_size())
             }
             (None, Code::Vela { archive, cycles, .. }) => {
                 let (origin, cause) = (None, Cause::Arithmetic);
-                let whole = Usage { origin, cycles: *cycles as f64, cause, multiplications: 0, flash: 0 };
-                (Commands { payload: archive.payload.clone(), cycles: *cycles, usage: vec![whole] }, archive.fast_scratch_size)
+                let whole =
+                    Usage { origin, cycles: *cycles as f64, cause, multiplications: 0, flash: 0 };
+                (
+                    Commands {
+                        payload: archive.payload.clone(),
+                        cycles: *cycles,
+                        usage: vec![whole],
+                    },
+                    archive.fast_scratch_size,
+                )
             }
             (None, Code::Own(_)) => unreachable!("a part of ours has a schedule"),
         };
@@ -208,7 +255,10 @@ impl<'m> Resolver<'_, 'm> {
         };
         let weights = self.stored.entry(call.part).or_insert_with(|| match &call.part.code {
             Code::Vela { archive, .. } => append(&mut program.weights, &archive.weights),
-            Code::Own(_) => append(&mut program.weights, &call.schedule.map(Schedule::weights).unwrap_or_default()),
+            Code::Own(_) => append(
+                &mut program.weights,
+                &call.schedule.map(Schedule::weights).unwrap_or_default(),
+            ),
         });
         program.fast_scratch_size = program.fast_scratch_size.max(fast_scratch_size);
         let step = NpuCall {
@@ -221,7 +271,8 @@ impl<'m> Resolver<'_, 'm> {
             Some(_) => [self.occupancy[time as usize + job + 1], fast[job + 1]],
             None => [self.occupancy[time as usize], fast_scratch_size],
         };
-        let operations = commands.usage.into_iter().enumerate().map(|(job, usage)| (usage, live(job)));
+        let operations =
+            commands.usage.into_iter().enumerate().map(|(job, usage)| (usage, live(job)));
         accounts.last_mut().expect("the step has its account").operations = operations.collect();
         calls.push(Called { part: call.part, schedule: call.schedule, step: step.clone(), makers });
         (step, commands.cycles)

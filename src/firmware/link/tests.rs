@@ -1,9 +1,9 @@
 //! Programs that run wholly on the CPU, played against their models.
 
 use super::*;
-use crate::firmware::{CpuReason, Options};
 use crate::firmware::partition::stages::{Stage, stages};
 use crate::firmware::partition::state;
+use crate::firmware::{CpuReason, Options};
 use crate::verify;
 
 #[track_caller]

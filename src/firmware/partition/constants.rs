@@ -28,9 +28,11 @@ pub(in crate::firmware) fn fold(model: &mut Model<'_>) {
             block[id].kind == Rescale
                 && matches!(block.view(id).input(0).dtype, DType::I8 | DType::I16)
                 && block.view(id).output().dtype == DType::I32
-                && readers().all(|&it| matches!(block[it].kind, Add | Sub | Mul | Maximum | Minimum))
+                && readers()
+                    .all(|&it| matches!(block[it].kind, Add | Sub | Mul | Maximum | Minimum))
         };
-        let order: Vec<OpId> = wiring.order().iter().copied().filter(|id| !is_read_narrow(id)).collect();
+        let order: Vec<OpId> =
+            wiring.order().iter().copied().filter(|id| !is_read_narrow(id)).collect();
         let mut graph = Editor::of_block(std::mem::take(block));
         for id in order {
             let op = graph.block().view(id);

@@ -79,7 +79,8 @@ pub(in crate::firmware) fn place(
     placer.move_edges();
     placer.move_small_streams();
     let after = placer.estimate();
-    if necessary.iter().any(Option::is_some) || (after as f64) < (1.0 - CLEAR_SHARE) * before as f64 {
+    if necessary.iter().any(Option::is_some) || (after as f64) < (1.0 - CLEAR_SHARE) * before as f64
+    {
         return placer.sides;
     }
     // Nothing makes a gather or a scatter cheaper on the NPU.

@@ -84,7 +84,8 @@ impl Sweep {
                 let there = inputs.saturating_sub(start).div_ceil(step);
                 let input = Run { start, step, count: there.min(span.checked_sub(before)?) };
                 let padding = [before, span - before - input.count];
-                if input.count == 0 || padding.iter().any(|&pad| pad >= reach || pad > MAX_PADDING) {
+                if input.count == 0 || padding.iter().any(|&pad| pad >= reach || pad > MAX_PADDING)
+                {
                     return None;
                 }
                 let stride = if count == 1 { 1 } else { stride };

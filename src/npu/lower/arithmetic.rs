@@ -68,7 +68,8 @@ impl<'m> Lowering<'m> {
         let tensor = &self.source.block[value];
         if tensor.is_constant() {
             let Range { lo, hi } = Range::of_value(tensor);
-            let zero_point = if element == INT8 { (-128 - lo).max(0) + (127 - hi).min(0) } else { 0 };
+            let zero_point =
+                if element == INT8 { (-128 - lo).max(0) + (127 - hi).min(0) } else { 0 };
             let shape = if lo == hi { vec![1; tensor.rank()].into() } else { dims(tensor) };
             let stored = tensor.ints().take(shape.iter().product()).map(|it| it + zero_point);
             return self.build.constant(&shape, element, stored).less(zero_point);

@@ -73,7 +73,8 @@ impl<'m> Lowering<'m> {
         let (to, finish) = self.finish_image(tail, &shape);
         let zero_point = conv.weight_zp.scalar();
         let weights = conv.weight.ints().map(|weight| (weight - zero_point) as i16).collect();
-        let parts = Parts { weights, channels: (0..depth).map(channel).collect(), from, to, finish };
+        let parts =
+            Parts { weights, channels: (0..depth).map(channel).collect(), from, to, finish };
 
         let outer = usize::from(op.kind == OpKind::Conv3d);
         let sweep = |axis: usize, taps: usize| {
@@ -109,7 +110,14 @@ impl<'m> Lowering<'m> {
         self.convolve(filters, sweeps, from, to, &parts.finish);
     }
 
-    fn convolve(&mut self, all: Vec<Filters>, sweeps: [Sweep; 2], from: &Array, to: &Array, finish: &Finish) {
+    fn convolve(
+        &mut self,
+        all: Vec<Filters>,
+        sweeps: [Sweep; 2],
+        from: &Array,
+        to: &Array,
+        finish: &Finish,
+    ) {
         for (filters, start) in all.into_iter().zip((0..).step_by(MAX_DEPTH)) {
             let to = to.cut(3, start..start + filters.shape[0]);
             self.build.slide(Sliding::Convolution(Arc::new(filters)), sweeps, from, &to, finish);
@@ -120,7 +128,8 @@ impl<'m> Lowering<'m> {
     fn volume(&mut self, op: OpView<'_>, parts: &Parts, sweeps: [Sweep; 2]) {
         let (stride, before) = (op.attr.stride()[0] as usize, op.attr.pad()[0] as usize);
         let (from, to) = (&parts.from, &parts.to);
-        let planes = |array: &Array, image: usize| array.cut(0, image..image + 1).permuted(&[1, 2, 3, 4]);
+        let planes =
+            |array: &Array, image: usize| array.cut(0, image..image + 1).permuted(&[1, 2, 3, 4]);
         let start = before.div_ceil(stride).min(to.dims[1]);
         let end = (from.dims[1] + before).div_ceil(stride).clamp(start, to.dims[1]);
         for image in 0..to.dims[0] {

@@ -112,7 +112,8 @@ impl Curves {
         let entry = |level: usize| {
             let mut numbers = [0; 3];
             for (number, operand) in numbers.iter_mut().zip(&operands) {
-                *number = operand.as_ref().map_or_else(|&it| Some(it), |it| it[level].map(i64::from))?;
+                *number =
+                    operand.as_ref().map_or_else(|&it| Some(it), |it| it[level].map(i64::from))?;
             }
             function.apply(&numbers).map(|result| result as i32)
         };
@@ -169,8 +170,11 @@ impl Ramp {
             let above = points.clone().filter(|point| point.1 > bounds[0]).min();
             let (level, result) = above.or(points.clone().next())?;
             let offset = result.checked_sub(level).filter(|offset| offset.abs() < 1 << 14)?;
-            let fits = |(level, result): (i32, i32)| (level + offset).clamp(bounds[0], bounds[1]) == result;
-            let [from, to] = [(INT8, signs[0]), (to, signs[1])].map(|(it, signed)| Element { signed, ..it });
+            let fits = |(level, result): (i32, i32)| {
+                (level + offset).clamp(bounds[0], bounds[1]) == result
+            };
+            let [from, to] =
+                [(INT8, signs[0]), (to, signs[1])].map(|(it, signed)| Element { signed, ..it });
             points.clone().all(fits).then_some(Self { from, to, offset, bounds })
         })
     }
@@ -179,9 +183,9 @@ impl Ramp {
     fn is_shift(&self, table: &Table) -> bool {
         let read = |bits: i32| if self.from.signed { bits } else { bits & 255 };
         let levels = (-128..).zip(table).filter(|(_, entry)| entry.is_some());
-        levels.map(|(level, _)| read(level) + self.offset).all(|result| {
-            (self.bounds[0]..=self.bounds[1]).contains(&result)
-        })
+        levels
+            .map(|(level, _)| read(level) + self.offset)
+            .all(|result| (self.bounds[0]..=self.bounds[1]).contains(&result))
     }
 }
 
@@ -203,9 +207,11 @@ impl Lowering<'_> {
     pub(super) fn unsigned_twin(&mut self, value: ValueId) -> Option<Array> {
         let tensor = &self.source.block[value];
         let is_pending = self.curves.is_tabulated(value) && self.arrays[value.index()].is_none();
-        let (from, table) = (is_pending && tensor.dtype == DType::I8).then(|| self.curves.lookup(value))?;
+        let (from, table) =
+            (is_pending && tensor.dtype == DType::I8).then(|| self.curves.lookup(value))?;
         let is_twin = (-128..).zip(table).all(|(bits, entry)| entry == Some((bits & 255) - 128));
-        let array = self.arrays[from.index()].as_ref().filter(|_| is_twin)?.reshaped(&dims(tensor))?;
+        let array =
+            self.arrays[from.index()].as_ref().filter(|_| is_twin)?.reshaped(&dims(tensor))?;
         Some(array.as_type(Element { bytes: 1, signed: false }).less(128))
     }
 
@@ -217,9 +223,11 @@ impl Lowering<'_> {
             return self.define(value, &from);
         }
         let result = self.destination(value, &from.dims, &from.order());
-        let rescale = self.source.producer(value).and_then(Rescale::of).filter(|rescale| {
-            rescale.input.id == source && rescale.unsigned() == [false; 2]
-        });
+        let rescale = self
+            .source
+            .producer(value)
+            .and_then(Rescale::of)
+            .filter(|rescale| rescale.input.id == source && rescale.unsigned() == [false; 2]);
         let split = ramp.and_then(|ramp| {
             // The offset is shared out between two zero points, each within its type.
             let ((least, greatest), (low, high)) = (ramp.from.limits(), ramp.to.limits());

@@ -32,7 +32,8 @@ impl Lowering<'_> {
     pub(super) fn find_homes(&mut self, outputs: &[Array]) {
         let (source, block) = (self.source, self.source.block);
         // For each value: the order in which its axes will lie, and the convolutions before it.
-        let (mut orders, mut times) = (vec![None::<Shape>; block.values.len()], vec![0; block.values.len()]);
+        let (mut orders, mut times) =
+            (vec![None::<Shape>; block.values.len()], vec![0; block.values.len()]);
         let mut now = 0;
         for (_, op) in source.ops() {
             let first = orders[op.inputs[0].index()].clone();
@@ -62,7 +63,8 @@ impl Lowering<'_> {
             if matches!(op.kind, OpKind::Concat | OpKind::Pad) && !source.is_folded_pad(op) {
                 let (shape, element) = (dims(op.output()), element(op.output().dtype));
                 let order = orders[result].take().unwrap_or_else(|| in_order(shape.len()));
-                self.homes[result].get_or_insert_with(|| self.build.tensor_in(&order, &shape, element));
+                self.homes[result]
+                    .get_or_insert_with(|| self.build.tensor_in(&order, &shape, element));
             }
             let Some(home) = self.homes[result].clone() else { continue };
             let place = match op.kind {

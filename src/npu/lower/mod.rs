@@ -63,7 +63,8 @@ pub(super) fn lower(block: &Block<'_>, chip: &'static Chip) -> Result<Graph, Err
         homes: vec![None; block.values.len()],
         absorbed: HashSet::default(),
     };
-    let mut port = |&id: &ValueId| lowering.build.tensor(&dims(&block[id]), element(block[id].dtype));
+    let mut port =
+        |&id: &ValueId| lowering.build.tensor(&dims(&block[id]), element(block[id].dtype));
     let inputs: Vec<Array> = block.inputs.iter().map(&mut port).collect();
     let outputs: Vec<Array> = block.outputs.iter().map(&mut port).collect();
     for (id, array) in block.inputs.iter().zip(&inputs) {

@@ -35,7 +35,8 @@ impl<'m> Lowering<'m> {
         let (matmul, shape) = (MatMul::of(op)?, dims(op.output()));
         let rows = self.operand(matmul.a.id).less(matmul.a_zp.scalar());
         let columns = self.operand(matmul.b.id).less(matmul.b_zp.scalar()).permuted(&[0, 2, 1]);
-        let [mut few, mut many] = [rows, columns].map(|it| self.build.with_channels_last(&it, &it.dims));
+        let [mut few, mut many] =
+            [rows, columns].map(|it| self.build.with_channels_last(&it, &it.dims));
         let tail = Tail::of(op);
         let tail = self.source.scaled(&tail).map_or(tail, |(_, longer)| longer);
         let (mut to, finish) = self.finish_image(tail, &shape);
@@ -45,8 +46,12 @@ impl<'m> Lowering<'m> {
         let [batch, lines, terms] = many.dims[..] else { return None };
         let across = (4 * PRODUCTS / terms).clamp(1, lines);
         let images = (PRODUCTS / (across * terms)).clamp(1, batch);
-        let chunks = |size: usize, step: usize| (0..size).step_by(step).map(move |at| at..size.min(at + step));
-        for (images, line, lines) in itertools::iproduct!(chunks(batch, images), 0..few.dims[1], chunks(lines, across)) {
+        let chunks = |size: usize, step: usize| {
+            (0..size).step_by(step).map(move |at| at..size.min(at + step))
+        };
+        for (images, line, lines) in
+            itertools::iproduct!(chunks(batch, images), 0..few.dims[1], chunks(lines, across))
+        {
             let left = many.cut(0, images.clone()).cut(1, lines.clone());
             let right = few.cut(0, images.clone()).cut(1, line..line + 1);
             let products = self.build.tensor(&left.dims, INT32);

@@ -78,7 +78,9 @@ impl<'m> Lowering<'m> {
         let length = from.dims[axis];
         // Along the channels a pool uses one lane. So a long axis is first reduced in sixteen
         // interleaved parts, and its end joins them: a maximum may see an element twice.
-        if mode == Pool::Max && (length >= 4 * BRICK && from.is_packed_along(axis) || length > LONGEST) {
+        if mode == Pool::Max
+            && (length >= 4 * BRICK && from.is_packed_along(axis) || length > LONGEST)
+        {
             let lanes = BRICK.max(length.div_ceil(LONGEST));
             let order = with_last(from, axis);
             let (from, last) = (from.permuted(&order), order.len() - 1);
@@ -89,7 +91,10 @@ impl<'m> Lowering<'m> {
             let target = partial.cut(last, 0..lanes).with_axis(last, 1, 0);
             self.pool_once(mode, last, &folded, &target, &Finish::PLAIN);
             if rest > 0 {
-                self.build.copy(&from.cut(last, length - rest..length), &partial.cut(last, lanes..lanes + rest));
+                self.build.copy(
+                    &from.cut(last, length - rest..length),
+                    &partial.cut(last, lanes..lanes + rest),
+                );
             }
             return self.pool_once(mode, last, &partial, &to.permuted(&order), finish);
         }
@@ -101,7 +106,8 @@ impl<'m> Lowering<'m> {
         others.pop();
         others.retain(|other| from.dims[*other] > 1);
         let is_depth = |&other: &usize| from.is_packed_along(other) && to.is_packed_along(other);
-        let depth = others.last().copied().filter(is_depth).filter(|&it| from.dims[it] <= 2 * LONGEST);
+        let depth =
+            others.last().copied().filter(is_depth).filter(|&it| from.dims[it] <= 2 * LONGEST);
         others.truncate(others.len() - usize::from(depth.is_some()));
         // The kernel lies along the width. The other axes are joined as the height, or looped over.
         let [from, to] = [from, to].map(|array| {

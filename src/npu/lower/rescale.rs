@@ -18,7 +18,9 @@ impl<'m> Lowering<'m> {
         let mut tail = Tail::of(op);
         match op.kind {
             OpKind::Rescale => return self.rescale(Rescale::of(op)?),
-            OpKind::Clamp => tail.finish.bounds = Some(Clamp::of(op)?.bounds()?.map(|it| it as i32)),
+            OpKind::Clamp => {
+                tail.finish.bounds = Some(Clamp::of(op)?.bounds()?.map(|it| it as i32))
+            }
             OpKind::Table if op.input(0).dtype == DType::I8 => {
                 tail.finish.table = Some(op.input(1).ints().map(|entry| entry as u8).collect());
                 let from = self.array(op.inputs[0]);
@@ -74,7 +76,8 @@ impl<'m> Lowering<'m> {
         let typed = |dtype, unsigned: bool| Element { signed: !unsigned, ..element(dtype) };
         let from = self.array(rescale.input.id).as_type(typed(rescale.input.dtype, unsigned[0]));
         let (from, mut tail) = (from.less(zero_points[0]), Tail::of(*rescale));
-        (tail.element, tail.zero_point) = (typed(rescale.output.dtype, unsigned[1]), zero_points[1]);
+        (tail.element, tail.zero_point) =
+            (typed(rescale.output.dtype, unsigned[1]), zero_points[1]);
         let is_wide = from.element.bytes == 4;
         (from.element.bytes <= 4).then_some(())?;
         if let Some(scale) = Scale::of(rescale) {
@@ -87,7 +90,8 @@ impl<'m> Lowering<'m> {
 
         let is_double = rescale.rounding() == RoundingMode::Double;
         tail.finish.rounding = if is_double { Rounding::Double } else { Rounding::Natural };
-        let scales = rescale.scales().map(|(by, shift)| (by.max(0) as u32, shift.clamp(0, 63) as u8));
+        let scales =
+            rescale.scales().map(|(by, shift)| (by.max(0) as u32, shift.clamp(0, 63) as u8));
         let shape = [1, 1, from.count() / scales.len(), scales.len()];
         let shape = <[usize; 4]>::try_from(&from.dims[..]).unwrap_or(shape);
         let from = self.build.with_channels_last(&from, &shape);
@@ -99,7 +103,8 @@ impl<'m> Lowering<'m> {
         });
         for (_, run) in &runs {
             let (positions, scales): (Vec<usize>, Vec<(u32, u8)>) = run.unzip();
-            let [from, to] = [&from, &to].map(|it| it.cut(3, positions[0]..positions[0] + scales.len()));
+            let [from, to] =
+                [&from, &to].map(|it| it.cut(3, positions[0]..positions[0] + scales.len()));
             if is_wide {
                 let multipliers = scales.iter().map(|scale| scale.0).collect_vec();
                 let scale = Factor { multiplier: 1, shift: scales[0].1 };
@@ -125,7 +130,8 @@ impl<'m> Lowering<'m> {
         let entries: [fn(i64, i64) -> [i64; 2]; 3] =
             [|base, _| [base, 0], |_, slope| [slope, 0], |_, _| [0, 128]];
         let [base, slope, fraction] = entries.map(|entry| {
-            let (part, table) = (self.build.tensor_like(&from, INT16), segments(op.input(1), entry));
+            let (part, table) =
+                (self.build.tensor_like(&from, INT16), segments(op.input(1), entry));
             self.build.convert(&from, &part, &Finish { table: Some(table), ..Finish::PLAIN });
             part
         });

@@ -23,11 +23,13 @@ impl<'m> Lowering<'m> {
         let is_add = op.kind == crate::ir::OpKind::Add;
         let operator = if is_add { Operator::Add } else { Operator::Sub };
         let ids = [op.inputs[0], op.inputs[1]];
-        let narrowed = self.source.scaled(&Tail::of(op)).filter(|(_, tail)| tail.element.bytes <= 2);
+        let narrowed =
+            self.source.scaled(&Tail::of(op)).filter(|(_, tail)| tail.element.bytes <= 2);
         let terms = self.source.term(ids[0]).zip(self.source.term(ids[1])).map(<[Term; 2]>::from);
         let fused = terms.zip(narrowed.clone()).and_then(|(terms, (scale, tail))| {
             let sum = Sum { terms, sign: if is_add { 1 } else { -1 }, scale, tail: &tail };
-            let (scaling, scale) = sum.exact().or_else(|| sum.fitted()).or_else(|| sum.shifted())?;
+            let (scaling, scale) =
+                sum.exact().or_else(|| sum.fitted()).or_else(|| sum.shifted())?;
             Some((terms, scaling, tail.scaled(scale)))
         });
         let (operands, scaling, tail) = if let Some((terms, scaling, tail)) = fused {
@@ -85,7 +87,8 @@ impl Sum<'_> {
         if scale.is_none() {
             (factor.multiplier, rounding) = (times.try_into().ok()?, Rounding::Natural);
         } else {
-            let is_alike = times.count_ones() == 1 && (rounding == Rounding::Natural || times == 1 << lift);
+            let is_alike =
+                times.count_ones() == 1 && (rounding == Rounding::Natural || times == 1 << lift);
             factor.shift = factor.shift.checked_sub(times.ilog2() as u8).filter(|_| is_alike)?;
         }
         let is_smaller = Scale { factor, rounding }.ratio() <= f64::from(1 << (lift - 1));
@@ -94,7 +97,8 @@ impl Sum<'_> {
 
     fn fitted(&self) -> Option<Way> {
         self.terms.iter().all(|term| term.element.bytes == 1).then_some(())?;
-        let [left, right] = self.terms.map(|term| term.levels().map(|at| (at, term.at(at))).collect_vec());
+        let [left, right] =
+            self.terms.map(|term| term.levels().map(|at| (at, term.at(at))).collect_vec());
         let [least, greatest] = self.tail.bounds().map(|it| i64::from(it) - self.tail.zero_point);
         let pairs = || {
             iproduct!(&left, &right).map(|(a, b)| ([a.0, self.sign * b.0], a.1 + self.sign * b.1))
@@ -126,13 +130,16 @@ impl Sum<'_> {
                 (low, high) = (low.max(ends[0].min(ends[1])), high.min(ends[0].max(ends[1])));
             }
             let middle = (low <= high * (1.0 + 1e-9)).then_some((low + high) / 2.0)?;
-            let shift = u8::try_from(30 - middle.log2().floor() as i64).ok().filter(|&it| it < 64)?;
-            let multiplier = ((middle * f64::from(shift).exp2()).round() as u32).min(i32::MAX as u32);
+            let shift =
+                u8::try_from(30 - middle.log2().floor() as i64).ok().filter(|&it| it < 64)?;
+            let multiplier =
+                ((middle * f64::from(shift).exp2()).round() as u32).min(i32::MAX as u32);
             let scales = [Rounding::Double, Rounding::Natural]
                 .map(|rounding| Scale { factor: Factor { multiplier, shift }, rounding });
             let agrees = |&ours: &Scale| {
                 close.iter().all(|&(levels, wanted)| result(ours, sum(levels)) == wanted)
-                    && pairs().all(|(levels, own)| result(ours, sum(levels)) == result(self.scale, own))
+                    && pairs()
+                        .all(|(levels, own)| result(ours, sum(levels)) == result(self.scale, own))
             };
             Some((OperandScaling::Both(times), scales.into_iter().find(agrees)?))
         })

@@ -94,7 +94,8 @@ impl<'m> Source<'m> {
 
     /// For a TABLE of int16: the tail with the RESCALE that drops its seven bits of fraction.
     pub(super) fn interpolated(self, table: OpView<'_>, tail: &Tail) -> Option<Tail> {
-        let (scale, longer) = self.scaled(&Tail { element: element(DType::I32), ..tail.clone() })?;
+        let (scale, longer) =
+            self.scaled(&Tail { element: element(DType::I32), ..tail.clone() })?;
         let is_rounding = scale.factor == Factor { multiplier: 1, shift: 7 };
         let entries = segments(table.input(1), |base, slope| [base, slope]);
         let finish = Finish { table: Some(entries), ..tail.finish.clone() };
@@ -104,7 +105,8 @@ impl<'m> Source<'m> {
 
 /// The 512 entries that the NPU interpolates, from the base and slope of each of TOSA's segments.
 pub(super) fn segments(table: &Value<'_>, entry: impl Fn(i64, i64) -> [i64; 2]) -> Arc<[u8]> {
-    let entries = table.ints().zip(table.ints().skip(1)).map(|(base, next)| entry(base, next - base));
+    let entries =
+        table.ints().zip(table.ints().skip(1)).map(|(base, next)| entry(base, next - base));
     entries.flatten().flat_map(|half| (half as i16).to_le_bytes()).collect()
 }
 

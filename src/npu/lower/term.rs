@@ -143,7 +143,11 @@ impl Lowering<'_> {
             true => self.broadcast_operand(term.source),
             false => self.array(term.source).as_type(term.element),
         };
-        let shape = if array.count() == 1 { vec![1; block[value].rank()].into() } else { dims(&block[value]) };
+        let shape = if array.count() == 1 {
+            vec![1; block[value].rank()].into()
+        } else {
+            dims(&block[value])
+        };
         self.build.reshaped(&array, &shape).less(term.zero_point)
     }
 }

@@ -33,14 +33,20 @@ impl Holes {
     }
 
     /// Moves buffer `id` to where it can be the longer-lived `piece`, if that is within `room`.
-    pub fn relocate(&mut self, id: usize, piece: &Piece, room: &std::ops::Range<u64>) -> Option<u64> {
+    pub fn relocate(
+        &mut self,
+        id: usize,
+        piece: &Piece,
+        room: &std::ops::Range<u64>,
+    ) -> Option<u64> {
         let near = self.by_span[spans(piece.life)].iter().flatten();
         let size = piece.bytes.end as i64;
         let mut barred: Vec<_> = near
             .filter(|(other, theirs)| *other != id && theirs.is_alive_with(piece))
             .map(|(_, theirs)| (theirs.bytes.start as i64 - size, theirs.bytes.end as i64))
             .collect();
-        let offset = Some(lowest(room.start, 0, &mut barred)).filter(|at| at + size as u64 <= room.end)?;
+        let offset =
+            Some(lowest(room.start, 0, &mut barred)).filter(|at| at + size as u64 <= room.end)?;
         for list in &mut self.by_span[spans(piece.life)] {
             list.retain(|(other, _)| *other != id);
         }

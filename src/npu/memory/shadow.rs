@@ -37,13 +37,19 @@ impl Shadow {
     pub fn holds(&self, is_fast: bool, address: u64, size: u64, first: Label) -> bool {
         let place = address as usize..(address + size) as usize;
         self.memories[usize::from(is_fast)].get(place).is_some_and(|bytes| {
-            bytes.iter().zip(0..).fold(0, |wrong, (byte, at)| wrong | (byte ^ first.wrapping_add(at))) == 0
+            bytes
+                .iter()
+                .zip(0..)
+                .fold(0, |wrong, (byte, at)| wrong | (byte ^ first.wrapping_add(at)))
+                == 0
         })
     }
 
     /// Keeps only what `other`, the outcome of another branch, holds too.
     pub fn meet(&mut self, other: &Self) {
-        for (mine, theirs) in self.memories.iter_mut().flatten().zip(other.memories.iter().flatten()) {
+        for (mine, theirs) in
+            self.memories.iter_mut().flatten().zip(other.memories.iter().flatten())
+        {
             *mine = if mine == theirs { *mine } else { 0 };
         }
         self.unused = self.unused.max(other.unused);

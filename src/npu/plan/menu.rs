@@ -45,7 +45,10 @@ pub(super) struct Dish {
 }
 
 /// The constant operand that is worth copying to SRAM, of a layer without weights.
-pub(in crate::npu) fn constant_operand<'l>(network: &Network, layer: &'l Layer) -> Option<&'l View> {
+pub(in crate::npu) fn constant_operand<'l>(
+    network: &Network,
+    layer: &'l Layer,
+) -> Option<&'l View> {
     layer.reads().filter(|view| network.graph.is_constant(view) && layer.filters().is_none()).last()
 }
 
@@ -72,7 +75,8 @@ impl<'n> Menu<'n> {
     }
 
     fn can_fetch(&self) -> bool {
-        let [from, to] = [Space::Weights, self.network.near()].map(|it| self.network.board.memory(it));
+        let [from, to] =
+            [Space::Weights, self.network.near()].map(|it| self.network.board.memory(it));
         self.constants > 0 && from.kind != to.kind
     }
 
@@ -86,7 +90,8 @@ impl<'n> Menu<'n> {
             let is_worthwhile = |&channels: &usize| {
                 self.layer.filters().is_some() && self.constants as usize * channels / depth >= 400
             };
-            dishes.extend(slices.filter(is_worthwhile).map(|it| self.dish(rows, it, Fetching::Once)));
+            dishes
+                .extend(slices.filter(is_worthwhile).map(|it| self.dish(rows, it, Fetching::Once)));
         }
         dishes
     }
@@ -144,15 +149,19 @@ impl<'n> Menu<'n> {
         let flash = board.memory(Space::Weights);
         let each = if channels < depth { 2.0 * SHORT_COMMAND_BYTES } else { COMMAND_BYTES };
         let command_bytes = COMMAND_BYTES + (count - 1.0) * each;
-        let reading = if board.has_weights_in_sram() { 0.0 } else { price.busy[flash.kind as usize] };
+        let reading =
+            if board.has_weights_in_sram() { 0.0 } else { price.busy[flash.kind as usize] };
         let flash_busy = count * reading + command_bytes / flash.bytes_per_cycle;
         let ends = (length - price.body.max(reading)).max(0.0);
         let mut cycles = (share * price.body + count * ends).max(share * (length - ends));
         cycles = cycles.max(flash_busy + 32.0 * count).max(command_bytes / 4.0);
-        if let Some(table) = self.layer.finish.table.as_ref().filter(|_| board.chip().shares_table_memory()) {
+        if let Some(table) =
+            self.layer.finish.table.as_ref().filter(|_| board.chip().shares_table_memory())
+        {
             cycles += height.div_ceil(rows) as f64 * self.fetch_cycles(table.len() as u64, 1);
         }
-        let (slice, fetched) = if fetching == Fetching::Never { (0, 0) } else { (slice, self.constants) };
+        let (slice, fetched) =
+            if fetching == Fetching::Never { (0, 0) } else { (slice, self.constants) };
         let setting = Setting { rows, channels, block: kernel.block, fetching };
         Dish { setting, cycles, flash_busy, command_bytes, slice, fetched }
     }

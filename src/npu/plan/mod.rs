@@ -86,7 +86,8 @@ impl Planner {
         let work = 64 * count;
         let menus = parallel::map(work, 0..count, |id| Menu::of(network, id));
         let crossing = network.crossing();
-        let own = |id| crossing[id] + network.born_in(id).map_or(0, |host| network.near_bytes(host));
+        let own =
+            |id| crossing[id] + network.born_in(id).map_or(0, |host| network.near_bytes(host));
         let alone = |id: LayerId| {
             let way = |dish: Dish| Way {
                 start: id,
@@ -104,7 +105,8 @@ impl Planner {
 
         let bytes_per_cycle = network.board.memory(Space::Weights).bytes_per_cycle;
         let fastest = |ways: &Vec<Way>| {
-            let cycles = ways.iter().map(|way| way.cycles.max(way.fetched as f64 / bytes_per_cycle));
+            let cycles =
+                ways.iter().map(|way| way.cycles.max(way.fetched as f64 / bytes_per_cycle));
             cycles.fold(f64::INFINITY, f64::min)
         };
         let cycles: f64 = ways.iter().map(fastest).sum();
@@ -113,14 +115,19 @@ impl Planner {
 
         // Stripes can only help where more is alive than at the ports.
         let floor = crossing[0].max(crossing[count]);
-        let is_crowded = (0..count).map(|id| own(id) > floor && network.graph.layers[id].height() > 1).collect_vec();
-        let is_near_crowd = |id: usize| is_crowded[id.saturating_sub(3)..count.min(id + 4)].contains(&true);
+        let is_crowded = (0..count)
+            .map(|id| own(id) > floor && network.graph.layers[id].height() > 1)
+            .collect_vec();
+        let is_near_crowd =
+            |id: usize| is_crowded[id.saturating_sub(3)..count.min(id + 4)].contains(&true);
         let pick = |id: LayerId| {
             let dishes = if is_near_crowd(id) { menus[id].striped() } else { Vec::new() };
             let best = |price: &f64| {
                 let price = price * (cycles / count as f64).sqrt() / 4.0;
                 let score = |dish: &Dish| {
-                    dish.cycles + command_price * dish.command_bytes + price * menus[id].bytes(dish)
+                    dish.cycles
+                        + command_price * dish.command_bytes
+                        + price * menus[id].bytes(dish)
                         + dish.fetched as f64 / bytes_per_cycle
                 };
                 dishes.iter().min_by(|a, b| score(a).total_cmp(&score(b))).copied()
@@ -130,7 +137,8 @@ impl Planner {
         let picks = parallel::map(work, 0..count, pick);
         let plain_bytes = (0..count).map(own).max().unwrap_or(0);
         let mut planner = Self { ways, picks, bytes_per_cycle, command_price, plain_bytes };
-        let striped = parallel::map(work, 0..count, |last| planner.stretches(network, &crossing, last));
+        let striped =
+            parallel::map(work, 0..count, |last| planner.stretches(network, &crossing, last));
         planner.ways.iter_mut().zip(striped).for_each(|(ways, more)| ways.extend(more));
         planner
     }
@@ -138,9 +146,14 @@ impl Planner {
     /// The ways to run in stripes that end with the layer `last`.
     fn stretches(&self, network: &Network, crossing: &[u64], last: LayerId) -> Vec<Way> {
         // A stretch has no reason to start or end where more is alive than on either side.
-        let is_cut = |at: usize| at == 0 || crossing[at] <= crossing[at - 1].max(crossing[at + 1]) || at + 2 == crossing.len();
+        let is_cut = |at: usize| {
+            at == 0
+                || crossing[at] <= crossing[at - 1].max(crossing[at + 1])
+                || at + 2 == crossing.len()
+        };
         let mut ways = Vec::new();
-        let starts = (0..=last).rev().take(LONGEST_STRETCH).take_while(|&id| !self.picks[id].is_empty());
+        let starts =
+            (0..=last).rev().take(LONGEST_STRETCH).take_while(|&id| !self.picks[id].is_empty());
         let mut flat = 0;
         for start in starts.filter(|_| is_cut(last + 1)) {
             // Nothing rolls through a run of layers that have one row.
@@ -161,7 +174,13 @@ impl Planner {
         ways
     }
 
-    fn way(network: &Network, crossing: &[u64], layers: Range<LayerId>, price: usize, dishes: &[Dish]) -> Way {
+    fn way(
+        network: &Network,
+        crossing: &[u64],
+        layers: Range<LayerId>,
+        price: usize,
+        dishes: &[Dish],
+    ) -> Way {
         let heights = dishes.iter().map(|dish| dish.setting.rows).collect_vec();
         let rolling = network.stripes(layers.clone(), &heights, |_, _| {});
         let stored = |host| {
@@ -169,7 +188,9 @@ impl Planner {
             ring.map_or(network.near_bytes(host), |ring| ring.1.next_multiple_of(16))
         };
         let born: u64 = layers.clone().filter_map(|id| network.born_in(id)).map(stored).sum();
-        let slices = |fetching| dishes.iter().filter(move |it| it.setting.fetching == fetching).map(|it| it.slice);
+        let slices = |fetching| {
+            dishes.iter().filter(move |it| it.setting.fetching == fetching).map(|it| it.slice)
+        };
         let fetched: u64 = slices(Fetching::Once).sum();
         let in_turns: u64 = slices(Fetching::EachStripe).k_largest(2).sum();
         let sum = |of: fn(&Dish) -> f64| dishes.iter().map(of).sum();
@@ -201,8 +222,13 @@ impl Planner {
             let arrive = |(at, way): (usize, &Way)| {
                 Some(self.follow(arrivals[way.start]?, way, at, budget.checked_sub(way.bytes)?))
             };
-            let worth = |it: &Arrival| it.score - it.credit.min(4096.0) / self.bytes_per_cycle / 8.0;
-            let best = ways.iter().enumerate().filter_map(arrive).min_by(|a, b| worth(a).total_cmp(&worth(b)));
+            let worth =
+                |it: &Arrival| it.score - it.credit.min(4096.0) / self.bytes_per_cycle / 8.0;
+            let best = ways
+                .iter()
+                .enumerate()
+                .filter_map(arrive)
+                .min_by(|a, b| worth(a).total_cmp(&worth(b)));
             arrivals.push(best);
         }
         let (mut end, mut stretches) = (self.ways.len(), Vec::new());
@@ -210,7 +236,9 @@ impl Planner {
             let way = &self.ways[end - 1][arrivals[end].expect("the budget has a plan").way];
             let settings = match way.dishes {
                 Dishes::Whole(setting) => vec![setting],
-                Dishes::Priced(price) => (way.start..end).map(|id| self.picks[id][price].setting).collect(),
+                Dishes::Priced(price) => {
+                    (way.start..end).map(|id| self.picks[id][price].setting).collect()
+                }
             };
             stretches.push(Stretch { layers: way.start..end, settings });
             end = way.start;
@@ -225,7 +253,8 @@ impl Planner {
         let early = from.credit.min(fetched).min(first + spare as f64);
         let busy = way.flash_busy + (fetched - early) / rate;
         let last_slice = if fetched > early { way.cycles * first / fetched } else { 0.0 };
-        let cycles = (way.cycles + (first - early).max(0.0) / rate).max(busy + last_slice.min(way.cycles - way.flash_busy));
+        let cycles = (way.cycles + (first - early).max(0.0) / rate)
+            .max(busy + last_slice.min(way.cycles - way.flash_busy));
         Arrival {
             score: from.score + cycles + self.command_price * way.command_bytes,
             credit: (from.credit - early + (cycles - busy).max(0.0) * rate).min(spare as f64),

@@ -72,9 +72,11 @@ impl Network {
         for (id, layer) in graph.layers.iter().enumerate() {
             for (operand, view) in layer.reads().enumerate().chain([(RESULT, &layer.output)]) {
                 let (host, all) = (stores.hosts[view.tensor], stores.span(view));
-                let first = if view.steps()[0] > 0 { stores.span(&view.cut(0, 0..1)) } else { all.clone() };
+                let first =
+                    if view.steps()[0] > 0 { stores.span(&view.cut(0, 0..1)) } else { all.clone() };
                 let pitch = (all.end - first.end) / (view.shape[0] as i64 - 1).max(1);
-                walks[id][operand] = Walk { host, start: first.start, pitch, length: first.end - first.start };
+                walks[id][operand] =
+                    Walk { host, start: first.start, pitch, length: first.end - first.start };
                 users[host].push((id, operand));
             }
         }
@@ -82,7 +84,8 @@ impl Network {
             (Some(first), Some(last)) => first.0 as isize..last.0 as isize + 1,
             _ => 0..0,
         };
-        let (mut lives, beyond): (Vec<_>, _) = (users.iter().map(life).collect(), walks.len() as isize + 1);
+        let (mut lives, beyond): (Vec<_>, _) =
+            (users.iter().map(life).collect(), walks.len() as isize + 1);
         for (&input, port) in graph.inputs.iter().zip(&ports.inputs) {
             lives[input] = -1..if port.is_spent { lives[input].end } else { beyond };
         }
@@ -108,13 +111,19 @@ impl Network {
 
     /// What a store with all its rows takes of it.
     pub(super) fn near_bytes(&self, host: TensorId) -> u64 {
-        if self.space(host) == self.near() { self.stores.stores[host].size.next_multiple_of(16) } else { 0 }
+        if self.space(host) == self.near() {
+            self.stores.stores[host].size.next_multiple_of(16)
+        } else {
+            0
+        }
     }
 
     /// The bytes that are alive just before each layer, and after the last.
     pub(super) fn crossing(&self) -> Vec<u64> {
         let mut changes = vec![0; self.walks.len() + 2];
-        for (host, life) in self.lives.iter().enumerate().filter(|(_, life)| life.start + 1 < life.end) {
+        for (host, life) in
+            self.lives.iter().enumerate().filter(|(_, life)| life.start + 1 < life.end)
+        {
             changes[(life.start + 1) as usize] += self.near_bytes(host) as i64;
             changes[life.end as usize] -= self.near_bytes(host) as i64;
         }
@@ -127,6 +136,7 @@ impl Network {
 
     /// The store that `layer` is the first to touch.
     pub(super) fn born_in(&self, layer: LayerId) -> Option<TensorId> {
-        Some(self.walks[layer][RESULT].host).filter(|&host| self.lives[host].start == layer as isize)
+        Some(self.walks[layer][RESULT].host)
+            .filter(|&host| self.lives[host].start == layer as isize)
     }
 }

@@ -15,7 +15,9 @@ pub(super) fn sources(graph: &Graph) -> Vec<Vec<(usize, LayerId)>> {
         let layer = &graph.layers[id];
         let pairs = layer.reads().enumerate().flat_map(|(operand, view)| {
             let earlier = writers[view.tensor].iter().copied();
-            earlier.filter(|&it| graph.layers[it].output.may_meet(view)).map(move |it| (operand, it))
+            earlier
+                .filter(|&it| graph.layers[it].output.may_meet(view))
+                .map(move |it| (operand, it))
         });
         let pairs = pairs.collect();
         writers[layer.output.tensor].push(id);
@@ -28,7 +30,8 @@ pub(super) fn sources(graph: &Graph) -> Vec<Vec<(usize, LayerId)>> {
 pub(super) fn improve(graph: &mut Graph, stores: &Stores) {
     let sources: Vec<Vec<LayerId>> =
         sources(graph).iter().map(|all| all.iter().map(|it| it.1).unique().collect()).collect();
-    let touched = |id: LayerId| graph.layers[id].views().map(|view| stores.hosts[view.tensor]).unique();
+    let touched =
+        |id: LayerId| graph.layers[id].views().map(|view| stores.hosts[view.tensor]).unique();
     let mut uses = vec![0; graph.tensors.len()];
     (0..sources.len()).flat_map(touched).for_each(|host| uses[host] += 1);
     graph.outputs.iter().for_each(|&output| uses[stores.hosts[output]] += 1);
@@ -73,7 +76,8 @@ pub(super) fn improve(graph: &mut Graph, stores: &Stores) {
 fn depth_first(sources: &[Vec<LayerId>]) -> Vec<LayerId> {
     let mut is_read = vec![false; sources.len()];
     sources.iter().flatten().for_each(|&id| is_read[id] = true);
-    let mut pending = (0..sources.len()).rev().filter(|&id| !is_read[id]).map(|id| (id, false)).collect_vec();
+    let mut pending =
+        (0..sources.len()).rev().filter(|&id| !is_read[id]).map(|id| (id, false)).collect_vec();
     let (mut is_seen, mut order) = (vec![false; sources.len()], Vec::new());
     while let Some((id, is_ready)) = pending.pop() {
         if is_ready {
@@ -99,7 +103,10 @@ impl Memory<'_> {
     fn change(&self, hosts: impl Iterator<Item = usize>) -> (i64, i64) {
         hosts.fold((0, 0), |(born, freed), host| {
             let size = self.stores.stores[host].size as i64;
-            (born + size * i64::from(!self.is_born[host]), freed + size * i64::from(self.uses[host] == 1))
+            (
+                born + size * i64::from(!self.is_born[host]),
+                freed + size * i64::from(self.uses[host] == 1),
+            )
         })
     }
 

@@ -62,7 +62,9 @@ impl Stores {
     pub fn span(&self, view: &View) -> Range<i64> {
         let store = self.of_view(view);
         match store.rows {
-            Some(Rows { length, pitch, bricks }) if bricks.is_some() || length < store.size as i64 => {
+            Some(Rows { length, pitch, bricks })
+                if bricks.is_some() || length < store.size as i64 =>
+            {
                 let first = view.offset / length;
                 first * pitch..(first + view.shape[0] as i64) * pitch
             }
@@ -75,7 +77,11 @@ impl Stores {
 fn hosts(graph: &Graph, ports: &Ports) -> Vec<TensorId> {
     let mut reads = vec![0; graph.tensors.len()];
     graph.layers.iter().flat_map(Layer::reads).for_each(|view| reads[view.tensor] += 1);
-    let kept = graph.inputs.iter().zip(&ports.inputs).filter(|(_, port)| !port.is_spent || port.state.is_some());
+    let kept = graph
+        .inputs
+        .iter()
+        .zip(&ports.inputs)
+        .filter(|(_, port)| !port.is_spent || port.state.is_some());
     kept.map(|(input, _)| input).chain(&graph.outputs).for_each(|&tensor| reads[tensor] += 1);
     let mut hosts = (0..graph.tensors.len()).collect_vec();
     for layer in graph.layers.iter().filter(|it| matches!(it.work, Work::Elementwise { .. })) {
@@ -110,7 +116,8 @@ fn rows(size: i64, views: &[(View, bool)], is_port: bool) -> Option<Rows> {
     };
     views.iter().all(|(view, _)| is_in_a_row(view)).then_some(())?;
 
-    let width = views.iter().map(|(view, _)| i64::from(view.element.bytes)).all_equal_value().ok()?;
+    let width =
+        views.iter().map(|(view, _)| i64::from(view.element.bytes)).all_equal_value().ok()?;
     let brick = BRICK as i64 * width;
     let padded = |pixel: i64| (pixel + brick - 1) / brick * brick;
     // Bricks move in longer bursts, which is worth a seventh more memory.
@@ -125,5 +132,9 @@ fn rows(size: i64, views: &[(View, bool)], is_port: bool) -> Option<Rows> {
             && 7 * padded(pixel) <= 8 * pixel
             && views.iter().all(is_aligned)
     });
-    Some(Rows { length, pitch: bricks.map_or(length, |pixel| length / pixel * padded(pixel)), bricks })
+    Some(Rows {
+        length,
+        pitch: bricks.map_or(length, |pixel| length / pixel * padded(pixel)),
+        bricks,
+    })
 }

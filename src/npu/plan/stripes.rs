@@ -49,24 +49,32 @@ impl Network {
         let size = |host: TensorId| self.stores.stores[host].size;
         let ends_inside = |host: TensorId| self.lives[host].end <= layers.end as isize;
         let born = layers.clone().filter_map(|layer| self.born_in(layer));
-        let can_roll = |host: TensorId| ends_inside(host) && self.stores.stores[host].rows.is_some();
+        let can_roll =
+            |host: TensorId| ends_inside(host) && self.stores.stores[host].rows.is_some();
         let window = |written, used| Window { written, used, end: 0, widest: 0 };
-        let mut windows: Vec<_> = born.clone().filter(|&it| can_roll(it)).map(|it| window(it, it)).collect();
-        let result = born.filter(|&host| !ends_inside(host)).max_by_key(|&host| self.near_bytes(host));
+        let mut windows: Vec<_> =
+            born.clone().filter(|&it| can_roll(it)).map(|it| window(it, it)).collect();
+        let result =
+            born.filter(|&host| !ends_inside(host)).max_by_key(|&host| self.near_bytes(host));
         let operands = layers.clone().flat_map(|layer| self.sourced(layer));
-        let operands = operands.filter(|&it| self.lives[it].start < layers.start as isize && ends_inside(it));
+        let operands =
+            operands.filter(|&it| self.lives[it].start < layers.start as isize && ends_inside(it));
         let pair = result.zip(operands.max_by_key(|&host| self.near_bytes(host)));
         windows.extend(pair.map(|(result, operand)| window(result, operand)));
 
-        let slot = |layer: LayerId| windows.iter().position(|it| it.written == self.walks[layer][RESULT].host);
+        let slot = |layer: LayerId| {
+            windows.iter().position(|it| it.written == self.walks[layer][RESULT].host)
+        };
         let slots = layers.clone().map(slot).collect();
         let mut is_read = vec![false; layers.len()];
         for &(_, source) in layers.clone().flat_map(|layer| &self.sources[layer]) {
             source.checked_sub(layers.start).into_iter().for_each(|at| is_read[at] = true);
         }
         let done = vec![0; layers.len()];
-        let mut run = Stripes { network: self, layers: layers.clone(), heights, done, slots, windows, emit };
-        let sinks: Vec<LayerId> = layers.clone().filter(|layer| !is_read[layer - layers.start]).collect();
+        let mut run =
+            Stripes { network: self, layers: layers.clone(), heights, done, slots, windows, emit };
+        let sinks: Vec<LayerId> =
+            layers.clone().filter(|layer| !is_read[layer - layers.start]).collect();
         while let Some(sink) = run.least_advanced(&sinks) {
             run.make(sink, run.done[sink - layers.start] + heights[sink - layers.start]);
         }
@@ -95,7 +103,8 @@ impl Network {
 impl<F: FnMut(LayerId, Range<usize>)> Stripes<'_, F> {
     fn least_advanced(&self, layers: &[LayerId]) -> Option<LayerId> {
         let share = |&layer: &LayerId| {
-            let (done, all) = (self.done[layer - self.layers.start], self.network.graph.layers[layer].height());
+            let (done, all) =
+                (self.done[layer - self.layers.start], self.network.graph.layers[layer].height());
             (done < all).then_some(((done << 20) / all, layer))
         };
         layers.iter().filter_map(share).min().map(|(_, layer)| layer)
@@ -114,7 +123,8 @@ impl<F: FnMut(LayerId, Range<usize>)> Stripes<'_, F> {
             let rows = self.done[at]..layer.height().min(self.done[at] + count);
             for &(operand, source) in &network.sources[id] {
                 if source >= self.layers.start {
-                    let end = network.walks[id][operand].end_of(layer.rows_read(operand, rows.clone()).end);
+                    let end = network.walks[id][operand]
+                        .end_of(layer.rows_read(operand, rows.clone()).end);
                     self.make(source, network.walks[source][RESULT].rows_below(end));
                 }
             }
@@ -135,7 +145,13 @@ impl<F: FnMut(LayerId, Range<usize>)> Stripes<'_, F> {
         let inside = users[users.partition_point(|user| user.0 < self.layers.start)..].iter();
         let next = inside.filter_map(|&(id, operand)| {
             let (layer, done) = (&self.network.graph.layers[id], self.done[id - self.layers.start]);
-            let row = || if operand == RESULT { done } else { layer.rows_read(operand, done..done + 1).start };
+            let row = || {
+                if operand == RESULT {
+                    done
+                } else {
+                    layer.rows_read(operand, done..done + 1).start
+                }
+            };
             (done < layer.height()).then(|| self.network.walks[id][operand].start_of(row()))
         });
         next.min().unwrap_or(i64::MAX)

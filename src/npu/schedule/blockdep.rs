@@ -13,7 +13,8 @@ impl Schedule {
         let Some(before) = at.checked_sub(1).map(|at| &self.jobs[at]) else { return 0 };
         let (previous, layer) = (self.layer(before), self.layer(&self.jobs[at]));
         let stores = &self.network.stores;
-        let is_related = |view: &&View| stores.hosts[view.tensor] == stores.hosts[previous.output.tensor];
+        let is_related =
+            |view: &&View| stores.hosts[view.tensor] == stores.hosts[previous.output.tensor];
         let allowed = |view: &View| {
             let is_broadcast = layer.window().is_none() && view.shape != layer.output.shape;
             let same_rows = stores.of_view(view).rows.filter(|_| !is_broadcast)?;
@@ -25,16 +26,28 @@ impl Schedule {
             };
             let corner = |view: &View| {
                 let within = view.offset % same_rows.length;
-                [view.offset / same_rows.length, within / pixel, within % pixel / i64::from(view.element.bytes)].map(|it| it as usize)
+                [
+                    view.offset / same_rows.length,
+                    within / pixel,
+                    within % pixel / i64::from(view.element.bytes),
+                ]
+                .map(|it| it as usize)
             };
-            let written = tiles(corner(&previous.output), previous.output.shape, before.block, true);
+            let written =
+                tiles(corner(&previous.output), previous.output.shape, before.block, true);
             let read = tiles(corner(view), view.shape, job_shape(&layer, kernel), false);
-            let meet = |a: &Tile, b: &Tile| (0..3).all(|axis| a[axis].start < b[axis].end && b[axis].start < a[axis].end);
+            let meet = |a: &Tile, b: &Tile| {
+                (0..3).all(|axis| a[axis].start < b[axis].end && b[axis].start < a[axis].end)
+            };
             let pairs = itertools::iproduct!(read.iter().enumerate(), written.iter().enumerate());
             let clashes = pairs.filter(|((_, a), (_, b))| meet(a, b)).map(|((i, _), (j, _))| i + j);
             clashes.chain([read.len(), written.len()]).min()
         };
-        layer.reads().filter(is_related).map(|view| allowed(view).unwrap_or(0) as u8).fold(MAX_BLOCKDEP, u8::min)
+        layer
+            .reads()
+            .filter(is_related)
+            .map(|view| allowed(view).unwrap_or(0) as u8)
+            .fold(MAX_BLOCKDEP, u8::min)
     }
 }
 
@@ -45,7 +58,11 @@ fn job_shape(layer: &Layer, kernel: &Kernel) -> [usize; 3] {
         Some(window) => (kernel.block[axis] - 1) * window.stride[axis] + window.reach()[axis],
         None => kernel.block[axis],
     };
-    [side(0), side(1), if kernel.sums_over_depth() { kernel.slice_depth() } else { kernel.block[2] }]
+    [
+        side(0),
+        side(1),
+        if kernel.sums_over_depth() { kernel.slice_depth() } else { kernel.block[2] },
+    ]
 }
 
 /// The first few tiles of a box, or the last few from the end back.

@@ -83,7 +83,8 @@ impl Flash {
     /// The address of `bytes`, which are stored once.
     pub fn add(&mut self, bytes: &Arc<[u8]>) -> u64 {
         let (holder, is_small) = (bytes.as_ptr() as usize, bytes.len() <= 2048);
-        let known = self.by_holder.get(&holder).or_else(|| is_small.then(|| self.by_bytes.get(bytes))?);
+        let known =
+            self.by_holder.get(&holder).or_else(|| is_small.then(|| self.by_bytes.get(bytes))?);
         if let Some(&address) = known {
             return address;
         }

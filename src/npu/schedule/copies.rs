@@ -35,7 +35,8 @@ impl Schedule {
             Price::of_copy(board, &Transfer::plain(from, to, length)).alone()
         };
         let durations = self.fetches.iter().map(duration).collect_vec();
-        let by_need = (0..durations.len()).sorted_by_key(|&id| self.fetches[id].jobs.start).collect_vec();
+        let by_need =
+            (0..durations.len()).sorted_by_key(|&id| self.fetches[id].jobs.start).collect_vec();
         self.find_room(&by_need, &durations, &idle, budget);
         self.start_copies(&by_need, &durations, &lengths);
     }
@@ -53,7 +54,8 @@ impl Schedule {
         }
 
         let near = self.only(self.network.near());
-        let room = self.floor(self.network.near())..budget.max(memory::extent(&near, &self.offsets));
+        let room =
+            self.floor(self.network.near())..budget.max(memory::extent(&near, &self.offsets));
         let mut holes = Holes::among(&near, &self.offsets, self.end());
         for &id in by_need {
             let fetch = &mut self.fetches[id];
@@ -80,7 +82,8 @@ impl Schedule {
     /// only if the one before it will end while the operations in the queue keep the NPU busy.
     fn start_copies(&mut self, by_need: &[usize], durations: &[f64], lengths: &[f64]) {
         let is_table = |id: &usize| matches!(self.fetches[*id].target, Target::Table(_));
-        let mut queues: [VecDeque<usize>; 2] = by_need.iter().copied().partition::<VecDeque<_>, _>(is_table).into();
+        let mut queues: [VecDeque<usize>; 2] =
+            by_need.iter().copied().partition::<VecDeque<_>, _>(is_table).into();
         let (mut ends, mut started) = (vec![0.0; durations.len()], Vec::new());
         // When the last two jobs end, and the last copy.
         let (mut older, mut newer, mut idle_from) = (0.0f64, 0.0f64, 0.0f64);
@@ -91,13 +94,15 @@ impl Schedule {
                     let fetch = &self.fetches[id];
                     fetch.jobs.start == at || fetch.earliest < at && idle_from <= ready
                 };
-                let fronts = queues.iter_mut().filter(|queue| queue.front().is_some_and(|&id| is_due(id)));
+                let fronts =
+                    queues.iter_mut().filter(|queue| queue.front().is_some_and(|&id| is_due(id)));
                 let first = fronts.min_by_key(|queue| self.fetches[queue[0]].jobs.start);
                 let Some(id) = first.and_then(VecDeque::pop_front) else { break };
                 let free = if self.fetches[id].earliest == at { newer } else { older };
                 idle_from = idle_from.max(free) + durations[id];
                 (ends[id], self.fetches[id].start) = (idle_from, at);
-                ready = if self.fetches[id].jobs.start == at { ready.max(idle_from) } else { ready };
+                ready =
+                    if self.fetches[id].jobs.start == at { ready.max(idle_from) } else { ready };
                 started.push(id);
             }
             let copies = [self.jobs[at].fetch, self.jobs[at].table].into_iter().flatten();

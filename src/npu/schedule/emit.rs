@@ -8,8 +8,8 @@ use crate::isa::{self, Action, Kernel, Operation, Space, Streams, Transfer};
 use crate::npu::graph::View;
 use crate::npu::kernel::{Place, kernel};
 use crate::npu::plan::constant_operand;
-use crate::sim::time::{Cause, Timing};
 use crate::sim;
+use crate::sim::time::{Cause, Timing};
 
 pub(crate) struct Commands {
     /// What the driver takes.
@@ -42,7 +42,8 @@ impl Schedule {
                 let (space, address) = self.target(fetch, addresses);
                 let Range { start, end } = fetch.source;
                 let from = (Space::Weights, start as i64);
-                operations.push(Transfer::plain(from, (space, address), (end - start) as i64).into());
+                operations
+                    .push(Transfer::plain(from, (space, address), (end - start) as i64).into());
             }
             let mut kernel = self.kernel(at, addresses);
             kernel.blockdep = self.highest_blockdep(at, &kernel);
@@ -56,7 +57,8 @@ impl Schedule {
             pending.push(span);
             if let Action::Kernel(_) = operation.0 {
                 let job = &self.jobs[usage.len()];
-                let end = job.weights.as_ref().map_or(0, |(it, address)| address + it.bytes.len() as u64);
+                let end =
+                    job.weights.as_ref().map_or(0, |(it, address)| address + it.bytes.len() as u64);
                 let longest = pending.iter().max_by(|a, b| a.charged.total_cmp(&b.charged));
                 usage.push(Usage {
                     origin: self.network.graph.layers[job.layer].origin,
@@ -68,7 +70,11 @@ impl Schedule {
                 stored = stored.max(end);
             }
         }
-        Commands { payload: isa::encode(board.accelerator, &operations), cycles: timing.cycles, usage }
+        Commands {
+            payload: isa::encode(board.accelerator, &operations),
+            cycles: timing.cycles,
+            usage,
+        }
     }
 
     fn target(&self, fetch: &Fetch, addresses: &[u64]) -> (Space, i64) {
@@ -92,10 +98,17 @@ impl Schedule {
         let place = |view: &View| {
             let host = network.stores.hosts[view.tensor];
             let (space, address) = match self.constants.get(&host) {
-                Some(&address) => constant(address, constant_operand(network, &layer) == Some(view)),
+                Some(&address) => {
+                    constant(address, constant_operand(network, &layer) == Some(view))
+                }
                 None => (self.spaces[host], addresses[host] as i64),
             };
-            Place { space, address, rows: network.stores.stores[host].rows, ring: self.rings.get(&host).copied() }
+            Place {
+                space,
+                address,
+                rows: network.stores.stores[host].rows,
+                ring: self.rings.get(&host).copied(),
+            }
         };
         let streams = job.weights.as_ref().map_or([Streams::NONE; 2], |(encoded, address)| {
             let (space, address) = constant(*address, true);

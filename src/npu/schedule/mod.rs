@@ -83,7 +83,12 @@ pub(crate) struct Schedule {
 
 impl Schedule {
     /// Memory that stands idle within `budget` is used to copy weights early.
-    pub(super) fn new(network: &Arc<Network>, plan: &[Stretch], budget: u64, encodings: &Encodings) -> Self {
+    pub(super) fn new(
+        network: &Arc<Network>,
+        plan: &[Stretch],
+        budget: u64,
+        encodings: &Encodings,
+    ) -> Self {
         let hosts = 0..network.graph.tensors.len();
         let mut schedule = Self {
             network: network.clone(),
@@ -92,7 +97,10 @@ impl Schedule {
             flash: Flash::default(),
             constants: HashMap::default(),
             rings: HashMap::default(),
-            buffers: hosts.clone().map(|host| Buffer::new(network.stores.stores[host].size)).collect(),
+            buffers: hosts
+                .clone()
+                .map(|host| Buffer::new(network.stores.stores[host].size))
+                .collect(),
             spaces: hosts.map(|host| network.space(host)).collect(),
             offsets: Vec::new(),
             sram: 0,
@@ -108,7 +116,8 @@ impl Schedule {
         let near = schedule.only(network.near());
         schedule.sram = memory::extent(&near, &schedule.offsets);
         let commands = schedule.emit(&schedule.offsets);
-        (schedule.cycles, schedule.command_bytes) = (commands.cycles, commands.payload.len() as u64);
+        (schedule.cycles, schedule.command_bytes) =
+            (commands.cycles, commands.payload.len() as u64);
         schedule
     }
 
@@ -125,7 +134,8 @@ impl Schedule {
                 let setting = settings[layer - layers.start];
                 let depth = network.graph.layers[layer].output.shape[2];
                 for start in (0..depth).step_by(setting.channels) {
-                    let (rows, channels) = (rows.clone(), start..depth.min(start + setting.channels));
+                    let (rows, channels) =
+                        (rows.clone(), start..depth.min(start + setting.channels));
                     let (block, weights, fetch, table) = (setting.block, None, None, None);
                     self.jobs.push(Job { layer, rows, channels, block, weights, fetch, table });
                     fetchings.push(setting.fetching);
@@ -143,7 +153,9 @@ impl Schedule {
     fn add_constants(&mut self, fetchings: &[Fetching], encodings: &Encodings) {
         let network = self.network.clone();
         let (graph, chip) = (&network.graph, network.board.chip());
-        let encode = |job: &Job| encodings.get(&graph.layers[job.layer], job.channels.clone(), job.block[2], chip);
+        let encode = |job: &Job| {
+            encodings.get(&graph.layers[job.layer], job.channels.clone(), job.block[2], chip)
+        };
         let encoded = parallel::map(64 * self.jobs.len(), self.jobs.iter(), encode);
         let mut latest = HashMap::<Range<u64>, usize>::default();
         for (at, encoded) in encoded.into_iter().enumerate() {
@@ -174,7 +186,13 @@ impl Schedule {
                 let target = Target::Buffer(self.buffers.len());
                 self.buffers.push(Buffer::new(source.end - source.start));
                 self.spaces.push(network.near());
-                self.fetches.push(Fetch { source: source.clone(), target, jobs: at..at, earliest, start: at });
+                self.fetches.push(Fetch {
+                    source: source.clone(),
+                    target,
+                    jobs: at..at,
+                    earliest,
+                    start: at,
+                });
                 self.fetches.len() - 1
             });
             latest.insert(source, fetch);
@@ -190,13 +208,16 @@ impl Schedule {
     /// The buffers of the inputs, and those of the outputs. An output may have an input's.
     pub fn ports(&self) -> [Vec<usize>; 2] {
         let Network { graph, stores, .. } = &*self.network;
-        [&graph.inputs, &graph.outputs].map(|ports| ports.iter().map(|&it| stores.hosts[it]).collect())
+        [&graph.inputs, &graph.outputs]
+            .map(|ports| ports.iter().map(|&it| stores.hosts[it]).collect())
     }
 
     fn add_lives(&mut self) {
         let (network, end) = (self.network.clone(), self.end());
         for at in 0..self.jobs.len() {
-            for view in self.layer(&self.jobs[at]).views().filter(|it| !network.graph.is_constant(it)) {
+            for view in
+                self.layer(&self.jobs[at]).views().filter(|it| !network.graph.is_constant(it))
+            {
                 self.touch(view, at as Time + 1);
             }
         }
@@ -238,7 +259,9 @@ impl Schedule {
 
     /// The buffers, of which those in another space are unused.
     pub fn only(&self, space: Space) -> Vec<Buffer> {
-        let pick = |(buffer, &own): (&Buffer, &Space)| if own == space { buffer.clone() } else { Buffer::default() };
+        let pick = |(buffer, &own): (&Buffer, &Space)| {
+            if own == space { buffer.clone() } else { Buffer::default() }
+        };
         self.buffers.iter().zip(&self.spaces).map(pick).collect()
     }
 
@@ -262,8 +285,11 @@ impl Schedule {
     }
 
     fn allocate(&mut self) {
-        let [slow, fast] = [Space::Scratch, Space::FastScratch].map(|it| memory::allocate(&self.only(it), self.floor(it)));
-        let pick = |(id, &space): (usize, &Space)| if space == Space::FastScratch { fast[id] } else { slow[id] };
+        let [slow, fast] = [Space::Scratch, Space::FastScratch]
+            .map(|it| memory::allocate(&self.only(it), self.floor(it)));
+        let pick = |(id, &space): (usize, &Space)| {
+            if space == Space::FastScratch { fast[id] } else { slow[id] }
+        };
         self.offsets = self.spaces.iter().enumerate().map(pick).collect();
     }
 
@@ -286,8 +312,15 @@ impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fetches = self.fetches.iter().peekable();
         for (at, job) in self.jobs.iter().enumerate() {
-            while let Some(Fetch { source, target, jobs, .. }) = fetches.next_if(|it| it.start == at) {
-                writeln!(f, "      copy {} bytes to {target:?} for job {}", source.end - source.start, jobs.start)?;
+            while let Some(Fetch { source, target, jobs, .. }) =
+                fetches.next_if(|it| it.start == at)
+            {
+                writeln!(
+                    f,
+                    "      copy {} bytes to {target:?} for job {}",
+                    source.end - source.start,
+                    jobs.start
+                )?;
             }
             let (layer, [height, width, depth]) = (self.layer(job), job.block);
             write!(f, "{at:5} {layer}, block {height}x{width}x{depth}")?;

@@ -20,12 +20,20 @@ struct Proof<'s> {
 
 impl Schedule {
     /// The inputs are in `shadow` under `inputs`. Returns the labels of the outputs.
-    pub fn prove(&self, payload: &[u8], shadow: &mut Shadow, base: u64, inputs: &[Label]) -> Result<Vec<Label>, String> {
+    pub fn prove(
+        &self,
+        payload: &[u8],
+        shadow: &mut Shadow,
+        base: u64,
+        inputs: &[Label],
+    ) -> Result<Vec<Label>, String> {
         let graph = &self.network.graph;
         let flash = shadow.name(self.flash.size);
         let mut tensors: Vec<Label> = graph.tensors.iter().map(|it| shadow.name(it.size)).collect();
         graph.inputs.iter().zip(inputs).for_each(|(&input, &label)| tensors[input] = label);
-        self.constants.iter().for_each(|(&id, &address)| tensors[id] = flash.wrapping_add(address as Label));
+        self.constants
+            .iter()
+            .for_each(|(&id, &address)| tensors[id] = flash.wrapping_add(address as Label));
         let mut proof = Proof { schedule: self, shadow, base, tensors, flash };
         let mut jobs = 0..self.jobs.len();
         for operation in isa::decode(payload).map_err(|cause| cause.to_string())?.operations {
@@ -50,9 +58,17 @@ impl Proof<'_> {
         let job = &self.schedule.jobs[job];
         let layer = self.schedule.layer(job);
         let stored = job.weights.as_ref().map(|(encoded, address)| {
-            encoded.streams(Space::Weights, *address as i64, self.schedule.network.board.chip().cores)
+            encoded.streams(
+                Space::Weights,
+                *address as i64,
+                self.schedule.network.board.chip().cores,
+            )
         });
-        let meant = stored.iter().flatten().flat_map(|streams| streams.in_use()).filter(|it| !it.is_empty());
+        let meant = stored
+            .iter()
+            .flatten()
+            .flat_map(|streams| streams.in_use())
+            .filter(|it| !it.is_empty());
         let read = kernel.constants().filter(|(_, range)| !range.is_empty());
         let has_weights = meant.zip(read).all(|(meant, (space, range))| {
             let label = self.flash.wrapping_add(meant.start as Label);
@@ -69,19 +85,32 @@ impl Proof<'_> {
         let longest = if view.strides[1] == view.pixel_bytes() { width * depth } else { depth };
         map.for_each_run(|address, run| {
             for first in run.clone().step_by(longest) {
-                let [y, x, channel] = [first / depth / width, first / depth % width, first % depth].map(|it| it as i64);
-                let offset = view.offset + y * view.strides[0] + x * view.strides[1] + channel * size;
+                let [y, x, channel] = [first / depth / width, first / depth % width, first % depth]
+                    .map(|it| it as i64);
+                let offset =
+                    view.offset + y * view.strides[0] + x * view.strides[1] + channel * size;
                 let label = self.tensors[view.tensor].wrapping_add(offset as Label);
-                let (address, count) = (address + (first - run.start) as i64 * size, longest.min(run.end - first));
-                holds = holds && self.access(map.space, address, count as i64 * size, label, is_written);
+                let (address, count) =
+                    (address + (first - run.start) as i64 * size, longest.min(run.end - first));
+                holds = holds
+                    && self.access(map.space, address, count as i64 * size, label, is_written);
             }
         });
         holds
     }
 
-    fn access(&mut self, space: Space, address: i64, size: i64, label: Label, is_written: bool) -> bool {
+    fn access(
+        &mut self,
+        space: Space,
+        address: i64,
+        size: i64,
+        label: Label,
+        is_written: bool,
+    ) -> bool {
         let is_fast = match space {
-            Space::Weights => return !is_written && self.flash.wrapping_add(address as Label) == label,
+            Space::Weights => {
+                return !is_written && self.flash.wrapping_add(address as Label) == label;
+            }
             Space::Scratch => false,
             Space::FastScratch => true,
             _ => return false,

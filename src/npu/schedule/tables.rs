@@ -30,7 +30,8 @@ impl Schedule {
                 continue;
             };
             let count = (source.end - source.start) as usize / TABLE_SLOT_BYTES;
-            let found = held.iter().flatten().copied().find(|&it| self.fetches[it].source == *source);
+            let found =
+                held.iter().flatten().copied().find(|&it| self.fetches[it].source == *source);
             let fetch = found.unwrap_or_else(|| {
                 // It replaces what is needed last, and of that what has been idle longest.
                 let rank = |&first: &usize| {
@@ -49,7 +50,9 @@ impl Schedule {
                 self.fetches.len() - 1
             });
             (self.fetches[fetch].jobs.end, self.jobs[at].table) = (at + 1, Some(fetch));
-            (0..SLOTS).filter(|&slot| held[slot] == Some(fetch)).for_each(|slot| free_from[slot] = at + 1);
+            (0..SLOTS)
+                .filter(|&slot| held[slot] == Some(fetch))
+                .for_each(|slot| free_from[slot] = at + 1);
         }
     }
 }

@@ -57,7 +57,9 @@ pub(super) fn account(model: &Model<'_>, compiled: &Compiled) -> Profile {
     let mut steps = Vec::new();
     Step::walk(&compiled.program.run, &mut |step| steps.push(step));
     let mut calls = Vec::new();
-    for (step, account @ &Account { live, repeats, .. }) in steps.into_iter().zip(&compiled.accounts) {
+    for (step, account @ &Account { live, repeats, .. }) in
+        steps.into_iter().zip(&compiled.accounts)
+    {
         match step {
             Step::Npu(call) => {
                 let cycles = cpu::npu_call_cycles(call.scratch.end - call.scratch.start);
@@ -147,7 +149,9 @@ impl<'c> Ledger<'c> {
         let cycles = shares(exact.sum::<f64>().round() as u64, &weights);
         let commands = shares(call.commands.end - call.commands.start, &vec![1; operations.len()]);
         let is_new = self.stored_streams.insert(call.weights.start);
-        for ((usage, [scratch, fast]), cycles, commands) in itertools::izip!(operations, cycles, commands) {
+        for ((usage, [scratch, fast]), cycles, commands) in
+            itertools::izip!(operations, cycles, commands)
+        {
             let (owner, sram) = (self.owner(usage.origin), self.sram(*scratch, *fast));
             let cycles = cycles.saturating_mul(*repeats);
             self.charges.push(Charge { owner, processor: Processor::Npu, cycles, sram });

@@ -36,8 +36,7 @@ impl Profile {
     pub fn of(model: &Model<'_>, options: &Options) -> Result<Self, Error> {
         let mut model = model.clone();
         model.mark_origins();
-        let options =
-            Options { max_cycles: None, max_flash: None, ..options.clone() };
+        let options = Options { max_cycles: None, max_flash: None, ..options.clone() };
         let mut profile = ledger::account(&model, &firmware::build(&model, &options)?);
 
         let options = Options { skip_verification: true, keep: None, ..options };

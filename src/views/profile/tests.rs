@@ -1,8 +1,5 @@
-//! Those that need Vela run with `cargo test --lib profile:: -- --ignored`.
-
 use indoc::indoc;
 
-use super::layers::layers;
 use super::ledger::shares;
 use super::{Entry, Moment, Operator, Processor, Profile, Remedy, Subject, advice, variants};
 use crate::check::{self, check};
@@ -51,28 +48,6 @@ fn even_profile(model: &Model<'_>, processor: Processor) -> Profile {
         timeline,
         ..Profile::default()
     }
-}
-
-#[test]
-fn a_row_of_velas_belongs_to_the_operator_that_does_the_work() {
-    let table = indoc! {"
-        Original Operator,NNG Operator,Staging Usage,Op Cycles,Name
-        Transpose,Transpose,10,1,#41
-        Transpose,Transpose,10,2,t_propagated_reshape
-        Conv2D,Conv2D,20,3,x_int32
-        Conv2D,Conv2D,20,4,y
-        Clamp,Clamp,0,0,y
-        the rest of a name with a line break
-        Rescale,Mul,20,5,a name, with a comma
-    "};
-    let model = Model::from_text(NCHW_17).unwrap();
-    let main = model.main().unwrap();
-    let found = layers(table, main)
-        .into_iter()
-        .map(|layer| (layer.op.map(|op| main[op].kind), layer.cycles));
-    let (transpose, convolution) = (Some(OpKind::Transpose), Some(OpKind::Conv2d));
-    let expected = [(transpose, 1), (transpose, 2), (convolution, 3), (convolution, 4), (None, 5)];
-    assert_eq!(found.collect::<Vec<_>>(), expected);
 }
 
 #[test]
@@ -136,7 +111,6 @@ fn names_stay_text() {
 }
 
 #[test]
-#[ignore = "needs Vela"]
 fn a_profile_adds_up_to_its_build() {
     let mixed = NCHW_17.replace("output %y", "")
         + indoc! {"
