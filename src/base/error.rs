@@ -35,6 +35,10 @@ pub enum Error {
         /// What to do about it.
         remedy: &'static str,
     },
+    /// The shapes, signature or outputs that were chosen do not fit the model, or a choice is needed.
+    #[error("{0}")]
+    Choice(String),
+
     /// The text form has a mistake.
     #[error("line {line}, column {column}: {message}")]
     #[non_exhaustive]

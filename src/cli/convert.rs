@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::io::{self, Destination, Form, Input};
+use super::shapes::ShapeArgs;
 use super::{Failure, Status};
 
 #[derive(clap::Args)]
@@ -12,13 +13,16 @@ pub(super) struct Args {
 
     #[command(flatten)]
     destination: Destination,
+
+    #[command(flatten)]
+    shapes: ShapeArgs,
 }
 
 pub(super) fn run(args: Args) -> Result<Status, Failure> {
     let input = Input::open(&args.file)?;
 
     let to_tosa = input.source.is_text() || input.source.is_tflite();
-    let model = input.model()?;
+    let model = args.shapes.model(&input)?;
     args.destination.write_over(
         &args.file,
         &model,

@@ -38,11 +38,6 @@ impl Input {
         tracing::info!(?path, bytes = source.bytes().len(), "opened");
         Ok(Self { label: label(path), source })
     }
-
-    /// The model, or an error that names the file.
-    pub(super) fn model(&self) -> Result<Model<'_>, Failure> {
-        Ok(self.source.model().map_err(|error| format!("{}: {error}", self.label))?)
-    }
 }
 
 /// A reader that has gone away, as `head` does, is no failure.

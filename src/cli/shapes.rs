@@ -1,4 +1,4 @@
-//! The flags that pin a model's dynamic dimensions, shared by every command that needs shapes.
+//! The flags that choose what to load of a model: its shapes, its signature and its outputs.
 
 use tosa_u55::{Model, Shapes};
 
@@ -14,19 +14,30 @@ pub(super) struct ShapeArgs {
     /// Set the whole shape of one input, as in image=1x49x10x1; repeat for each input
     #[arg(long, value_name = "NAME=DIMS", value_parser = named_shape)]
     input_shape: Vec<(String, Vec<u32>)>,
+
+    /// The signature to take from a .tflite file [default: its only one, or serving_default]
+    #[arg(long, value_name = "NAME")]
+    signature: Option<String>,
+
+    /// End the model at these tensors; a .tflite file's may also be given by number
+    #[arg(long = "outputs", value_name = "NAME,...", value_delimiter = ',')]
+    ends: Vec<String>,
 }
 
 impl ShapeArgs {
-    pub(super) fn shapes(&self) -> Shapes {
+    fn shapes(&self) -> Shapes {
         let shapes = self.batch.into_iter().fold(Shapes::default(), Shapes::batch);
         self.input_shape.iter().fold(shapes, |shapes, (name, dims)| shapes.input(name, &dims[..]))
     }
 
     /// The model in `input`, with its shapes pinned.
     pub(super) fn model<'a>(&self, input: &'a Input) -> Result<Model<'a>, Failure> {
-        let mut model = input.model()?;
-        model.pin_shapes(&self.shapes()).map_err(|error| format!("{}: {error}", input.label))?;
-        Ok(model)
+        let mut loader = input.source.loader().shapes(self.shapes());
+        if let Some(name) = &self.signature {
+            loader = loader.signature(name);
+        }
+        let loader = self.ends.iter().fold(loader, |loader, name| loader.output(name));
+        Ok(loader.model().map_err(|error| format!("{}: {error}", input.label))?)
     }
 }
 

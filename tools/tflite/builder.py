@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from flatbuffers import flexbuffers
 
 Array = np.ndarray[Any, Any]
 Shape = Sequence[int]
@@ -101,6 +103,12 @@ class Model:
             self.feeds.append(runs or [self.values(kind, shape, span) for _ in range(3)])
         return tensor
 
+    def bounded(self, x: Tensor, most: int = 9) -> Tensor:
+        """Arithmetic on an int64 is lowered only if it provably stays within 32 bits."""
+        for name, end in (("MINIMUM", most), ("MAXIMUM", -most)) if x.kind == "INT64" else ():
+            self.op(name, [x, self.constant(end, x.kind)], [x := self.like(x)])
+        return x
+
     def constant(
         self, values: Any, kind: str = "INT32", steps: Steps | None = None, axis: int = 0
     ) -> Tensor:
@@ -137,6 +145,13 @@ class Model:
         self.file.operatorCodes.append(code)
         self.graph.operators.append(operator)
         self.graph.outputs = operator.outputs
+
+    def custom(
+        self, name: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], **options: Any
+    ) -> None:
+        self.op("CUSTOM", inputs, outputs)
+        self.file.operatorCodes[-1].customCode = name
+        self.graph.operators[-1].customOptions = list(flexbuffers.Dumps(options))
 
     def outputs(self, *tensors: Tensor) -> None:
         self.graph.outputs = [tensor.index for tensor in tensors]
@@ -179,8 +194,12 @@ def run(model: bytes, runs: Sequence[Sequence[Array]], on_micro: bool = False) -
     return results
 
 
-def random_runs(model: bytes, count: int) -> list[list[Array]]:
-    """Inputs over the whole range of each integer port, and from -1 to 1 for floats."""
+def runs_for(path: Path, count: int = 3) -> list[list[Array]]:
+    """Inputs over the whole range of each integer port, and from -1 to 1 for floats.
+
+    NAME.input.npy beside the file is the input of one more run, which comes first.
+    """
+    model, given = path.read_bytes(), path.with_suffix(".input.npy")
     maker = Model(np.random.default_rng(0))
     kinds = {number: name for name, number in vars(schema.TensorType).items() if name.isupper()}
     main = schema.Model.GetRootAs(model).Subgraphs(0)
@@ -190,4 +209,5 @@ def random_runs(model: bytes, count: int) -> list[list[Array]]:
         kind, shape = kinds[port.Type()], [port.Shape(axis) for axis in range(port.ShapeLength())]
         return maker.values(kind, shape, (-1, 1) if kind == "FLOAT32" else None)
 
-    return [[values(port) for port in ports] for _ in range(count)]
+    first = [[np.load(given).reshape(values(ports[0]).shape)]] if given.exists() else []
+    return first + [[values(port) for port in ports] for _ in range(count)]

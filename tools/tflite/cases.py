@@ -14,7 +14,7 @@ NUMBERS = f"{LAYERS} INT32 INT64"
 
 
 def case(kinds: str = "", count: int = 1, name: str = "") -> Callable[[Build], Build]:
-    """Adds `count` cases for each type. With "inexact" in the name, they may be one step off."""
+    """Adds `count` cases for each type."""
 
     def add(build: Build) -> Build:
         for kind in kinds.split() or [""]:

@@ -100,7 +100,7 @@ def fully_connected_at_ties(m: Model, kind: str) -> None:
 
 
 @case("INT16")
-def fully_connected_past_32_bits_inexact(m: Model, kind: str) -> None:
+def fully_connected_past_32_bits(m: Model, kind: str) -> None:
     x, weights = m.input(kind, [1, 600], span=(30000, 32767)), np.full([2, 600], 127)
     operands = [x, m.constant(weights * [[1], [-1]], "INT8", (0.001, 0)), None]
     m.op("FULLY_CONNECTED", operands, [result(m, kind, reach=2000)], "FullyConnected")
@@ -143,7 +143,7 @@ SIZES = [[6, 10], [5, 9], [9, 7], [2, 3], [3, 5], [7, 1], [12, 20]]
 resize("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor", "nearest", LAYERS, SIZES)
 resize("RESIZE_BILINEAR", "ResizeBilinear", "bilinear", "INT8 FLOAT32", SIZES)
 resize("RESIZE_BILINEAR", "ResizeBilinear", "bilinear", "UINT8 INT16", [])
-resize("RESIZE_BILINEAR", "ResizeBilinear", "bilinear_inexact", "UINT8 INT16", SIZES)
+resize("RESIZE_BILINEAR", "ResizeBilinear", "bilinear_at_any_size", "UINT8 INT16", SIZES)
 
 
 @case("INT8")

@@ -21,7 +21,7 @@ def sweep(m: Model, kind: str, steps: Steps | None = None, positive: bool = Fals
         values = values if kind == "INT16" else np.arange(256).astype(dtype(kind))
     if positive:
         values = np.maximum(values, steps[1]) if steps else np.abs(values)
-    return m.input(kind, values.shape, steps, runs=[values])
+    return m.bounded(m.input(kind, values.shape, steps, runs=[values]))
 
 
 def unary(name: str, kinds: str, table: str | None = None, **choices: Sequence[Any]) -> None:
@@ -42,6 +42,7 @@ for function in "RELU_0_TO_1", "RELU_N1_TO_1", "HARD_SWISH":
     unary(function, "INT8 UINT8 FLOAT32")
 unary("ABS", f"{SIGNED} INT32 FLOAT32")
 unary("NEG", f"{SIGNED} INT32 INT64 FLOAT32")
+unary("SIGN", "INT32 FLOAT32")
 unary("ELU", "INT8 FLOAT32")
 unary("SQRT", "INT8 FLOAT32")
 unary("SQUARE", "FLOAT32")
@@ -125,7 +126,7 @@ def binary(name: str, kinds: str, table: str | None = None, count: int = 1, to: 
         # The kernel of DIV is undefined where a quotient rounds to zero.
         reach = 0.02 if name == "DIV" else 8
         y = m.like(a) if "MUM" in name else m.tensor(to or kind, (), m.steps(to or kind, reach))
-        m.op(name, [a, b], [y], table, **(activation(m) if table else {}))
+        m.op(name, [m.bounded(a), m.bounded(b)], [y], table, **(activation(m) if table else {}))
 
 
 binary("ADD", NUMBERS, "Add", 4)
@@ -187,6 +188,7 @@ def reduction(name: str, kinds: str, count: int = 1) -> None:
     @case(kinds, count, name.lower())
     def build(m: Model, kind: str) -> None:
         x = m.input(kind, [m.pick(1, 2), 3, 4, 5], span=(-2, 2) if "PROD" in name else None)
+        x = m.bounded(x, 2 if "PROD" in name else 9)
         axes = m.pick([1, 2], [1, 2], [-1], [0, 2], [1], [3, 1, 1])
         y = m.like(x) if "REDUCE" in name else m.tensor(kind, (), m.steps(kind))
         m.op(name, [x, m.constant(axes)], [y], "Reducer", keepDims=m.pick(False, True))
@@ -213,7 +215,7 @@ def arg_max_and_min(m: Model, kind: str) -> None:
 @case("INT32 INT64 FLOAT32", 3)
 def cumsum(m: Model, kind: str) -> None:
     x, options = (
-        m.input(kind, [3, 6]),
+        m.bounded(m.input(kind, [3, 6])),
         {key: m.pick(False, True) for key in ("exclusive", "reverse")},
     )
     m.op("CUMSUM", [x, m.constant(m.pick(0, -1))], [m.like(x)], "Cumsum", **options)
@@ -270,9 +272,8 @@ def floats_between_integers(m: Model, kind: str) -> None:
 @case(f"BOOL {NUMBERS}")
 def cast(m: Model, kind: str) -> None:
     x = m.input(kind, [12])
-    targets = [
-        m.tensor(to) for to in f"BOOL {NUMBERS}".split() if (kind, to) != ("FLOAT32", "UINT8")
-    ]
+    left_out = ("UINT8", "INT64") if kind == "FLOAT32" else ()
+    targets = [m.tensor(to) for to in f"BOOL {NUMBERS}".split() if to not in left_out]
     for target in targets:
         m.op("CAST", [x], [target])
     m.outputs(*targets)

@@ -1,16 +1,20 @@
 """Record what LiteRT's reference kernels give, for the tests in src/front/tflite.
 
-Without arguments this refreshes tests/tflite/recorded.zip. For more random options, or for whole
+Without arguments this refreshes tests/tflite/recorded.zip, which also needs the package
+tflite-micro. For more random options, or for whole
 models, write another archive and name it in TFLITE_CASES when you run those tests.
 """
 
 import argparse
+import itertools
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import builder
+import edges  # noqa: F401
+import heads  # noqa: F401
 import layers  # noqa: F401 (it adds cases)
 import moves  # noqa: F401
 import numpy as np
@@ -48,8 +52,7 @@ def generated(times: int, only: str) -> Iterator[Recording]:
 
 def given(paths: Sequence[Path], on_micro: bool) -> Iterator[Recording]:
     for path in paths:
-        model = path.read_bytes()
-        yield path.stem, model, builder.random_runs(model, 3), on_micro
+        yield path.stem, path.read_bytes(), builder.runs_for(path), on_micro
 
 
 def main() -> int:
@@ -64,6 +67,9 @@ def main() -> int:
         parser.error("give --output for anything but the usual cases")
     failures = 0
     recordings = given(args.models, args.micro) if args.models else generated(args.times, args.only)
+    if args.output == RECORDED:
+        files = sorted(RECORDED.with_name("models").glob("*.tflite"))
+        recordings = itertools.chain(recordings, given(files, False))
     fields = []
     for name, model, runs, on_micro in recordings:
         try:

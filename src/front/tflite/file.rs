@@ -8,7 +8,7 @@ use super::refusal::{Result, ensure, malformed, unsupported};
 use super::wire::{self, BuiltinOperator, TensorType};
 use crate::format::identify::damaged;
 use crate::format::{MAX_OPERATORS, too_many_operators};
-use crate::ir::{DType, Dims, data, element_count};
+use crate::ir::{DType, Dims, Quantization, data, element_count};
 
 /// LiteRT's kernels take no more.
 pub(super) const MAX_RANK: usize = 8;
@@ -40,6 +40,8 @@ pub(super) struct Tensor<'a> {
     pub encoding: Encoding,
     /// As declared. Only inputs, constants and state have to declare theirs truly.
     pub dims: Dims,
+    /// The same with -1 where a dimension is free.
+    pub signature: Dims,
     /// Empty unless the tensor is a constant, and then exactly as long as its elements.
     pub data: &'a [u8],
     pub is_variable: bool,
@@ -82,6 +84,19 @@ impl<'a> File<'a> {
 
     pub(super) fn subgraph(self, index: i32) -> Result<wire::SubGraph<'a>> {
         entry(self.model.subgraphs(), index.into(), "subgraph")
+    }
+
+    /// The name of each signature, and its subgraph.
+    pub(super) fn signatures(self) -> impl Iterator<Item = (&'a str, i32)> {
+        let signatures = self.model.signature_defs().into_iter().flatten();
+        signatures.map(|it| (it.signature_key().unwrap_or_default(), it.subgraph_index() as i32))
+    }
+
+    pub(super) fn custom_options(self, operator: wire::Operator<'a>) -> Result<&'a [u8]> {
+        match operator.large_custom_options_offset() {
+            0 | 1 => Ok(operator.custom_options().unwrap_or_default().bytes()),
+            offset => self.beyond(offset, operator.large_custom_options_size()),
+        }
     }
 
     /// What `operator` does, and its name if it is a custom one.
@@ -134,7 +149,9 @@ impl<'a> File<'a> {
         let (least, most) = dtype.bounds().unwrap_or_default();
         ensure!(scale.is_finite() && scale >= 0.0, "{} has the scale {scale}", label());
         ensure!((least..=most).contains(&zero_point), "{}'s zero point is out of range", label());
+        let signature = tensor.shape_signature().filter(|free| free.len() == dims.len());
         Ok(Tensor {
+            signature: signature.map_or_else(|| dims.clone(), |free| free.iter().collect()),
             name,
             encoding: Encoding { stored, dtype, scale, zero_point },
             dims,
@@ -154,10 +171,14 @@ impl<'a> File<'a> {
         if buffer.offset() <= 1 {
             return Ok(buffer.data().unwrap_or_default().bytes());
         }
-        let [offset, size] =
-            [buffer.offset(), buffer.size()].map(|bytes| bytes.try_into().unwrap_or(usize::MAX));
+        self.beyond(buffer.offset(), buffer.size())
+    }
+
+    /// Bytes that follow the flatbuffer.
+    fn beyond(self, offset: u64, size: u64) -> Result<&'a [u8]> {
+        let [offset, size] = [offset, size].map(|bytes| bytes.try_into().unwrap_or(usize::MAX));
         let bytes = self.bytes.get(offset..).and_then(|rest| rest.get(..size));
-        bytes.ok_or_else(|| malformed(format!("buffer {index} lies past the end of the file")))
+        bytes.ok_or_else(|| malformed("a buffer lies past the end of the file"))
     }
 }
 
@@ -176,6 +197,16 @@ impl Encoding {
         self.stored == TensorType::UINT8
     }
 
+    /// Whether an element is two of `dtype`: a real and an imaginary part, or a low and a high word.
+    pub(super) fn is_pair(self) -> bool {
+        matches!(self.stored, TensorType::COMPLEX64 | TensorType::UINT64)
+    }
+
+    /// Whether the lowerings only move this type, but for the few that name it.
+    pub(super) fn is_foreign(self) -> bool {
+        self.is_pair() || matches!(self.stored, TensorType::UINT16 | TensorType::UINT32)
+    }
+
     pub(super) fn bounds(self) -> (i64, i64) {
         self.dtype.bounds().unwrap_or_default()
     }
@@ -184,6 +215,13 @@ impl Encoding {
 impl<'a> Tensor<'a> {
     pub(super) fn name(&self) -> Cow<'a, str> {
         String::from_utf8_lossy(self.name)
+    }
+
+    /// As the file has it, if there is one scale.
+    pub(super) fn quantization(&self) -> Option<Quantization> {
+        let Encoding { scale, zero_point, .. } = self.encoding;
+        let zero_point = zero_point as i32 + if self.encoding.is_unsigned() { 128 } else { 0 };
+        (scale > 0.0 && self.scales.len() == 1).then_some(Quantization { scale, zero_point })
     }
 
     pub(super) fn count(&self) -> usize {
@@ -204,9 +242,10 @@ fn held_as(stored: TensorType) -> Option<(DType, DType)> {
         TensorType::BOOL => (DType::Bool, DType::Bool),
         TensorType::INT4 => (DType::I8, DType::I4),
         TensorType::INT8 | TensorType::UINT8 => (DType::I8, DType::I8),
-        TensorType::INT16 => (DType::I16, DType::I16),
-        TensorType::INT32 | TensorType::RESOURCE => (DType::I32, DType::I32),
-        TensorType::INT64 => (DType::I32, DType::I64),
+        TensorType::INT16 | TensorType::UINT16 => (DType::I16, DType::I16),
+        TensorType::INT32 | TensorType::UINT32 | TensorType::RESOURCE => (DType::I32, DType::I32),
+        TensorType::INT64 | TensorType::UINT64 => (DType::I32, DType::I64),
+        TensorType::COMPLEX64 => (DType::F32, DType::I64),
         TensorType::FLOAT16 => (DType::F16, DType::F16),
         TensorType::FLOAT32 => (DType::F32, DType::F32),
         _ => return None,

@@ -4,6 +4,8 @@
 //! sound shape, or that passes a limit, is remembered, and [`Graph::settle`] reports it.
 
 use std::borrow::Cow;
+use std::cell::Cell;
+use std::mem::swap;
 use std::ops::Deref;
 
 use super::file::{Encoding, File, MAX_ELEMENTS, Tensor, quoted};
@@ -11,7 +13,7 @@ use super::refusal::{Caveats, Result, ensure, malformed, unsupported};
 use super::wire::{self, TensorType};
 use crate::edit::{Build, Editor, Sink};
 use crate::format::{MAX_OPERATORS, too_many_operators};
-use crate::ir::{Attr, DType, Dims, HashMap, HashSet, OpKind, Value, ValueId};
+use crate::ir::{Attr, DType, Dims, HashMap, HashSet, OpKind, Original, Value, ValueId};
 use crate::{Error, fold};
 
 /// Constants may come to this many times the file, plus the slack.
@@ -29,7 +31,10 @@ pub(super) struct Graph<'a> {
     /// How many graphs enclose the scope.
     pub depth: usize,
     pub caveats: Caveats,
-    /// Vela's own lowering of the file is known to give other numbers than LiteRT.
+    pub original: Original,
+    /// Whether the inputs have other sizes than the file declares.
+    pub is_resized: bool,
+    #[allow(dead_code)]
     pub vela_computes_otherwise: bool,
     /// What CALL_ONCE leaves in each resource variable.
     pub initial_values: HashMap<String, Value<'a>>,
@@ -42,12 +47,28 @@ pub(super) struct Graph<'a> {
 pub(super) struct Scope<'a> {
     pub editor: Editor<'a>,
     pub subgraph: wire::SubGraph<'a>,
+    /// The tensors to end at, if not the subgraph's outputs.
+    pub ends: Option<Vec<i32>>,
     pub operator: Option<wire::Operator<'a>>,
+    /// How far along the operator's operands its lowering has looked.
+    pub operands_seen: Cell<usize>,
+    /// The operator's tensors whose scale for each channel its lowering has dealt with.
+    pub by_channel: Vec<i32>,
+    /// Whether the operator makes an int64 that may be larger than its operands.
+    pub grows: bool,
+    /// The results of the TOSA operators that those were lowered to.
+    pub wide: Vec<ValueId>,
     pub location: String,
     /// Whether arithmetic on constants is done now. Otherwise Vela can fuse it into its reader.
     pub folds: bool,
     /// By the index of the tensor.
     pub values: HashMap<i32, ValueId>,
+    /// The imaginary part or the high word, where an element [is a pair](Encoding::is_pair).
+    pub seconds: HashMap<i32, ValueId>,
+    /// The tensors that turned out to have no elements, and so have no value.
+    pub empty: HashSet<i32>,
+    /// The floats that may differ from LiteRT's in their last bits.
+    pub approximate: HashSet<ValueId>,
     pub names: HashSet<String>,
     /// The name of the resource variable that a tensor is the handle of.
     pub handles: HashMap<i32, String>,
@@ -80,7 +101,15 @@ impl<'a> Scope<'a> {
         Self {
             editor: Editor::new(),
             subgraph,
+            ends: None,
             operator: None,
+            operands_seen: Cell::default(),
+            by_channel: Vec::new(),
+            grows: false,
+            wide: Vec::new(),
+            seconds: HashMap::default(),
+            empty: HashSet::default(),
+            approximate: HashSet::default(),
             location: String::new(),
             folds: false,
             values: HashMap::default(),
@@ -90,6 +119,17 @@ impl<'a> Scope<'a> {
             unsigned: HashMap::default(),
             tabulated: HashMap::default(),
         }
+    }
+
+    /// Exchanges all that belongs to the subgraph, and leaves what belongs to the TOSA graph.
+    pub(super) fn swap_tensors(&mut self, other: &mut Self) {
+        swap(&mut self.subgraph, &mut other.subgraph);
+        swap(&mut self.operator, &mut other.operator);
+        swap(&mut self.operands_seen, &mut other.operands_seen);
+        swap(&mut self.values, &mut other.values);
+        swap(&mut self.seconds, &mut other.seconds);
+        swap(&mut self.empty, &mut other.empty);
+        swap(&mut self.handles, &mut other.handles);
     }
 
     /// `wanted`, with a number if another value has that name.
@@ -103,13 +143,15 @@ impl<'a> Scope<'a> {
 }
 
 impl<'a> Graph<'a> {
-    pub(super) fn new(file: File<'a>, walk: Walk) -> Result<Self> {
+    pub(super) fn new(file: File<'a>, subgraph: i32, walk: Walk) -> Result<Self> {
         Ok(Self {
             file,
-            scope: Scope::new(file.subgraph(0)?),
+            scope: Scope::new(file.subgraph(subgraph)?),
             walk,
             depth: 0,
             caveats: Caveats::default(),
+            original: Original { subgraph, ..Original::default() },
+            is_resized: false,
             vela_computes_otherwise: false,
             initial_values: HashMap::default(),
             bytes_left: file.bytes.len().saturating_mul(CONSTANT_FACTOR) + CONSTANT_SLACK,
@@ -136,6 +178,11 @@ impl<'a> Graph<'a> {
         Ok(())
     }
 
+    pub(super) fn locate(&mut self, location: String) {
+        self.scope.editor.locate(location.clone());
+        self.scope.location = location;
+    }
+
     pub(super) fn caveat(&mut self, difference: &'static str) {
         self.caveats.add(difference, self.scope.location.clone());
     }
@@ -151,11 +198,14 @@ impl<'a> Graph<'a> {
         }
         let tensor = self.tensor(index)?;
         let (name, Encoding { stored, dtype, .. }) = (quoted(tensor.name), tensor.encoding);
-        if tensor.count() == 0 {
+        if tensor.count() == 0 || self.scope.empty.contains(&index) {
             return Err(unsupported(format!("a tensor without elements, such as {name},")));
         }
         ensure!(!tensor.data.is_empty(), "the tensor {name} is read before anything writes it");
         let value = match stored {
+            _ if tensor.encoding.is_pair() => {
+                return Err(unsupported(format!("a constant of type {stored:?}, such as {name},")));
+            }
             TensorType::INT64 if tensor.elements().any(|wide| i32::try_from(wide).is_err()) => {
                 return Err(unsupported(format!("an int64 beyond 32 bits, as in {name},")));
             }
@@ -194,12 +244,40 @@ impl<'a> Graph<'a> {
 
     pub(super) fn operand_index(&self, place: usize) -> Result<i32> {
         let inputs = self.operator().inputs().unwrap_or_default();
+        self.scope.operands_seen.update(|seen| seen.max(place + 1));
         let index = (place < inputs.len()).then(|| inputs.get(place)).filter(|&index| index != -1);
         index.ok_or_else(|| malformed(format!("operand {place} is missing")))
     }
 
     pub(super) fn operand_tensor(&self, place: usize) -> Result<Tensor<'a>> {
         self.tensor(self.operand_index(place)?)
+    }
+
+    /// The scale of an operand for each index of `axis`, which has `channels` of them.
+    pub(super) fn channel_scales(
+        &mut self,
+        place: usize,
+        axis: usize,
+        channels: i32,
+    ) -> Result<Vec<f32>> {
+        let (index, tensor) = (self.operand_index(place)?, self.operand_tensor(place)?);
+        self.spend(channels as usize)?;
+        let count = tensor.scales.len();
+        if count <= 1 {
+            return Ok(vec![tensor.encoding.scale; channels as usize]);
+        }
+        ensure!(count == channels as usize, "{channels} channels have {count} scales");
+        let (name, found) = (quoted(tensor.name), tensor.channel_axis);
+        // Where the axes differ in size, the count alone says which is meant.
+        if found as usize != axis && tensor.dims.get(found as usize) == Some(&channels) {
+            return Err(unsupported(format!("a scale for each index of axis {found} of {name}")));
+        }
+        if tensor.encoding.is_unsigned() || tensor.zero_points.iter().any(|it| it.value() != 0) {
+            let what = format!("a zero point beside a scale for each channel, as in {name},");
+            return Err(unsupported(what));
+        }
+        self.scope.by_channel.push(index);
+        Ok(tensor.scales.iter().collect())
     }
 
     pub(super) fn operand(&mut self, place: usize) -> Result<Operand> {
@@ -254,6 +332,16 @@ impl<'a> Graph<'a> {
     }
 }
 
+/// Refuses an option that says again what the tensors say, if it says otherwise.
+pub(super) fn restates<T: PartialEq + std::fmt::Debug>(option: Option<T>, fact: T) -> Result<()> {
+    match option {
+        Some(said) if said != fact => {
+            Err(malformed(format!("the options say {said:?}, and the tensors {fact:?}")))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// The operator's options, which a kernel cannot do without.
 pub(super) fn required<T>(options: Option<T>) -> Result<T> {
     options.ok_or_else(|| malformed("the options are missing"))
@@ -277,6 +365,9 @@ impl<'a> Sink<'a> for Graph<'a> {
         }
         if self.failure.is_some() {
             return result;
+        }
+        if self.scope.grows {
+            self.scope.wide.push(result);
         }
         if let (OpKind::Reshape, Some(constant)) = (kind, self.known(inputs[0])) {
             let data: Cow<'a, [u8]> = constant.data.clone();

@@ -4,39 +4,52 @@
 //! - `graph` is what a lowering works on: the operands of one operator, and the TOSA builder.
 //! - `operators` is the table of lowerings, each family of which has a file in `lower`.
 //! - `walk` lowers the operators of a subgraph in order, and `ports` the two ends of the model.
+//! - `select` finds the subgraph, the sizes and the outputs that the user chose.
+//! - `audit` refuses whatever an operator says that its lowering has not heeded.
+//! - `trace` records which operator and tensor each part of the result stems from.
 //!
 //! TOSA has neither uint8 nor int64. A uint8 is held as the int8 that is 128 less, with its zero
-//! point moved to match, and an int64 as an int32.
+//! point moved to match, and an int64 as an int32 where `wide` proves that it fits.
 
+mod audit;
 mod file;
+mod flexbuffer;
 #[allow(warnings, unsafe_code, clippy::all)]
 #[rustfmt::skip]
 mod generated;
 mod graph;
 mod lower;
 mod operators;
+mod options;
 mod ports;
 mod refusal;
+mod select;
 #[cfg(test)]
 mod tests;
+mod trace;
 mod walk;
+mod wide;
 
 use generated::tflite as wire;
+pub(crate) use select::Selection;
 
 use crate::ir::Import;
 use crate::{Error, Model};
 
 /// Reads a file that carries the TFLite identifier. Weights stay borrowed where TOSA stores
 /// them in the same way.
-pub(crate) fn read(bytes: &[u8]) -> Result<Model<'_>, Error> {
+pub(crate) fn read<'a>(bytes: &'a [u8], selection: &Selection) -> Result<Model<'a>, Error> {
     let file = file::File::verified(bytes)?;
-    walk::refuse_unknown_operators(file)?;
-    let mut graph = graph::Graph::new(file, walk::lower_subgraph)?;
-    let ports = ports::lower_main(&mut graph)?;
-    let graph::Graph { scope, caveats, vela_computes_otherwise, .. } = graph;
-    let tflite = (!vela_computes_otherwise).then_some(bytes.into());
+    walk::refuse_compiled(file)?;
+    let subgraph = selection.subgraph(file)?;
+    let mut graph = graph::Graph::new(file, subgraph, walk::lower_subgraph)?;
+    let ports = ports::lower_main(&mut graph, selection)?;
+    let graph::Graph { scope, caveats, mut original, .. } = graph;
+    let model = scope.editor.finish();
+    trace::forget_dead_values(&mut original, &model);
+    let (caveats, original) = (caveats.lines(), Some(original.into()));
     Ok(Model {
-        import: Import { ports, caveats: caveats.lines(), tflite },
-        ..scope.editor.finish()
+        import: Import { ports, caveats, tflite: None, bytes: bytes.into(), original },
+        ..model
     })
 }

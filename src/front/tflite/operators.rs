@@ -2,8 +2,9 @@
 
 use super::graph::Graph;
 use super::lower::{
-    activation, add, arithmetic, compare, control, convert, convolution, function, gather, join,
-    lstm, matrix, normalize, permute, pool, reduce, resize, shape, slice, softmax, state, svdf,
+    activation, add, arithmetic, compare, control, convert, convolution, detection, fourier,
+    function, gather, join, lstm, matrix, normalize, permute, pool, power, rank, reduce, resize,
+    shape, slice, softmax, state, svdf,
 };
 use super::refusal::Result;
 use super::wire::{BuiltinOperator, TensorType};
@@ -20,6 +21,7 @@ pub(super) struct Lowering {
 #[derive(Clone, Copy)]
 pub(super) enum Lower {
     One(fn(&mut Graph<'_>) -> Result<ValueId>),
+    /// It gives no values if its results have no elements.
     Many(fn(&mut Graph<'_>) -> Result<Vec<ValueId>>),
     /// It changes the state, and has no result that is a value.
     Effect(fn(&mut Graph<'_>) -> Result<()>),
@@ -28,6 +30,26 @@ pub(super) enum Lower {
 pub(super) fn find(code: BuiltinOperator) -> Option<&'static Lowering> {
     LOWERINGS.iter().find(|lowering| lowering.code == code)
 }
+
+/// The one custom operator that is not opaque.
+pub(super) const DETECTION: Lowering = Lowering {
+    code: BuiltinOperator::CUSTOM,
+    subject: 0,
+    types: &[TensorType::UINT8, TensorType::FLOAT32],
+    lower: Lower::Many(detection::post_process),
+};
+
+macro_rules! codes {
+    ($($code:ident)*) => { &[$(BuiltinOperator::$code),*] };
+}
+
+/// The operators whose floats are sums in no fixed order, or come from the C library.
+pub(super) const APPROXIMATE: &[BuiltinOperator] = codes! {
+    AVERAGE_POOL_2D BATCH_MATMUL COMPLEX_ABS CONV_2D COS CUMSUM DEPTHWISE_CONV_2D ELU EXP FLOOR_MOD
+    FULLY_CONNECTED GELU HARD_SWISH L2_NORMALIZATION L2_POOL_2D LOG LOG_SOFTMAX LOGISTIC MEAN POW
+    REDUCE_PROD RESIZE_BILINEAR RFFT2D RSQRT SIN SOFTMAX SQRT SUM SVDF TANH TRANSPOSE_CONV
+    UNIDIRECTIONAL_SEQUENCE_LSTM
+};
 
 /// `SPLIT[1] (INT8 INT16) => Many(slice::split)` takes its data as operand 1, in two types.
 macro_rules! lowerings {
@@ -54,8 +76,9 @@ lowerings! {
     BROADCAST_ARGS (INT32 INT64) => One(shape::broadcast_args);
     BROADCAST_TO () => One(shape::broadcast_to);
     CALL_ONCE () => Effect(state::call_once);
-    CAST (BOOL INT8 UINT8 INT16 INT32 INT64 FLOAT32) => One(convert::cast);
+    CAST (BOOL INT8 UINT8 INT16 INT32 UINT32 INT64 FLOAT32) => One(convert::cast);
     CEIL (FLOAT32) => One(function::ceil);
+    COMPLEX_ABS (COMPLEX64) => One(fourier::magnitude);
     CONCATENATION () => One(join::concatenation);
     CONV_2D (INT8 UINT8 INT16 FLOAT32) => One(convolution::conv_2d);
     COS (FLOAT32) => One(function::cos);
@@ -82,6 +105,7 @@ lowerings! {
     GREATER_EQUAL (INT8 UINT8 INT16 INT32 INT64 FLOAT32) => One(compare::greater_equal);
     HARD_SWISH (INT8 UINT8 FLOAT32) => One(activation::hard_swish);
     IF (BOOL) => Many(control::branch);
+    IMAG (COMPLEX64) => One(fourier::imaginary);
     L2_NORMALIZATION (INT8 UINT8 FLOAT32) => One(normalize::l2_normalization);
     L2_POOL_2D (FLOAT32) => One(pool::l2);
     LEAKY_RELU (INT8 UINT8 INT16 FLOAT32) => One(activation::leaky_relu);
@@ -101,14 +125,17 @@ lowerings! {
     MUL (INT8 UINT8 INT16 INT32 INT64 FLOAT32) => One(arithmetic::mul);
     NEG (INT8 INT16 INT32 INT64 FLOAT32) => One(activation::neg);
     NOT_EQUAL (BOOL INT8 UINT8 INT16 INT32 INT64 FLOAT32) => One(compare::not_equal);
+    ONE_HOT (INT32 INT64) => One(compare::one_hot);
     PACK () => One(join::pack);
     PAD () => One(join::pad);
     PADV2 () => One(join::pad);
+    POW (FLOAT32) => One(power::pow);
     PRELU (INT8 UINT8 INT16 FLOAT32) => One(activation::prelu);
     QUANTIZE (INT8 UINT8 INT16 INT32 FLOAT32) => One(convert::quantize);
     RANGE (INT32 INT64) => One(shape::range);
     RANK () => One(shape::rank);
     READ_VARIABLE () => One(state::read_variable);
+    REAL (COMPLEX64) => One(fourier::real);
     REDUCE_ALL (BOOL) => One(reduce::all);
     REDUCE_ANY (BOOL) => One(reduce::any);
     REDUCE_MAX (INT8 UINT8 INT16 INT32 INT64 FLOAT32) => One(reduce::max);
@@ -122,13 +149,16 @@ lowerings! {
     RESIZE_BILINEAR (INT8 UINT8 INT16 FLOAT32) => One(resize::bilinear);
     RESIZE_NEAREST_NEIGHBOR (INT8 UINT8 INT16 FLOAT32) => One(resize::nearest);
     REVERSE_V2 () => One(permute::reverse);
+    RFFT2D (FLOAT32) => One(fourier::rfft2d);
     ROUND (FLOAT32) => One(function::round);
     RSQRT (INT8 INT16 FLOAT32) => One(function::rsqrt);
+    SCATTER_ND[1] (INT8 UINT8 INT32 FLOAT32) => One(gather::scatter_nd);
     SELECT (BOOL) => One(compare::select);
     SELECT_V2 (BOOL) => One(compare::select_v2);
     SHAPE () => One(shape::shape);
+    SIGN (INT32 FLOAT32) => One(compare::sign);
     SIN (FLOAT32) => One(function::sin);
-    SLICE () => One(slice::slice);
+    SLICE () => Many(slice::slice);
     SOFTMAX (INT8 UINT8 INT16 FLOAT32) => One(softmax::softmax);
     SPACE_TO_BATCH_ND () => One(permute::space_to_batch);
     SPACE_TO_DEPTH () => One(permute::space_to_depth);
@@ -144,6 +174,7 @@ lowerings! {
     SVDF (INT8 FLOAT32) => One(svdf::svdf);
     TANH (INT8 UINT8 INT16 FLOAT32) => One(function::tanh);
     TILE () => One(shape::tile);
+    TOPK_V2 (INT8 UINT8 INT16 FLOAT32) => Many(rank::top_k);
     TRANSPOSE () => One(permute::transpose);
     TRANSPOSE_CONV[2] (INT8 UINT8 INT16 FLOAT32) => One(convolution::transpose_conv);
     UNIDIRECTIONAL_SEQUENCE_LSTM (INT8 INT16 FLOAT32) => One(lstm::lstm);

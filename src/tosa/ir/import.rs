@@ -1,9 +1,11 @@
 //! What a model's own format said that TOSA has no place for.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::HashMap;
 use super::value::owned;
 
 /// How an integer stands for a real number: `real = scale * (integer - zero_point)`.
@@ -24,6 +26,54 @@ pub(crate) struct Import<'a> {
     pub caveats: Vec<String>,
     /// The `.tflite` file, which Vela can also compile itself.
     pub tflite: Option<Cow<'a, [u8]>>,
+    /// The bytes of the `.tflite` file.
+    pub bytes: Cow<'a, [u8]>,
+    pub original: Option<Arc<Original>>,
+}
+
+/// The subgraph of a `.tflite` file that a model was lowered from.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Original {
+    pub subgraph: i32,
+    /// The tensor of each input port and each output port.
+    pub inputs: Vec<i32>,
+    pub outputs: Vec<i32>,
+    /// Those that were lowered, in the order of the file.
+    pub operators: Vec<OriginalOperator>,
+    /// The tensors of those operators and ports, by their index in the subgraph.
+    pub tensors: HashMap<i32, OriginalTensor>,
+    /// From the location of a TOSA operator to a place in `operators`.
+    pub by_location: HashMap<String, usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct OriginalOperator {
+    /// Its place in the subgraph.
+    pub index: usize,
+    /// Such as `FULLY_CONNECTED`, or a custom operator's own.
+    pub name: String,
+    /// Indices of tensors. An operand that is left out is -1.
+    pub inputs: Vec<i32>,
+    pub outputs: Vec<i32>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct OriginalTensor {
+    /// The file's type, such as `UINT8`.
+    pub element: &'static str,
+    pub quantization: Option<Quantization>,
+    /// The name of the main graph's value that holds it, with its true shape; a uint8 as the int8
+    /// that is 128 less. Tensors can share one. A constant, or a tensor that its reader took in
+    /// (as a convolution does a PAD), has none.
+    pub value: Option<String>,
+}
+
+impl Original {
+    /// The operator that a TOSA operator with this location stems from. Within control flow it is
+    /// the outermost IF or WHILE. Constants and the changes of sign at uint8 ports have none.
+    pub(crate) fn operator_at(&self, location: &str) -> Option<&OriginalOperator> {
+        self.by_location.get(location).map(|&place| &self.operators[place])
+    }
 }
 
 /// An input or output, by the name of its tensor.
@@ -37,6 +87,7 @@ pub(crate) struct ImportedPort {
 
 impl Import<'_> {
     pub(super) fn detached(self) -> Import<'static> {
-        Import { ports: self.ports, caveats: self.caveats, tflite: self.tflite.map(owned) }
+        let Self { ports, caveats, tflite, bytes, original } = self;
+        Import { ports, caveats, tflite: tflite.map(owned), bytes: owned(bytes), original }
     }
 }

@@ -20,7 +20,7 @@ pub(crate) use attr::{Attr, Bytes, Field, Ints, NanMode, Text};
 pub use attr::{ResizeMode, RoundingMode};
 pub use dtype::DType;
 pub use import::Quantization;
-pub(crate) use import::{Import, ImportedPort};
+pub(crate) use import::{Import, ImportedPort, Original, OriginalOperator, OriginalTensor};
 pub(crate) use model::{Block, BlockId, Compatibility, Op, Region, Site, SoftwareVersion, Version};
 pub use model::{Model, OpId};
 pub(crate) use omitted::Omitted;

@@ -14,6 +14,7 @@ pub(crate) mod typed;
 pub(crate) use casts::{cast_is_legal, cast_route};
 pub(crate) use features::Features;
 pub(crate) use operators::signature;
+pub(crate) use pin::pin_inputs;
 pub use pin::{ShapeError, Shapes};
 pub use ports::Meaning;
 pub(crate) use shape::{Extents, Shown, Window, axis, result_dims};

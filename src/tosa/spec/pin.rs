@@ -56,7 +56,8 @@ impl Model<'_> {
     }
 }
 
-fn pin_inputs(block: &mut Block<'_>, shapes: &Shapes) -> Result<(), ShapeError> {
+/// Gives the inputs of `block` their sizes, and changes nothing else.
+pub(crate) fn pin_inputs(block: &mut Block<'_>, shapes: &Shapes) -> Result<(), ShapeError> {
     let extent = |size: u32| match i32::try_from(size) {
         Ok(size @ 1..) => Ok(size),
         _ => Err(ShapeError(format!("a dimension must be from 1 to {}, not {size}", i32::MAX))),

@@ -62,7 +62,6 @@ pub(in crate::front::tflite) fn neg(graph: &mut Graph<'_>) -> Result<ValueId> {
         return Ok(graph.negate(input.value, [0, 0]));
     }
     // The kernel negates the integer, whatever its zero point, and wraps.
-    graph.vela_computes_otherwise = true;
     graph.pointwise(&input, |graph, input| {
         let wide = graph.widened(input.value);
         let negated = graph.taken_from(wide, 0);

@@ -69,7 +69,6 @@ fn combine(graph: &mut Graph<'_>, sign: i64, may_shift: bool) -> Result<ValueId>
     }
     same_type(&operands[0], &result)?;
     if let (true, I16, Some(shifts)) = (may_shift, result.dtype, shifts(&operands, result)) {
-        graph.vela_computes_otherwise = true;
         let terms = [0, 1]
             .map(|side| graph.requantize(&operands[side], shifts[side], Encoding::plain(I32)));
         let sum = join(graph, terms);

@@ -1,6 +1,4 @@
 //! Products, quotients, MAXIMUM and MINIMUM.
-//!
-//! TOSA has no division of floats, so that is a product with the reciprocal.
 
 use super::layout::same_type;
 use super::prelude::*;
@@ -12,12 +10,35 @@ pub(in crate::front::tflite) fn mul(graph: &mut Graph<'_>) -> Result<ValueId> {
     let ([left, right], result) = (graph.pair()?, graph.result()?);
     let product = if left.is_narrow() {
         same_type(&left, &result)?;
-        let multiplier = Multiplier::between(&[left.scale, right.scale], result.scale)?;
-        graph.scaled_product(&left, &right, multiplier, result)
+        let ratio = f64::from(left.scale) * f64::from(right.scale) / f64::from(result.scale);
+        if ratio >= if left.dtype == I8 { 16384.0 } else { 0.5 } {
+            overflowing_product(graph, [&left, &right], ratio, result)?
+        } else {
+            graph.scaled_product(&left, &right, Multiplier::of(ratio)?, result)
+        }
     } else {
         graph.mul(left.value, right.value, 0)
     };
     graph.activate(product, options.map_or(Activation::NONE, |of| of.fused_activation_function()))
+}
+
+/// The kernel shifts a product left before it scales it, and that wraps. Converters give a tensor
+/// that is always zero so fine a scale that the shift is past 31, which LiteRT takes modulo 32.
+fn overflowing_product(
+    graph: &mut Graph<'_>,
+    operands: [&Operand; 2],
+    ratio: f64,
+    result: Encoding,
+) -> Result<ValueId> {
+    let (fraction, exponent) = libm::frexp(ratio);
+    let by = Multiplier::of(fraction)?;
+    let [left, right] = operands.map(|operand| graph.centered(operand));
+    let product = graph.mul(left, right, 0);
+    let places = graph.scalar_like(product, (i64::from(exponent) + 31 - by.shift) % 32);
+    let shifted = graph.logical_left_shift(product, places);
+    let scaled = graph.times_fraction(shifted, by.mantissa, 31);
+    let level = graph.between(scaled, -1 << 16, 1 << 16);
+    Ok(graph.scale(level, Multiplier::ONE, result))
 }
 
 impl Graph<'_> {
@@ -32,11 +53,6 @@ impl Graph<'_> {
         let [left, right] = [left, right].map(|operand| self.centered(operand));
         let product = self.mul(left, right, 0);
         self.scale(product, by, to)
-    }
-
-    pub(super) fn divide_floats(&mut self, dividend: ValueId, divisor: ValueId) -> ValueId {
-        let reciprocal = self.reciprocal(divisor);
-        self.mul(dividend, reciprocal, 0)
     }
 
     /// MAXIMUM or MINIMUM of two values of any one type.
@@ -118,7 +134,8 @@ pub(in crate::front::tflite) fn floor_mod(graph: &mut Graph<'_>) -> Result<Value
 fn floored(graph: &mut Graph<'_>) -> Result<[ValueId; 2]> {
     let [dividend, divisor] = graph.pair()?.map(|operand| operand.value);
     let (estimate, minus_one) = if graph.dtype(dividend) == F32 {
-        let quotient = graph.divide_floats(dividend, divisor);
+        let reciprocal = graph.reciprocal(divisor);
+        let quotient = graph.mul(dividend, reciprocal, 0);
         let raised = graph.plus(quotient, bits(0.5));
         (graph.floor(raised), bits(-1.0))
     } else {

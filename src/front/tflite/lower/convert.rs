@@ -9,14 +9,49 @@ use super::scaling::Multiplier;
 use super::steps::bits;
 use crate::edit::{Rescale, RoundingMode};
 
-const AFTER_FLOATS: &str = "the floats that it quantizes may differ from LiteRT's in their last bits, and so the result by one step";
+impl Graph<'_> {
+    /// The value that holds a tensor with these bits.
+    pub(in crate::front::tflite) fn held(&mut self, bits: ValueId, encoding: Encoding) -> ValueId {
+        if !encoding.is_unsigned() {
+            return bits;
+        }
+        let to_signed = Rescale { input_unsigned: true, input_zp: 128, ..Rescale::default() };
+        let value = self.rescale(bits, I8, &to_signed);
+        self.scope.unsigned.insert(value, bits);
+        value
+    }
+
+    /// The bits of the tensor that `value` holds.
+    pub(in crate::front::tflite) fn true_bits(
+        &mut self,
+        value: ValueId,
+        encoding: Encoding,
+    ) -> ValueId {
+        if !encoding.is_unsigned() {
+            return value;
+        }
+        let to_bits = Rescale { output_unsigned: true, output_zp: 128, ..Rescale::default() };
+        let bits = self.scope.unsigned.get(&value).copied();
+        bits.unwrap_or_else(|| self.rescale(value, I8, &to_bits))
+    }
+
+    /// Notes that the floats `result` are `function` of the floats `input`.
+    pub(super) fn tabulate(
+        &mut self,
+        input: ValueId,
+        result: ValueId,
+        function: impl Fn(f32) -> f32,
+    ) {
+        if let Some((source, floats)) = self.scope.tabulated.get(&input) {
+            let mapped = (*source, floats.iter().copied().map(function).collect());
+            self.scope.tabulated.insert(result, mapped);
+        }
+    }
+}
 
 pub(in crate::front::tflite) fn quantize(graph: &mut Graph<'_>) -> Result<ValueId> {
     let (input, result) = (graph.operand(0)?, graph.result()?);
     ensure!(result.scale > 0.0, "the result has no scale");
-    if graph.result_tensor()?.scales.len() > 1 {
-        return Err(unsupported("a result with a scale for each channel"));
-    }
     if input.dtype == F32 {
         return from_floats(graph, input.value, result);
     }
@@ -69,9 +104,6 @@ fn from_floats(graph: &mut Graph<'_>, input: ValueId, to: Encoding) -> Result<Va
             graph.table(source, levels)
         });
     }
-    if graph.scope.editor.producer(input).is_some() {
-        graph.caveat(AFTER_FLOATS);
-    }
 
     let [low, high] = [least, most].map(|end| bits((end - to.zero_point) as f32 * to.scale));
     let input = graph.clamp(input, low, high);
@@ -104,6 +136,8 @@ pub(in crate::front::tflite) fn dequantize(graph: &mut Graph<'_>) -> Result<Valu
     if tensor.scales.len() <= 1 {
         return Ok(to_floats(graph, input.value, input.zero_point, input.scale));
     }
+    let index = graph.operand_index(0)?;
+    graph.scope.by_channel.push(index);
     let axis = resolve_axis(tensor.channel_axis, input.dims.len())?;
     let (channels, inner) = (input.dims[axis] as usize, product(&input.dims[axis + 1..]) as usize);
     ensure!(
@@ -124,7 +158,12 @@ pub(in crate::front::tflite) fn dequantize(graph: &mut Graph<'_>) -> Result<Valu
 }
 
 /// `(value - zero_point) * scale`.
-fn to_floats(graph: &mut Graph<'_>, value: ValueId, zero_point: i64, scale: f32) -> ValueId {
+pub(super) fn to_floats(
+    graph: &mut Graph<'_>,
+    value: ValueId,
+    zero_point: i64,
+    scale: f32,
+) -> ValueId {
     let real = |level: i64| (level - zero_point) as f32 * scale;
     if let Some(constant) = graph.known(value) {
         let floats: Vec<f32> = constant.ints().map(real).collect();
@@ -145,6 +184,11 @@ pub(in crate::front::tflite) fn cast(graph: &mut Graph<'_>) -> Result<ValueId> {
     let mut value = input.value;
     if input.stored == result.stored {
         return Ok(value);
+    }
+    let is_uint32 = |side: Encoding| side.stored == TensorType::UINT32;
+    let is_wider = |side: Encoding| side.dtype == F32 || side.stored == TensorType::INT64;
+    if is_uint32(input.encoding) && is_wider(result) || is_uint32(result) && input.dtype == F32 {
+        return Err(unsupported(format!("casting {:?} to {:?}", input.stored, result.stored)));
     }
     if result.dtype == F32 {
         let integers = if input.dtype == Bool { graph.cast(value, I8) } else { value };

@@ -4,7 +4,6 @@
 //! doubles, to be as well rounded as those of the C library that LiteRT calls.
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
-use std::ops::{Add, Div, Mul, Sub};
 
 use super::layout::same_type;
 use super::prelude::*;
@@ -19,6 +18,15 @@ fn exponential(real: f32) -> f32 {
     libm::exp(real.into()) as f32
 }
 
+/// Rounded at the same steps as in the C library, whose last bit shows in a table of int16.
+fn hyperbolic_tangent(real: f32) -> f32 {
+    let magnitude = match real.abs() {
+        large @ 1.0.. => 1.0 - 2.0 / (libm::expm1f(2.0 * large) + 2.0),
+        small => -libm::expm1f(-2.0 * small) / (libm::expm1f(-2.0 * small) + 2.0),
+    };
+    magnitude.copysign(real)
+}
+
 /// Lowers `function`, which `of_floats` spells in TOSA.
 fn apply<'a>(
     graph: &mut Graph<'a>,
@@ -29,18 +37,14 @@ fn apply<'a>(
     same_type(&input, &result)?;
     if input.dtype == F32 {
         let value = of_floats(graph, input.value);
-        if let Some((source, floats)) = graph.scope.tabulated.get(&input.value) {
-            let mapped = (*source, floats.iter().copied().map(function).collect());
-            graph.scope.tabulated.insert(value, mapped);
-        }
+        graph.tabulate(input.value, value, function);
         return Ok(value);
     }
     ensure!(input.scale > 0.0 && result.scale > 0.0, "a tensor has no scale");
     if input.dtype == I16 {
-        graph.vela_computes_otherwise = true;
-        let ends =
-            |of: Encoding| [-32768, 32767].map(|end| of.scale * (end - of.zero_point) as f32);
-        let entries = int16_entries(ends(input.encoding), ends(result), function);
+        let ends = |of: Encoding| [-32768.0, 32767.0].map(|end| f64::from(of.scale * end));
+        let (function, single) = (|real| function(real as f32).into(), |real| (real as f32).into());
+        let entries = int16_entries(ends(input.encoding), ends(result), function, single);
         return Ok(graph.interpolate(input.value, entries));
     }
     let entry = |level: i64| {
@@ -52,32 +56,24 @@ fn apply<'a>(
     Ok(graph.table(input.value, (-128..128).map(entry)))
 }
 
-/// LiteRT's `LUTPopulate` for int16, in floats or doubles. Each entry is moved by half of the error
-/// that interpolation would make midway to the next.
-pub(super) fn int16_entries<T>(from: [T; 2], to: [T; 2], function: impl Fn(T) -> T) -> Vec<i64>
-where
-    T: Copy
-        + From<i16>
-        + Into<f64>
-        + Add<Output = T>
-        + Sub<Output = T>
-        + Mul<Output = T>
-        + Div<Output = T>,
-{
-    let step = (from[1] - from[0]) / T::from(512);
-    let gain = T::from(256) * T::from(256) / (to[1] - to[0]);
-    let level = |input: T| function(input) * gain;
-    let round = |real: T| real.into().round();
-    let entry = |index: i16| {
-        let start = from[0] + T::from(index) * step;
-        let here = round(level(start));
-        // In the kernel's precision, as far as an entry can tell.
-        let next = level(from[0] + T::from(index + 1) * step) + T::from(here as i16);
-        let interpolated =
-            round(next / T::from(2)) + ((here - f64::from(here as i16)) / 2.0).round();
-        here - ((interpolated - round(level(start + step / T::from(2)))) / 2.0).round()
+/// LiteRT's `LUTPopulate` for int16, whose steps are each rounded to its `precision`. An entry is
+/// moved by half of the error that interpolation would make midway to the next.
+pub(super) fn int16_entries(
+    from: [f64; 2],
+    to: [f64; 2],
+    function: impl Fn(f64) -> f64,
+    precision: fn(f64) -> f64,
+) -> Vec<i64> {
+    let step = precision(from[1] - from[0]) / 512.0;
+    let gain = precision(65536.0 / precision(to[1] - to[0]));
+    let level = |input: f64| precision(function(precision(input)) * gain);
+    let start = |index: i32| precision(from[0] + precision(f64::from(index) * step));
+    let entry = |index: i32| {
+        let here = level(start(index)).round();
+        let interpolated = (precision(level(start(index + 1)) + here) / 2.0).round();
+        here - (precision(interpolated - level(start(index) + step / 2.0).round()) / 2.0).round()
     };
-    let entries = (0..512).map(entry).chain([round(level(from[1]))]);
+    let entries = (0..512).map(entry).chain([level(from[1]).round()]);
     entries.map(|entry| i64::from(entry as i16)).collect()
 }
 
@@ -92,7 +88,7 @@ pub(in crate::front::tflite) fn tanh(graph: &mut Graph<'_>) -> Result<ValueId> {
     if graph.operand(0)?.dtype == I16 {
         return sigmoid16::tanh(graph);
     }
-    apply(graph, libm::tanhf, Graph::tanh)
+    apply(graph, hyperbolic_tangent, Graph::tanh)
 }
 
 pub(in crate::front::tflite) fn exp(graph: &mut Graph<'_>) -> Result<ValueId> {
@@ -151,7 +147,7 @@ pub(in crate::front::tflite) fn gelu(graph: &mut Graph<'_>) -> Result<ValueId> {
     let options = graph.operator().builtin_options_as_gelu_options();
     let approximate = options.is_some_and(|options| options.approximate());
     let function = |x: f32| match approximate {
-        true => 0.5 * x * (1.0 + libm::tanhf(SQRT_2_OVER_PI * (x + GELU_CUBE * x * x * x))),
+        true => 0.5 * x * (1.0 + hyperbolic_tangent(SQRT_2_OVER_PI * (x + GELU_CUBE * x * x * x))),
         false => 0.5 * x * libm::erfcf(x * -FRAC_1_SQRT_2),
     };
     apply(graph, function, |graph, input| {

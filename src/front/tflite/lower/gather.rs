@@ -1,5 +1,7 @@
 //! Operators that read or write at indices which may be computed.
 
+use itertools::Itertools;
+
 use super::layout::{product, resolve_axis, same_type};
 use super::prelude::*;
 
@@ -21,6 +23,21 @@ impl Graph<'_> {
         let picked = self.gather(rows, indices);
         let picked = self.shaped(picked, &[batch, count, outer, inner]);
         self.permuted(picked, &swap)
+    }
+
+    /// The elements at these places of `axis`.
+    pub(super) fn take(
+        &mut self,
+        value: ValueId,
+        axis: usize,
+        places: impl ExactSizeIterator<Item = i32>,
+    ) -> ValueId {
+        let (mut dims, count) = (self.dims(value), places.len() as i32);
+        let Some((before, [size, after @ ..])) = dims.split_at_checked(axis) else { return value };
+        let places = self.constant(I32, &[count], places.map(i64::from));
+        let picked = self.pick(value, [1, product(before), *size, product(after)], places);
+        dims[axis] = count;
+        self.shaped(picked, &dims)
     }
 }
 
@@ -70,6 +87,43 @@ pub(in crate::front::tflite) fn gather_nd(graph: &mut Graph<'_>) -> Result<Value
     let places = flat_places(graph, indices.value, indexed);
     let picked = graph.pick(input.value, [1, 1, product(indexed), product(row)], places);
     Ok(graph.shaped(picked, &[leading, row].concat()))
+}
+
+/// Updates that land on one place are added. Only the integer 0 fills the rest, whatever it means.
+pub(in crate::front::tflite) fn scatter_nd(graph: &mut Graph<'_>) -> Result<ValueId> {
+    let (indices, updates, dims) =
+        (indices_operand(graph, 0)?, graph.operand(1)?, graph.shape_operand(2)?);
+    let (&rank, leading) =
+        indices.dims.split_last().ok_or_else(|| malformed("the indices are a scalar"))?;
+    let split = dims.split_at_checked(rank as usize);
+    let (indexed, row) = split.ok_or_else(|| malformed("there are more coordinates than axes"))?;
+    ensure!(updates.dims[..] == [leading, row].concat(), "the updates do not suit the indices");
+    let (count, row, zero) =
+        (product(leading), product(row), if updates.is_unsigned() { -128 } else { 0 });
+    ensure!(dims.iter().all(|&dim| dim > 0), "the result would have the shape {dims:?}");
+    let blank = graph.filled(updates.dtype, &[1, 1, row], zero)?;
+    let blank = graph.spread(blank, &[1, product(indexed), row]);
+    let rows = graph.shaped(updates.value, &[1, count, row]);
+    graph.scope.folds |= graph.known(indices.value).is_some();
+    let places = flat_places(graph, indices.value, indexed);
+    if count == 1 || graph.known(places).is_some_and(|places| places.ints().all_unique()) {
+        let places = graph.shaped(places, &[1, count]);
+        let whole = graph.scatter(blank, places, rows);
+        return Ok(graph.shaped(whole, &dims));
+    }
+    let places = graph.shaped(places, &[1, count, 1]);
+    let [whole, ..] =
+        graph.counted(count, [blank, places, rows], |graph, round, [whole, places, rows]| {
+            let place = graph.gather(places, round);
+            let place = graph.shaped(place, &[1, 1]);
+            let [old, update] =
+                [graph.gather(whole, place), graph.gather(rows, round)].map(|it| graph.widened(it));
+            let sum = graph.add(old, update);
+            let sum = graph.plus(sum, -zero);
+            let sum = if updates.is_narrow() { graph.cast(sum, updates.dtype) } else { sum };
+            Ok([graph.scatter(whole, place, sum), places, rows])
+        })?;
+    Ok(graph.shaped(whole, &dims))
 }
 
 pub(in crate::front::tflite) fn dynamic_update_slice(graph: &mut Graph<'_>) -> Result<ValueId> {

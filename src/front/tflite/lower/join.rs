@@ -2,6 +2,7 @@
 
 use super::layout::{resolve_axis, same_type};
 use super::prelude::*;
+use crate::tflite::wire::MirrorPadMode;
 
 pub(in crate::front::tflite) fn concatenation(graph: &mut Graph<'_>) -> Result<ValueId> {
     let options = required(graph.operator().builtin_options_as_concatenation_options())?;
@@ -12,7 +13,8 @@ pub(in crate::front::tflite) fn concatenation(graph: &mut Graph<'_>) -> Result<V
     let mut parts = Vec::new();
     for place in 0..graph.operand_count() {
         let is_computed = graph.scope.values.contains_key(&graph.operand_index(place)?);
-        if is_computed || graph.operand_tensor(place)?.count() > 0 {
+        let is_empty = graph.scope.empty.contains(&graph.operand_index(place)?);
+        if !is_empty && (is_computed || graph.operand_tensor(place)?.count() > 0) {
             let mut part = graph.operand(place)?;
             if part.is_unsigned() && part.encoding != result {
                 part.value = graph.table(part.value, requantized(part.encoding, result));
@@ -36,7 +38,9 @@ fn requantized(from: Encoding, to: Encoding) -> impl Iterator<Item = i64> {
 }
 
 pub(in crate::front::tflite) fn pack(graph: &mut Graph<'_>) -> Result<ValueId> {
-    let axis = required(graph.operator().builtin_options_as_pack_options())?.axis();
+    let options = required(graph.operator().builtin_options_as_pack_options())?;
+    restates(Some(options.values_count() as usize), graph.operand_count())?;
+    let axis = options.axis();
     let mut parts = graph.operands()?;
     for part in &mut parts {
         part.dims.insert(resolve_axis(axis, part.dims.len() + 1)?, 1);
@@ -78,6 +82,9 @@ pub(in crate::front::tflite) fn pad(graph: &mut Graph<'_>) -> Result<ValueId> {
     }
     let fill = graph.operand(2)?;
     same_type(&input, &fill)?;
+    if fill.is_narrow() && fill.encoding != graph.result()? {
+        return Err(unsupported("padding with another scale or zero point than the result's"));
+    }
     let fill = graph.known(fill.value).and_then(|constant| constant.int(0));
     let fill = fill.ok_or_else(|| unsupported("computing the padding's value at run time"))?;
     Ok(graph.padded(input.value, &padding, fill))
@@ -85,7 +92,11 @@ pub(in crate::front::tflite) fn pad(graph: &mut Graph<'_>) -> Result<ValueId> {
 
 pub(in crate::front::tflite) fn mirror_pad(graph: &mut Graph<'_>) -> Result<ValueId> {
     let mode = required(graph.operator().builtin_options_as_mirror_pad_options())?.mode();
-    let skipped = i32::from(mode == crate::tflite::wire::MirrorPadMode::REFLECT);
+    let skipped = match mode {
+        MirrorPadMode::REFLECT => 1,
+        MirrorPadMode::SYMMETRIC => 0,
+        other => return Err(unsupported(format!("the mode {other:?}"))),
+    };
     let Operand { mut value, dims, .. } = graph.operand(0)?;
     for (axis, [before, after]) in graph.padding_operand(1, dims.len())?.into_iter().enumerate() {
         let room = dims[axis] - skipped;

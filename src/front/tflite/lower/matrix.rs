@@ -1,16 +1,11 @@
 //! FULLY_CONNECTED and BATCH_MATMUL.
-//!
-//! LiteRT's FULLY_CONNECTED is the one kernel without an integer multiplier: it rounds the product
-//! of the accumulator and a double. A RESCALE that rounds once does the same if it steps up at the
-//! same accumulators. That is checked at every step, for the nearest multiplier and its neighbours.
 
-use super::convolution::Layer;
+use super::convolution::{Form, Layer};
 use super::layout::{broadcast, extended, product};
 use super::prelude::*;
+use super::rounding;
 use super::scaling::Multiplier;
 use crate::edit::{Convolution, RoundingMode};
-
-const NEAR_A_TIE: &str = "a result may be one step off LiteRT's where it is within 0.0001 of a tie";
 
 pub(in crate::front::tflite) fn fully_connected(graph: &mut Graph<'_>) -> Result<ValueId> {
     let options = graph.operator().builtin_options_as_fully_connected_options();
@@ -26,10 +21,21 @@ pub(in crate::front::tflite) fn fully_connected(graph: &mut Graph<'_>) -> Result
         "the weights do not suit"
     );
     let rows = product(&input.dims) / depth;
-    let layer = Layer::of(graph, &input, [1, 2], channels)?;
+    let asymmetric = options.is_some_and(|options| options.asymmetric_quantize_inputs());
+    let form = Form { offsets_weights: true, hybrid: Some((rows, asymmetric)), ..Form::USUAL };
+    let layer = Layer::of(graph, input.clone(), form)?;
+    // It gives the width of the sums, which matters only once they overflow.
+    let sum_type = options.map(|options| options.quantized_bias_type());
+    let bias_type = graph.operand_tensor(2).map(|bias| bias.encoding.stored);
+    if let (I16, Ok(bias_type)) = (input.dtype, bias_type) {
+        restates(sum_type.filter(|&given| given != TensorType::FLOAT32), bias_type)?;
+    }
 
-    let sum = graph.weigh(input.value, layer.weights.value, layer.bias, layer.zero_points(&input));
-    let scaled = if input.dtype == F32 { sum } else { round_once(graph, sum, &input, &layer)? };
+    let sum = graph.weigh(layer.input.value, layer.weights.value, layer.bias, layer.zero_points());
+    let scaled = match layer.floats(graph, sum, 0..channels) {
+        Some(floats) => floats,
+        None => rounding::round_once(graph, sum, &layer)?,
+    };
     let activation =
         options.map_or(Activation::NONE, |options| options.fused_activation_function());
     let result = graph.activate(scaled, activation)?;
@@ -58,73 +64,6 @@ impl Graph<'_> {
         let weights = self.shaped(weights, &[channels, 1, 1, depth]);
         self.conv2d(image, weights, bias, how)
     }
-}
-
-fn round_once(
-    graph: &mut Graph<'_>,
-    mut sum: ValueId,
-    input: &Operand,
-    layer: &Layer,
-) -> Result<ValueId> {
-    let result = graph.result()?;
-    graph.vela_computes_otherwise = true;
-    // A RESCALE of an int48 has too short a multiplier, so that is first brought down to an int32.
-    let mut excess = 0;
-    if graph.dtype(sum) == I48 {
-        excess = (i64::from(largest_sum(graph, layer).max(1).ilog2()) - 30).max(0);
-        let down = Multiplier::ONE.reduced().doubled(-excess);
-        sum = graph.scale_with(RoundingMode::Single, (sum, 0), &[down], Encoding::plain(I32));
-    }
-    let (mut multipliers, mut previous, mut exact) = (Vec::new(), None, excess == 0);
-    for ratio in layer.ratios(input, result) {
-        let nearest = Multiplier::of(ratio * (1u64 << excess) as f64)?;
-        let multiplier = match previous {
-            Some((same, multiplier)) if same == ratio => multiplier,
-            // With 65,536 steps, a second try seldom helps and takes long.
-            _ if result.dtype != I8 && !exact => nearest,
-            _ => {
-                graph.spend(1 << result.dtype.bits() >> 4)?;
-                let candidates = [0, 1, -1].map(|nudge| Multiplier {
-                    mantissa: (nearest.mantissa + nudge).clamp(0, i32::MAX.into()),
-                    ..nearest
-                });
-                let found = candidates.into_iter().find(|&near| steps_alike(near, ratio, result));
-                exact &= found.is_some();
-                found.unwrap_or(nearest)
-            }
-        };
-        previous = Some((ratio, multiplier));
-        multipliers.push(multiplier);
-    }
-    if !exact {
-        graph.caveat(NEAR_A_TIE);
-    }
-    Ok(graph.scale_with(RoundingMode::Single, (sum, 0), &multipliers, result))
-}
-
-/// A bound on the magnitude of the accumulators of an int16 input.
-fn largest_sum(graph: &Graph<'_>, layer: &Layer) -> u64 {
-    let (depth, zero_point) = (layer.weights.dims[1] as usize, layer.weights.zero_point);
-    let row_sum = |row: &[u8]| -> u64 {
-        row.iter().map(|&weight| i64::from(weight as i8).abs_diff(zero_point)).sum()
-    };
-    let weights = graph.known(layer.weights.value);
-    let weights = weights.and_then(|weights| weights.data.chunks(depth).map(row_sum).max());
-    let bias = graph.known(layer.bias).and_then(|bias| bias.ints().map(i64::unsigned_abs).max());
-    (weights.unwrap_or(255 * depth as u64) << 15) + bias.unwrap_or(0)
-}
-
-/// Whether `multiplier` rounds every accumulator as `ratio` does, until the result saturates.
-fn steps_alike(multiplier: Multiplier, ratio: f64, result: Encoding) -> bool {
-    let (least, most) = result.bounds();
-    (least - result.zero_point..most - result.zero_point).all(|level| {
-        let edge = ((level as f64 + 0.5) / ratio).round();
-        edge.abs() > i32::MAX.into()
-            || (edge as i64 - 1..=edge as i64 + 1).all(|sum| {
-                let wanted = (sum as f64 * ratio).round() as i64;
-                (multiplier.apply(sum, RoundingMode::Single) > level) == (wanted > level)
-            })
-    })
 }
 
 pub(in crate::front::tflite) fn batch_matmul(graph: &mut Graph<'_>) -> Result<ValueId> {

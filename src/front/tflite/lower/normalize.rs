@@ -2,6 +2,7 @@
 
 use super::layout::{resolve_axis, same_type};
 use super::prelude::*;
+use super::scaling::prescribed;
 use super::steps::bits;
 
 /// The squares of so many int8 values sum to less than 2^29.
@@ -22,8 +23,9 @@ pub(in crate::front::tflite) fn l2_normalization(graph: &mut Graph<'_>) -> Resul
         let factor = graph.rsqrt(sum);
         return Ok(graph.mul(value, factor, 0));
     }
+    prescribed(graph.result()?, 1.0 / 128.0, 0)?;
     let (root, shift) = graph.inverse_root(sum);
-    // The result is in 128ths, whatever the file says. The two kernels get there at other points.
+    // The two kernels get to 128ths at other points.
     let (early, late) = if input.is_unsigned() { (7, 0) } else { (0, 7) };
     let value = graph.times(value, 1 << early);
     let scaled = graph.scale_by_root(value, root, shift, late);

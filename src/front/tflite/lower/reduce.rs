@@ -71,8 +71,7 @@ impl Reduction {
             [1, height, width, _] if height * width == count && height <= TALLEST => height,
             _ => (1..=count.isqrt().min(TALLEST)).rfind(|height| count % height == 0).unwrap_or(1),
         };
-        if !(1..=LARGEST).contains(&count) || self.input.dtype == I16 && self.input.zero_point != 0
-        {
+        if !(1..=LARGEST).contains(&count) {
             return Ok(self.apply(graph, |graph, input| graph.centered(&input), Graph::reduce_sum));
         }
         let image = graph.shaped(self.input.value, &[1, outer * height, count / height, inner]);
@@ -159,11 +158,15 @@ fn scaled_sum(graph: &mut Graph<'_>, divides: bool) -> Result<ValueId> {
 }
 
 pub(in crate::front::tflite) fn arg_max(graph: &mut Graph<'_>) -> Result<ValueId> {
+    let options = graph.operator().builtin_options_as_arg_max_options();
+    restates(options.map(|options| options.output_type()), graph.result()?.stored)?;
     let input = graph.operand(0)?;
     first_largest(graph, input.value)
 }
 
 pub(in crate::front::tflite) fn arg_min(graph: &mut Graph<'_>) -> Result<ValueId> {
+    let options = graph.operator().builtin_options_as_arg_min_options();
+    restates(options.map(|options| options.output_type()), graph.result()?.stored)?;
     let input = graph.operand(0)?;
     let reversed = match input.dtype {
         F32 => graph.negate(input.value, [0, 0]),

@@ -5,7 +5,7 @@
 
 use num_integer::gcd;
 
-use super::layout::product;
+use super::blend::{self, Tap};
 use super::prelude::*;
 use super::scaling::Multiplier;
 use crate::edit::{ResizeMode, RoundingMode};
@@ -13,8 +13,6 @@ use crate::edit::{ResizeMode, RoundingMode};
 /// TOSA's limits.
 const LARGEST_SIDE: i32 = 16383;
 const LARGEST_UNIT: i32 = 2048;
-
-const AT_A_TIE: &str = "a result may be one step off LiteRT's where it lies midway between two";
 
 #[derive(Clone, Copy)]
 struct Sampling {
@@ -59,6 +57,21 @@ impl Axis {
             step,
             offset: if self.half_pixel_centers { step / 2 - 512 } else { 0 },
         }
+    }
+
+    /// Where the kernel of floats and uint8 samples.
+    fn float_taps(self) -> Vec<Tap> {
+        let (from, to) = self.ratio();
+        let center = if self.half_pixel_centers { 0.5 } else { 0.0 };
+        let place = |index: i32| (index as f32 + center) * (from as f32 / to as f32) - center;
+        (0..self.to).map(|index| Tap::at(place(index), self.from)).collect()
+    }
+
+    /// Where the kernel of int8 and int16 samples.
+    fn integer_taps(self) -> Vec<Tap> {
+        let Sampling { unit, step, offset } = self.in_1024ths();
+        let place = |index: i32| (index * step + offset) as f32 / unit as f32;
+        (0..self.to).map(|index| Tap::at(place(index), self.from)).collect()
     }
 
     fn nearest(self, index: i32) -> i32 {
@@ -141,18 +154,10 @@ pub(in crate::front::tflite) fn nearest(graph: &mut Graph<'_>) -> Result<ValueId
     if let [Some(down), Some(across)] = axes.map(Axis::nearest_sampling) {
         return Ok(resize(graph, input.value, ResizeMode::Nearest, [down, across]));
     }
-    let (mut value, mut dims) = (input.value, input.dims);
-    for (place, axis) in (1..).zip(axes) {
-        let indices =
-            graph.constant(I32, &[axis.to], (0..axis.to).map(|index| axis.nearest(index).into()));
-        value = graph.pick(
-            value,
-            [1, product(&dims[..place]), axis.from, product(&dims[place + 1..])],
-            indices,
-        );
-        dims[place] = axis.to;
-    }
-    Ok(graph.shaped(value, &dims))
+    let pick = |value, (place, axis): (usize, Axis)| {
+        graph.take(value, place, (0..axis.to).map(|index| axis.nearest(index)))
+    };
+    Ok((1..).zip(axes).fold(input.value, pick))
 }
 
 pub(in crate::front::tflite) fn bilinear(graph: &mut Graph<'_>) -> Result<ValueId> {
@@ -164,36 +169,55 @@ pub(in crate::front::tflite) fn bilinear(graph: &mut Graph<'_>) -> Result<ValueI
     if let Some(result) = trivial(graph, &input, axes) {
         return Ok(result);
     }
+    // An axis of one place is the same all along, but for the roundings of floats.
     let is_signed = input.is_narrow() && !input.is_unsigned();
-    let sampling =
-        |axis: Axis| axis.spelled(if is_signed { axis.in_1024ths() } else { axis.exact(centers) });
-    let [Some(down), Some(across)] = axes.map(sampling) else {
-        return Err(unsupported(format!(
-            "resizing {:?} to {}x{}",
-            input.dims, axes[0].to, axes[1].to
-        )));
+    let dims = [input.dims[0], axes[0].to, axes[1].to, input.dims[3]];
+    let short = axes.map(|axis| if axis.from == 1 { Axis { to: 1, ..axis } } else { axis });
+    let blended = match by_resize(graph, &input, short) {
+        Some(blended) if !input.is_unsigned() || floats_agree(axes) => blended,
+        _ if is_signed => blend::integers(graph, &input, short.map(Axis::integer_taps)),
+        _ => blend::floats(graph, &input, axes.map(Axis::float_taps)),
     };
-    let sums = resize(graph, input.value, ResizeMode::Bilinear, [down, across]);
-    if input.dtype == F32 {
-        return Ok(sums);
-    }
+    Ok(graph.spread(blended, &dims))
+}
 
-    graph.vela_computes_otherwise = true;
-    let (unit, to) = (down.0.unit * across.0.unit, Encoding::plain(input.dtype));
-    let places = i64::from(unit.ilog2());
-    if !is_signed {
-        // Its floats are exact if the weights have few bits, and then a half rounds up.
-        if unit.count_ones() > 1 || places > 15 {
-            graph.caveat(AT_A_TIE);
+/// Whether the floats of the uint8 kernel round every pixel as the exact fractions do.
+fn floats_agree(axes: [Axis; 2]) -> bool {
+    let units = axes.map(|axis| {
+        let Sampling { unit, step, offset } = axis.exact(axis.half_pixel_centers);
+        i64::from(unit / gcd(gcd(unit, step), offset))
+    });
+    let unit = units[0] * units[1];
+    // The floats are exact if the weights have few bits. With an odd unit there is no tie, and
+    // they are safe if their error is less than the way to one.
+    let error = 255 * i64::from(axes[0].from + axes[1].from + 8);
+    unit.count_ones() == 1 && unit <= 1 << 15 || unit % 2 == 1 && 2 * unit * error < 1 << 22
+}
+
+/// TOSA's own RESIZE, where it can spell the sampling and hold the sums.
+fn by_resize(graph: &mut Graph<'_>, input: &Operand, axes: [Axis; 2]) -> Option<ValueId> {
+    let is_signed = input.is_narrow() && !input.is_unsigned();
+    let [down, across] = axes.map(|axis| {
+        axis.spelled(if is_signed {
+            axis.in_1024ths()
+        } else {
+            axis.exact(axis.half_pixel_centers)
+        })
+    });
+    let (unit, to) = (down?.0.unit * across?.0.unit, Encoding::plain(input.dtype));
+    if input.dtype == I16 && unit > 1 << 14 {
+        return None;
+    }
+    let sums = resize(graph, input.value, ResizeMode::Bilinear, [down?, across?]);
+    Some(match input.dtype {
+        F32 => sums,
+        _ if is_signed => {
+            let sums = graph.saturated(sums, I32);
+            graph.scale(sums, Multiplier::halving(unit.ilog2().into()), to)
         }
-        let by = Multiplier::of(1.0 / f64::from(unit))?;
-        return Ok(graph.scale_with(RoundingMode::Single, (sums, 0), &[by], to));
-    }
-    if input.dtype == I16 && places > 14 {
-        graph.caveat(AT_A_TIE);
-        let by = Multiplier::ONE.reduced().doubled(-places);
-        return Ok(graph.scale_with(RoundingMode::Single, (sums, 0), &[by], to));
-    }
-    let sums = graph.saturated(sums, I32);
-    Ok(graph.scale(sums, Multiplier::halving(places), to))
+        _ => {
+            let by = Multiplier::of(1.0 / f64::from(unit)).ok()?;
+            graph.scale_with(RoundingMode::Single, (sums, 0), &[by], to)
+        }
+    })
 }

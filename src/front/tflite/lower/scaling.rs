@@ -62,6 +62,15 @@ impl Multiplier {
     }
 }
 
+/// Refuses a result that is quantized otherwise than its kernel makes it.
+pub(super) fn prescribed(result: Encoding, scale: f32, zero_point: i64) -> Result<()> {
+    if (result.scale - scale).abs() <= scale / 1000.0 && result.zero_point == zero_point {
+        return Ok(());
+    }
+    let zero_point = zero_point + if result.is_unsigned() { 128 } else { 0 };
+    Err(unsupported(format!("a result without the scale {scale} and the zero point {zero_point}")))
+}
+
 impl Graph<'_> {
     /// `(value - from_zero) * multiplier + to.zero_point`, saturated. There is one multiplier, or
     /// one for each channel. For an int48 they are [`reduced`](Multiplier::reduced).

@@ -56,6 +56,8 @@ fn vector(graph: &mut Graph<'_>, elements: &[i32]) -> Result<ValueId> {
 }
 
 pub(in crate::front::tflite) fn shape(graph: &mut Graph<'_>) -> Result<ValueId> {
+    let options = graph.operator().builtin_options_as_shape_options();
+    restates(options.map(|options| options.out_type()), graph.result()?.stored)?;
     graph.operand(0).and_then(|input| vector(graph, &input.dims))
 }
 
@@ -70,6 +72,8 @@ pub(in crate::front::tflite) fn broadcast_args(graph: &mut Graph<'_>) -> Result<
 
 pub(in crate::front::tflite) fn range(graph: &mut Graph<'_>) -> Result<ValueId> {
     let scalars = [graph.sizes(0)?, graph.sizes(1)?, graph.sizes(2)?].concat();
+    // As operands they are refused if they are past 32 bits.
+    graph.operands()?;
     let [start, limit, step] = scalars[..] else {
         return Err(malformed("three scalars are needed"));
     };

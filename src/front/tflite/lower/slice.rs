@@ -4,7 +4,7 @@ use super::layout::{product, resolve_axis};
 use super::prelude::*;
 use crate::tflite::file::MAX_RANK;
 
-pub(in crate::front::tflite) fn slice(graph: &mut Graph<'_>) -> Result<ValueId> {
+pub(in crate::front::tflite) fn slice(graph: &mut Graph<'_>) -> Result<Vec<ValueId>> {
     let (input, start, mut size) = (graph.operand(0)?, graph.sizes(1)?, graph.sizes(2)?);
     ensure!(
         [start.len(), size.len()] == [input.dims.len(); 2],
@@ -16,7 +16,7 @@ pub(in crate::front::tflite) fn slice(graph: &mut Graph<'_>) -> Result<ValueId> 
             *size = dim - start;
         }
     }
-    Ok(graph.sliced(input.value, &start, &size))
+    Ok(if size.contains(&0) { vec![] } else { vec![graph.sliced(input.value, &start, &size)] })
 }
 
 /// The places that are taken along one axis.
@@ -143,13 +143,17 @@ fn parts(
 }
 
 pub(in crate::front::tflite) fn split(graph: &mut Graph<'_>) -> Result<Vec<ValueId>> {
+    let options = graph.operator().builtin_options_as_split_options();
     let (input, count) = (graph.operand(1)?, graph.result_count().max(1));
+    restates(options.map(|options| options.num_splits() as usize), count)?;
     let axis = graph.axis_operand(0, input.dims.len())?;
     parts(graph, &input, axis, &vec![input.dims[axis] / count as i32; count])
 }
 
 pub(in crate::front::tflite) fn split_v(graph: &mut Graph<'_>) -> Result<Vec<ValueId>> {
+    let options = graph.operator().builtin_options_as_split_voptions();
     let (input, mut sizes) = (graph.operand(0)?, graph.sizes(1)?);
+    restates(options.map(|options| options.num_splits() as usize), sizes.len())?;
     let axis = graph.axis_operand(2, input.dims.len())?;
     if let Some(free) = sizes.iter().position(|&size| size == -1) {
         sizes[free] = 0;
@@ -160,6 +164,7 @@ pub(in crate::front::tflite) fn split_v(graph: &mut Graph<'_>) -> Result<Vec<Val
 
 pub(in crate::front::tflite) fn unpack(graph: &mut Graph<'_>) -> Result<Vec<ValueId>> {
     let options = required(graph.operator().builtin_options_as_unpack_options())?;
+    restates(Some(options.num() as usize), graph.result_count())?;
     let input = graph.operand(0)?;
     let axis = resolve_axis(options.axis(), input.dims.len())?;
     let mut dims = input.dims.clone();

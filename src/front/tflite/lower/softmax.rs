@@ -3,11 +3,13 @@
 //! An 8-bit input lies a *distance* of 0 to 255 below the largest of its row. The kernel's
 //! exponential of each distance has 31 bits, so it is looked up in parts.
 
+use std::convert::identity;
+
 use super::fixed_point::Word;
 use super::function::int16_entries;
 use super::layout::{product, same_type};
 use super::prelude::*;
-use super::scaling::Multiplier;
+use super::scaling::{Multiplier, prescribed};
 use super::steps::bits;
 use crate::edit::Convolution;
 use crate::edit::RoundingMode::Single;
@@ -38,10 +40,18 @@ pub(in crate::front::tflite) fn softmax(graph: &mut Graph<'_>) -> Result<ValueId
             let scaled = if beta == 1.0 { below } else { graph.times(below, bits(beta)) };
             let powers = graph.exp(scaled);
             let sum = graph.reduce_sum(powers, 3);
-            graph.divide_floats(powers, sum)
+            let factor = graph.reciprocal(sum);
+            graph.mul(powers, factor, 0)
         }
-        (I16, _) => int16_softmax(graph, rows, f64::from(input.scale) * f64::from(beta))?,
+        (I16, _) => {
+            prescribed(result, 1.0 / 32768.0, 0)?;
+            int16_softmax(graph, rows, f64::from(input.scale) * f64::from(beta))?
+        }
         (_, I8 | I16) => {
+            // The kernel of uint8 takes it for granted.
+            if !result.is_unsigned() {
+                prescribed(result, 0.5f32.powi(result.dtype.bits() as i32), result.bounds().0)?;
+            }
             let powers = Powers::of(graph, f64::from(beta) * f64::from(input.scale))?;
             if input.dims.last() == Some(&2) && result.dtype == I8 {
                 of_two_classes(graph, rows, &powers)?
@@ -73,9 +83,8 @@ struct Powers {
 impl Powers {
     fn of(graph: &mut Graph<'_>, scale: f64) -> Result<Self> {
         let real = (scale * f64::from(1 << (31 - EXPONENT_BITS))).min(i32::MAX.into());
-        ensure!(real > 1.0, "beta times the input's scale is {scale}");
         let multiplier = Multiplier::of(real / 16.0)?.doubled(4);
-        let radius = (31 << (31 - EXPONENT_BITS)) >> (31 - multiplier.shift);
+        let radius = (31 << (31 - EXPONENT_BITS)) >> (31 - multiplier.shift).max(0);
         let exponent = |distance: i64| -multiplier.apply(-distance.min(radius), Single);
         let exponents = (0..256).map(|distance| exponent(distance).max(1));
         let mut by_distance = graph.evaluate((I32, &[256]), exponents, |graph, exponents| {
@@ -128,20 +137,44 @@ fn by_interpolation(graph: &mut Graph<'_>, level: ValueId, entries: &[i64]) -> V
 }
 
 /// The sum in Q12 of each row, as a vector: the NPU is slow on a tensor of one channel.
-fn sums(graph: &mut Graph<'_>, powers: ValueId) -> (ValueId, Vec<i32>) {
-    let terms = graph.shift_rounded(powers, SUM_BITS);
-    let sums = graph.reduce_sum(terms, 3);
-    let column = graph.dims(sums);
-    (graph.shaped(sums, &[1, 1, 1, product(&column)]), column)
+struct Sums {
+    vector: ValueId,
+    /// The shape that broadcasts along the rows.
+    column: Vec<i32>,
+    /// For rows so long that the kernel's sum can overflow: how often each was halved instead.
+    halvings: Option<ValueId>,
+}
+
+impl Sums {
+    fn of(graph: &mut Graph<'_>, powers: ValueId) -> Self {
+        let (terms, mut column) = (graph.shift_rounded(powers, SUM_BITS), graph.dims(powers));
+        let depth = column.last_mut().map_or(1, |depth| std::mem::replace(depth, 1));
+        let dims = [1, 1, 1, product(&column)];
+        let places = i64::from(depth.max(1).ilog2()) + 1 - SUM_BITS;
+        if places <= 0 {
+            let sums = graph.reduce_sum(terms, 3);
+            return Self { vector: graph.shaped(sums, &dims), column, halvings: None };
+        }
+        let [high, low] = graph.split_sum(terms, 3, places).map(|part| graph.shaped(part, &dims));
+        let excess = graph.plus(high, 1 - (1 << (31 - places)));
+        let overflows = graph.between(excess, 0, 1);
+        let (halvings, fits) = (graph.times(overflows, places), graph.taken_from(overflows, 1));
+        let room = graph.taken_from(halvings, places);
+        let (high, low) = (graph.logical_left_shift(high, room), graph.mul(low, fits, 0));
+        Self { vector: graph.add(high, low), column, halvings: Some(halvings) }
+    }
 }
 
 fn int8_softmax(graph: &mut Graph<'_>, rows: ValueId, powers: &Powers, to: DType) -> ValueId {
     let below = below_largest(graph, rows);
     let powers = powers.look_up(graph, below);
-    let (sums, column) = sums(graph, powers);
-    let (mut reciprocal, zeros) = graph.normalized_reciprocal(sums);
+    let Sums { vector, column, halvings } = Sums::of(graph, powers);
+    let (mut reciprocal, zeros) = graph.normalized_reciprocal(vector);
     let mut shift = graph.taken_from(zeros, SUM_BITS + 31 - i64::from(to.bits()));
-    if to == I8 && graph.dims(rows).last() >= Some(&512) {
+    if let Some(halvings) = halvings {
+        shift = graph.add(shift, halvings);
+    }
+    if graph.dims(rows).last() >= Some(&(2 << to.bits())) {
         // The kernel stops at a shift past 31, where every share rounds to zero.
         let excess = graph.plus(shift, -31);
         let excess = graph.at_least(excess, 0);
@@ -184,8 +217,8 @@ fn int16_softmax(graph: &mut Graph<'_>, rows: ValueId, scale: f64) -> Result<Val
     let multiplier = Multiplier::of(scale / (10.0 / 65535.0))?;
     let index =
         graph.scale(below, multiplier, Encoding { zero_point: 32767, ..Encoding::plain(I16) });
-    let powers =
-        graph.interpolate(index, int16_entries(ends(10.0, i16::MAX), ends(2.0, 0), libm::exp));
+    let powers = graph
+        .interpolate(index, int16_entries(ends(10.0, i16::MAX), ends(2.0, 0), libm::exp, identity));
     let wide = graph.times(powers, 1);
     let sums = graph.reduce_sum(wide, 3);
 
@@ -195,7 +228,7 @@ fn int16_softmax(graph: &mut Graph<'_>, rows: ValueId, scale: f64) -> Result<Val
     let index = graph.shift_rounded(normalized, 14);
     let index = graph.plus(index, -3 << 15);
     let index = graph.saturated(index, I16);
-    let entries = int16_entries(ends(1.0, i16::MIN), ends(2.0, 0), |x| 1.0 / (1.0 + x));
+    let entries = int16_entries(ends(1.0, i16::MIN), ends(2.0, 0), |x| 1.0 / (1.0 + x), identity);
     let reciprocal = graph.interpolate(index, entries);
     let (shares, shift) = (graph.mul(powers, reciprocal, 0), graph.taken_from(zeros, 31));
     let shares = graph.arithmetic_right_shift(shares, shift, true);
@@ -213,10 +246,16 @@ pub(in crate::front::tflite) fn log_softmax(graph: &mut Graph<'_>) -> Result<Val
         let result = graph.sub(below, logarithm);
         return Ok(graph.shaped(result, &input.dims));
     }
+    prescribed(graph.result()?, 1.0 / 16.0, 127)?;
     let table = Powers::of(graph, input.scale.into())?;
     let powers = table.look_up(graph, below);
-    let (sums, column) = sums(graph, powers);
-    let logarithm = graph.logarithm(sums);
+    let Sums { vector, column, halvings } = Sums::of(graph, powers);
+    let mut logarithm = graph.logarithm(vector);
+    if let Some(halvings) = halvings {
+        let each = std::f64::consts::LN_2 * f64::from(1 << (31 - EXPONENT_BITS));
+        let more = graph.times(halvings, each.round() as i64);
+        logarithm = graph.add(logarithm, more);
+    }
     let logarithm = graph.shaped(logarithm, &column);
 
     // The result ends at -16, so a lower exponent has only to saturate it.

@@ -68,6 +68,26 @@ impl Graph<'_> {
         self.shift_rounded(lowered, shift)
     }
 
+    /// The same for any int32.
+    pub(super) fn floored_shift(&mut self, value: ValueId, shift: i64) -> ValueId {
+        let shift = self.scalar_like(value, shift);
+        self.arithmetic_right_shift(value, shift, false)
+    }
+
+    /// The high bits of an int32, and its lowest `places`.
+    pub(super) fn split(&mut self, value: ValueId, places: i64) -> [ValueId; 2] {
+        let high = self.floored_shift(value, places);
+        let whole = self.times(high, 1 << places);
+        [high, self.sub(value, whole)]
+    }
+
+    /// The sums along `axis` as [`split`](Self::split) gives them, for where an int32 is too small.
+    pub(super) fn split_sum(&mut self, value: ValueId, axis: usize, places: i64) -> [ValueId; 2] {
+        let [high, low] = self.split(value, places).map(|part| self.reduce_sum(part, axis));
+        let [carry, low] = self.split(low, places);
+        [self.add(high, carry), low]
+    }
+
     /// `value / 2^shifts`, where a half rounds away from zero. A shift past 31 gives zero.
     pub(super) fn shift_away(&mut self, value: ValueId, shifts: ValueId) -> ValueId {
         let possible = self.between(shifts, 0, 31);
@@ -126,7 +146,19 @@ impl Graph<'_> {
     /// Interpolates in 513 entries at an int16, as LiteRT's `LUTLookup` does. Widen the result with
     /// a MUL: if a RESCALE by 1 follows, Vela takes three lookups in place of one.
     pub(super) fn interpolate(&mut self, input: ValueId, entries: Vec<i64>) -> ValueId {
-        let wide = self.table(input, entries);
-        self.rescale(wide, I16, &crate::edit::Rescale::by(1 << 30, 37))
+        if entries.windows(2).all(|pair| i16::try_from(pair[1] - pair[0]).is_ok()) {
+            let wide = self.table(input, entries);
+            return self.rescale(wide, I16, &crate::edit::Rescale::by(1 << 30, 37));
+        }
+        // TOSA forbids so steep a slope. The kernel lets it wrap, and then the result.
+        let unwrapped = entries.iter().scan(0, |level: &mut i64, entry| {
+            *level += i64::from((entry - *level) as i16);
+            Some(*level)
+        });
+        let high = self.table(input, unwrapped.clone().map(|level| level >> 10));
+        let low = self.table(input, unwrapped.map(|level| level & 1023));
+        let (high, low) = (self.times(high, 8), self.shift_rounded(low, 7));
+        let sum = self.add(high, low);
+        self.cast(sum, I16)
     }
 }

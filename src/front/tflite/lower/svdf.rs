@@ -21,6 +21,9 @@ pub(in crate::front::tflite) fn svdf(graph: &mut Graph<'_>) -> Result<ValueId> {
     {
         return Err(unsupported(format!("{:?} with {:?} weights", input.stored, times.stored)));
     }
+    if features.zero_point != 0 || times.zero_point != 0 {
+        return Err(unsupported("a zero point of the weights"));
+    }
     let (units, sum_type) = (filters / rank, if is_float { F32 } else { I32 });
 
     let no_bias = graph.filled(sum_type, &[filters], 0)?;
@@ -41,6 +44,7 @@ pub(in crate::front::tflite) fn svdf(graph: &mut Graph<'_>) -> Result<ValueId> {
     }
     graph.update_state_operand(STATE, history)?;
 
+    let may_overflow = !is_float && largest_sum(graph, &times, rank * memory) > i32::MAX as u64;
     let mut history = graph.shaped(history, &[batch, units, rank * memory]);
     let mut times = graph.shaped(times.value, &[1, units, rank * memory]);
     if !is_float {
@@ -48,18 +52,43 @@ pub(in crate::front::tflite) fn svdf(graph: &mut Graph<'_>) -> Result<ValueId> {
         times = graph.widened(times);
     }
     let products = graph.mul(history, times, 0);
-    let sums = graph.reduce_sum(products, 2);
-    let mut sums = graph.shaped(sums, &[batch, units]);
-    if graph.has_operand(3) {
-        let bias = graph.operand(3)?;
-        ensure!(bias.dtype == sum_type && bias.dims[..] == [units], "the bias does not suit");
-        let bias = graph.shaped(bias.value, &[1, units]);
-        sums = graph.add(sums, bias);
-    }
+    let bias = graph.has_operand(3).then(|| graph.operand(3)).transpose()?;
+    let suits = |bias: &Operand| bias.dtype == sum_type && bias.dims[..] == [units];
+    ensure!(bias.as_ref().is_none_or(suits), "the bias does not suit");
+    let bias = bias.map(|bias| graph.shaped(bias.value, &[1, units, 1]));
+    let sums = if may_overflow {
+        let bias = bias.map(|bias| graph.spread(bias, &[batch, units, 1]));
+        let terms = graph.joined(&[&[products], bias.as_slice()].concat(), 2);
+        wrapping_sum(graph, terms)?
+    } else {
+        let sums = graph.reduce_sum(products, 2);
+        bias.map_or(sums, |bias| graph.add(sums, bias))
+    };
+    let sums = graph.shaped(sums, &[batch, units]);
     if is_float {
         return graph.activate(sums, options.fused_activation_function());
     }
     // The integer kernel leaves its activation to the range of the result.
     let time_scale = graph.operand_tensor(2)?.encoding.scale;
     Ok(graph.scale(sums, Multiplier::between(&[state.scale, time_scale], result.scale)?, result))
+}
+
+/// A bound on the magnitude of the second filter's sums of `depth` products and a bias.
+fn largest_sum(graph: &mut Graph<'_>, times: &Operand, depth: i32) -> u64 {
+    let bias = graph.operand(3).ok().map_or(Some(0), |bias| graph.largest_magnitude(bias.value));
+    let reach = if times.dtype == I8 { 255 } else { 1 << 15 };
+    graph.heaviest_row(times.value, 0, depth, 0..depth) * reach + bias.unwrap_or(1 << 31)
+}
+
+/// The sums along the last axis modulo 2^32, as the kernel has them. TOSA forbids the overflow.
+fn wrapping_sum(graph: &mut Graph<'_>, terms: ValueId) -> Result<ValueId> {
+    if graph.dims(terms).last() >= Some(&(1 << 15)) {
+        return Err(unsupported("so long a memory"));
+    }
+    let [high, low] = graph.split_sum(terms, 2, 16);
+    let turns = graph.shift_rounded(high, 16);
+    let excess = graph.times(turns, 1 << 16);
+    let high = graph.sub(high, excess);
+    let high = graph.times(high, 1 << 16);
+    Ok(graph.add(high, low))
 }

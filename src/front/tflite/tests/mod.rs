@@ -1,15 +1,21 @@
 //! Holds the lowerings to outputs of LiteRT's reference kernels, which tools/tflite records.
 
+mod choices;
+mod refusals;
+
 use std::io::Read;
 
 use itertools::Itertools;
 
 use super::operators::LOWERINGS;
-use super::wire::BuiltinOperator;
-use super::{file, read};
+use super::{Selection, file};
 use crate::interp::{self, Interpreter, Port, Scalar, Tensor};
 use crate::ir::{DType, data};
 use crate::{Model, check};
+
+fn read(bytes: &[u8]) -> Result<Model<'_>, crate::Error> {
+    super::read(bytes, &Selection::default())
+}
 
 /// A model, and the bytes of its inputs and then its outputs for one run after another.
 struct Case {
@@ -38,6 +44,11 @@ fn case(name: &str) -> Vec<u8> {
     cases().into_iter().find(|case| case.name == name).expect("it is recorded").model
 }
 
+/// A file of tests/tflite.
+fn stored(name: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/tests/tflite/{name}.tflite", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
 fn take(bytes: &mut &[u8], port: &Port) -> Tensor {
     let count: usize = port.shape.iter().product();
     let own = bytes.split_off(..count * port.dtype.bits() as usize / 8).expect("a whole run");
@@ -51,15 +62,15 @@ fn take(bytes: &mut &[u8], port: &Port) -> Tensor {
     }
 }
 
-/// Integers are equal, or one apart in a case whose name says so and whose lowering admits it.
+/// Integers are equal, and floats close.
 fn compare(case: &Case) -> Result<(), String> {
     let model = read(&case.model).map_err(|error| error.to_string())?;
     let report = check(&model, &check::Options::default());
     if let Some(finding) = report.errors().find(|finding| finding.code.starts_with('T')) {
         return Err(format!("invalid TOSA: {}", finding.message));
     }
-    let steps = i64::from(case.name.contains("inexact") && !model.import.caveats.is_empty());
-    let options = interp::Options { forbid_wrapping: true, ..interp::Options::default() };
+    let forbid_wrapping = !case.name.contains("that_wraps");
+    let options = interp::Options { forbid_wrapping, ..interp::Options::default() };
     let mut interpreter = Interpreter::new(&model, &options).map_err(|error| error.to_string())?;
     let mut bytes = &case.runs[..];
     assert!(!bytes.is_empty());
@@ -76,10 +87,7 @@ fn compare(case: &Case) -> Result<(), String> {
             let differs = |pair: &(Scalar, Scalar)| match *pair {
                 (Scalar::Float(a), Scalar::Float(b)) => {
                     let is_close = (a - b).abs() <= 1e-4 * a.abs().max(0.1);
-                    a != b && !is_close
-                }
-                (Scalar::Int(a), Scalar::Int(b)) => {
-                    i64::from((a - b) as i16).abs() > steps || steps == 0 && a != b
+                    a != b && !is_close && !(a.is_nan() && b.is_nan())
                 }
                 (a, b) => a != b,
             };
@@ -178,12 +186,6 @@ fn ports_keep_their_names_signs_and_scales() {
 }
 
 #[test]
-fn vela_gets_the_file_only_if_it_computes_the_same() {
-    assert!(read(&case("ports")).unwrap().import.tflite.is_some());
-    assert!(read(&case("fully_connected-INT8-0")).unwrap().import.tflite.is_none());
-}
-
-#[test]
 fn weights_stay_borrowed() {
     let bytes = case("depthwise_conv_2d-INT8-0");
     let model = read(&bytes).unwrap();
@@ -191,45 +193,6 @@ fn weights_stay_borrowed() {
     let convolution =
         main.ops.iter().find(|op| op.kind == crate::ir::OpKind::DepthwiseConv2d).unwrap();
     assert!(bytes.as_ptr_range().contains(&main[convolution.inputs[1]].data.as_ptr()));
-}
-
-/// A model of operators without operands, by their codes and custom names.
-fn model_of(codes: &[(BuiltinOperator, &str)]) -> Vec<u8> {
-    use super::wire::*;
-    let mut out = flatbuffers::FlatBufferBuilder::new();
-    let (mut entries, mut operators) = (Vec::new(), Vec::new());
-    for (opcode_index, &(builtin_code, name)) in (0..).zip(codes) {
-        let custom_code = Some(out.create_string(name));
-        let code = OperatorCodeArgs { builtin_code, custom_code, ..Default::default() };
-        entries.push(OperatorCode::create(&mut out, &code));
-        operators
-            .push(Operator::create(&mut out, &OperatorArgs { opcode_index, ..Default::default() }));
-    }
-    let (operator_codes, operators) =
-        (Some(out.create_vector(&entries)), Some(out.create_vector(&operators)));
-    let main = SubGraph::create(&mut out, &SubGraphArgs { operators, ..Default::default() });
-    let subgraphs = Some(out.create_vector(&[main]));
-    let model = Model::create(
-        &mut out,
-        &ModelArgs { version: 3, operator_codes, subgraphs, buffers: None },
-    );
-    finish_model_buffer(&mut out, model);
-    out.finished_data().into()
-}
-
-#[test]
-fn operators_without_a_lowering_are_refused_by_name() {
-    let message = |codes| read(&model_of(codes)).unwrap_err().to_string();
-    let unknown = [
-        (BuiltinOperator::CUSTOM, "Post\x1bProcess"),
-        (BuiltinOperator::ADD, ""),
-        (BuiltinOperator::TOPK_V2, ""),
-        (BuiltinOperator(999), ""),
-    ];
-    assert!(message(&unknown).contains(r#"custom "Post\u{1b}Process", TOPK_V2, number 999;"#));
-    assert!(
-        message(&[(BuiltinOperator::CUSTOM, "ethos-u")]).starts_with("Vela has already compiled")
-    );
 }
 
 /// `TFLITE_MUTANTS` sets how many of each case are tried.
