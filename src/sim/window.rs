@@ -2,6 +2,8 @@
 //!
 //! The IFM comes less its zero point, so padding is zero. A *tap* is one position in the window.
 
+use wide::{i16x8, i32x4};
+
 use super::fault::FaultKind;
 use super::output::{Channel, Clamp};
 use crate::isa::{Kernel, Pool, Upscale, Window};
@@ -33,22 +35,36 @@ impl Slide<'_> {
         length: usize,
         ofm: &mut [i32],
     ) -> Result<(), FaultKind> {
-        // Products of 16-bit factors vectorise several times better.
-        if self.ifm.iter().fold(true, |fits, &value| fits & (value == i32::from(value as i16))) {
-            let narrow: Vec<i16> = self.ifm.iter().map(|&value| value as i16).collect();
-            return self.convolve_as(&narrow, filters, length, ofm);
+        match self.narrow_ifm().filter(|_| self.safe_terms() >= 8) {
+            Some(ifm) => self.convolve_as(&ifm, filters, length, ofm, narrow_products),
+            None => self.convolve_as(self.ifm, filters, length, ofm, |values, filters| {
+                filters.map(|it| {
+                    values
+                        .iter()
+                        .zip(it)
+                        .fold(0, |sum: i32, (a, &b)| sum.wrapping_add(a.wrapping_mul(b.into())))
+                })
+            }),
         }
-        self.convolve_as(self.ifm, filters, length, ofm)
     }
 
-    fn convolve_as<T: Copy + Default + Into<i32>>(
+    /// The IFM in 16 bits, if it fits them. Their products vectorise several times better.
+    fn narrow_ifm(&self) -> Option<Vec<i16>> {
+        let fits = |all, &value: &i32| all & (value == i32::from(value as i16));
+        self.ifm.iter().fold(true, fits).then(|| self.ifm.iter().map(|&it| it as i16).collect())
+    }
+
+    fn convolve_as<T: Copy + Default>(
         &self,
         ifm: &[T],
         filters: &[i16],
         length: usize,
         ofm: &mut [i32],
+        products: impl Fn(&[T], [&[i16]; 4]) -> [i32; 4],
     ) -> Result<(), FaultKind> {
         let (depth, safe) = (self.kernel.ifm.shape[2], self.safe_terms());
+        // Whole vectors, as a filter's length is. Only 32-bit values allow fewer terms.
+        let safe = if safe < 8 { safe } else { safe & !7 };
         let all_taps = self.window.size[0] * self.window.size[1];
         let mut patch = vec![T::default(); length];
         self.accumulate(ofm, |taps, sums| {
@@ -60,13 +76,15 @@ impl Slide<'_> {
             }
             sums.fill(0);
             for (part, values) in patch.chunks(safe).enumerate() {
-                let filter = |channel: usize| &filters[channel * length + part * safe..];
-                let (fours, rest) = sums.as_chunks_mut::<4>();
-                for (group, sums) in fours.iter_mut().enumerate() {
-                    add_products(sums, values, [0, 1, 2, 3].map(|n| filter(4 * group + n)));
-                }
-                for (n, sum) in rest.iter_mut().enumerate() {
-                    add_products(std::array::from_mut(sum), values, [filter(4 * fours.len() + n)]);
+                // The last filter stands in for those that are missing from the last four.
+                let last = sums.len() - 1;
+                let filter = |channel: usize| &filters[channel.min(last) * length + part * safe..];
+                for (first, sums) in (0..).step_by(4).zip(sums.chunks_mut(4)) {
+                    let four =
+                        [filter(first), filter(first + 1), filter(first + 2), filter(first + 3)];
+                    for (sum, product) in sums.iter_mut().zip(products(values, four)) {
+                        *sum += i64::from(product);
+                    }
                 }
             }
         })
@@ -74,6 +92,18 @@ impl Slide<'_> {
 
     /// `filters` is ordered by tap and channel.
     pub fn depthwise(&self, filters: &[i16], ofm: &mut [i32]) -> Result<(), FaultKind> {
+        match self.narrow_ifm() {
+            Some(ifm) => self.depthwise_as(&ifm, filters, ofm),
+            None => self.depthwise_as(self.ifm, filters, ofm),
+        }
+    }
+
+    fn depthwise_as<T: Copy + Into<i32>>(
+        &self,
+        ifm: &[T],
+        filters: &[i16],
+        ofm: &mut [i32],
+    ) -> Result<(), FaultKind> {
         let (depth, safe) = (self.kernel.ofm.shape[2], self.safe_terms());
         let mut partial = vec![0i32; depth];
         self.accumulate(ofm, |taps, sums| {
@@ -81,9 +111,9 @@ impl Slide<'_> {
             for taps in taps.chunks(safe) {
                 partial.fill(0);
                 for tap in taps {
-                    let pairs = self.ifm[tap.pixel..].iter().zip(&filters[tap.index * depth..]);
+                    let pairs = ifm[tap.pixel..].iter().zip(&filters[tap.index * depth..]);
                     for (sum, (&value, &weight)) in partial.iter_mut().zip(pairs) {
-                        *sum = sum.wrapping_add(value.wrapping_mul(weight.into()));
+                        *sum = sum.wrapping_add(value.into().wrapping_mul(weight.into()));
                     }
                 }
                 sums.iter_mut().zip(&partial).for_each(|(sum, &part)| *sum += i64::from(part));
@@ -221,22 +251,19 @@ impl Slide<'_> {
     }
 }
 
-/// Adds the dot product of `values` with each filter to its sum. The filters share the loads.
+/// The dot product of `values`, which are whole vectors, with each filter. They share the loads.
 #[inline(always)]
-fn add_products<T: Copy + Into<i32>, const N: usize>(
-    sums: &mut [i64; N],
-    values: &[T],
-    filters: [&[i16]; N],
-) {
-    let filters = filters.map(|filter| &filter[..values.len()]);
-    let mut products = [0i32; N];
-    for term in 0..values.len() {
-        for n in 0..N {
-            let product = values[term].into().wrapping_mul(filters[n][term].into());
-            products[n] = products[n].wrapping_add(product);
-        }
+fn narrow_products(values: &[i16], filters: [&[i16]; 4]) -> [i32; 4] {
+    let values = values.as_chunks::<8>().0;
+    let [a, b, c, d] = filters;
+    let vectors = |filter| <[i16]>::as_chunks::<8>(filter).0[..values.len()].iter();
+    let mut sums = [i32x4::ZERO; 4];
+    for ((((&value, &a), &b), &c), &d) in
+        values.iter().zip(vectors(a)).zip(vectors(b)).zip(vectors(c)).zip(vectors(d))
+    {
+        let dot = |weights| i16x8::new(value).dot(i16x8::new(weights));
+        sums = [sums[0] + dot(a), sums[1] + dot(b), sums[2] + dot(c), sums[3] + dot(d)];
     }
-    for n in 0..N {
-        sums[n] += i64::from(products[n]);
-    }
+    let [a, b, c, d] = i32x4::transpose(sums);
+    (a + b + c + d).to_array()
 }
