@@ -191,6 +191,8 @@ impl Registers {
         map.strides = map.usual_strides();
         for (tile, is_used) in map.tiles_in_use().into_iter().enumerate() {
             map.bases[tile] = if is_used { self.address(first + tile) } else { 0 };
+            let idle = self.long[first + tile].filter(|_| !is_used).unwrap_or(0) as i64;
+            self.expect(idle % map.alignment() == 0, "has a tile that is unused and misaligned");
         }
         Ok(map)
     }

@@ -38,8 +38,11 @@ pub(super) fn find(
     };
     block.inputs.iter().zip(last).for_each(|(&id, input)| note(id, input));
     let played = firmware.run_beside(model, last, &mut note, &mut |write| writes.add(write));
-    if let (_, Err(PlayFault::Cpu(fault))) = played.ok()? {
-        return fault.origin;
+    match played.ok()?.1 {
+        Err(PlayFault::Cpu(fault)) => return fault.origin,
+        // Nothing was played, so every operator would look wrong.
+        Err(PlayFault::Rule(_)) => return None,
+        _ => {}
     }
 
     let graph = model.plan().main();

@@ -237,7 +237,8 @@ impl<'k> Stages<'k> {
             Some(Order::KernelFirst) => kernel.ifm.shape[2].div_ceil(8),
             _ => slices,
         };
-        (step * steps * layers + wait * waits) as f64 * passes as f64 / chip.cores as f64
+        let pass = step as f64 * (steps * layers) as f64 + (wait * waits) as f64;
+        pass * passes as f64 / chip.cores as f64
     }
 }
 
