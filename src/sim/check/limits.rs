@@ -75,7 +75,9 @@ impl Limits {
         if !self.bounds([read].into_iter(), written, findings) {
             return false;
         }
-        let overlaps = Bytes::of_copy(transfer, from).meets(&Bytes::of_copy(transfer, to));
+        // Vela can copy a tensor exactly onto itself, which changes nothing in any order.
+        let overlaps =
+            from != to && Bytes::of_copy(transfer, from).meets(&Bytes::of_copy(transfer, to));
         require!(findings, Overlap, !overlaps, "overwrites its own source");
         true
     }

@@ -78,11 +78,12 @@ const MUTATIONS: &[(Rule, Mutation)] = &[
         (k.ofm.element.bytes == 1).then(|| k.activation.curve = Curve::Table(start..start + 256))
     }),
     (Rule::Overlap, |k, _| {
-        // The second block reads what the first has written.
-        let is_plain = k.window().is_none() && k.ifm.element == k.ofm.element && k.blocks()[0] > 1;
-        is_plain.then(|| {
-            k.ofm = k.ifm;
-            k.ifm.strides[0] = 0;
+        // Every pixel of the operand lies where the first block writes.
+        let pixel = (k.ifm.shape[2] * usize::from(k.ifm.element.bytes)) as i64;
+        let (space, start) = (k.ofm.space, k.ofm.address());
+        (k.blocks()[0] * k.blocks()[1] > 1 && start + pixel <= k.ofm.span().end).then(|| {
+            k.ifm =
+                FeatureMap { space, bricks: false, bases: [start; 4], strides: [0; 3], ..k.ifm };
         })
     }),
 ];

@@ -28,7 +28,7 @@ fn convolution(space: Space) -> Kernel {
         rounding: Rounding::Double,
         scale: None,
         activation: Activation { curve: Curve::None, clip: None, bounds: [0, 127] },
-        block: [4, 8, 64],
+        block: [8, 8, 64],
         buffers: Buffers::default(),
         blockdep: 0,
     }
@@ -40,9 +40,9 @@ fn a_convolution_is_bound_by_its_multiplications_or_by_its_weights() {
     let in_sram = Price::of_kernel(&board, &convolution(Space::Scratch));
     assert_eq!(in_sram.body, f64::from(16 * 16 * 64 * 64 / 128));
     assert_eq!(in_sram.cause(in_sram.alone()), Cause::Arithmetic);
-    // Eight blocks each read all the weights and scales, at one byte in a cycle.
+    // Four blocks each read all the weights and scales, at one byte in a cycle.
     let in_flash = Price::of_kernel(&board, &convolution(Space::Weights));
-    assert_eq!(in_flash.alone(), f64::from(32 + 8 * 4736));
+    assert_eq!(in_flash.alone(), f64::from(32 + 4 * 4736));
     assert_eq!(in_flash.cause(in_flash.alone()), Cause::Memory(MemoryKind::OffChipFlash));
 }
 
