@@ -51,8 +51,4 @@ impl Archive {
         self.payload = isa::encode(accelerator, &synchronize(accelerator, commands.operations));
         mended
     }
-
-    pub(crate) fn add_missing_waits(&mut self) -> usize {
-        self.mend().waits
-    }
 }
