@@ -11,7 +11,7 @@ use crate::diag::printable;
 /// By default, less SRAM is worth so many more cycles than the fewest.
 const FOR_SPEED: f64 = 1.02;
 /// The same under [`Goal::Size`]. It comes to about 1.15 times the cycles of Vela's default.
-const FOR_SIZE: f64 = 1.3;
+const FOR_SIZE: f64 = 1.4;
 /// Nor may the commands of thin stripes take more flash than this, beside the build with least.
 const MOST_FLASH: f64 = 1.4;
 /// The curve of a model of several parts has at most so many points.

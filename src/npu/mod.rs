@@ -18,6 +18,7 @@ mod weights;
 use std::sync::Arc;
 
 pub(crate) use backend::Own;
+pub(crate) use plan::price;
 pub(crate) use schedule::{Commands, Schedule, Usage};
 
 use self::plan::{Network, Planner};
@@ -28,6 +29,8 @@ use crate::isa::Board;
 /// Each budget is so much larger than the one before, unless that would make too many.
 const GROWTH: f64 = 1.1;
 const MAX_BUDGETS: usize = 16;
+/// The largest has this much more than the layers need one by one, for copies of weights.
+const SPARE_BYTES: u64 = 4096;
 
 /// Why there is no schedule.
 #[derive(Debug, thiserror::Error)]
@@ -63,7 +66,7 @@ pub(crate) fn compile(
     board: &Board,
     ports: Ports,
 ) -> Result<Vec<Schedule>, Error> {
-    let graph = lower::lower(block, board.chip())?;
+    let graph = lower::lower(block, board.chip(), &|op| block[op].origin)?;
     graph.check().map_err(Error::Internal)?;
     let mut network = Network::new(graph, board, ports);
     tracing::trace!("layers:\n{}", network.graph);
@@ -76,7 +79,7 @@ pub(crate) fn compile(
     }
 
     let least = planner.least_bytes().max(1);
-    let most = (planner.plain_bytes + planner.plain_bytes / 4).min(cache).max(least);
+    let most = (planner.plain_bytes + SPARE_BYTES.min(planner.plain_bytes / 4)).min(cache).max(least);
     let range = most as f64 / least as f64;
     let steps = (range.log(GROWTH).ceil() as usize).clamp(1, MAX_BUDGETS - 1);
     let mut budgets: Vec<u64> = (0..=steps)

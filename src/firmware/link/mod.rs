@@ -185,7 +185,7 @@ fn place(drafter: &mut Drafter<'_>, reserved: u64, alignment: u64) -> Vec<u64> {
     for &(arena, _) in drafter.anchors.values() {
         shapes[arena].alignment = alignment;
     }
-    let mut offsets = memory::allocate(&shapes, reserved);
+    let mut offsets = memory::allocate(&shapes, reserved, 0);
     for (&id, &(arena, offset)) in &drafter.anchors {
         offsets[id] = offsets[arena] + offset;
     }

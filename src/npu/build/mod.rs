@@ -256,7 +256,8 @@ impl Builder {
 
     /// The same into a new tensor, with no scaling.
     pub fn compute(&mut self, operator: Operator, operands: [&Array; 2], to: Element) -> Array {
-        let result = self.tensor_like(operands[0], to);
+        let larger = std::cmp::max_by_key(operands[1], operands[0], |operand| operand.count());
+        let result = self.tensor_like(larger, to);
         self.binary(operator, operands, UNSCALED, &result, &Finish::PLAIN);
         result
     }

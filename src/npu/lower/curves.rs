@@ -19,6 +19,9 @@ use crate::spec::typed::Rescale;
 /// A value for each int8 from -128 up. `None` where it is undefined, or the int8 never occurs.
 pub(super) type Table = [Option<i32>; 256];
 
+/// The operators that take one step on 32 bits, and whose result is no int8 to be looked up from.
+const STEPS: [OpKind; 4] = [OpKind::Add, OpKind::Sub, OpKind::ArithmeticRightShift, OpKind::LogicalLeftShift];
+
 struct Derived {
     root: ValueId,
     /// The nearest int8 value that it depends on alone, and how many more lie between that and the root.
@@ -64,6 +67,14 @@ impl Curves {
                 made.extend(term.is_none().then_some(value));
             }
         }
+        // A table of 32 bits is large, so one operator on such a result is better computed.
+        let wide: HashSet<ValueId> =
+            made.iter().copied().filter(|&value| source.block[value].dtype == DType::I32).collect();
+        let follows = |value: &ValueId| {
+            let op = source.producer(*value).filter(|op| STEPS.contains(&op.kind));
+            op.is_some_and(|op| op.inputs.iter().all(|&id| wide.contains(&id) || source.block[id].is_constant()))
+        };
+        let (computed, made): (Vec<_>, Vec<_>) = made.into_iter().partition(follows);
         let (mut sources, mut exits) = (HashMap::default(), HashMap::<_, Vec<_>>::default());
         for value in made {
             let Derived { root, via: (_, mut from), .. } = curves.derived[&value];
@@ -77,6 +88,7 @@ impl Curves {
         }
         let sole = exits.into_iter().filter(|(root, exits)| exits.len() == 1 && !is_read(*root));
         let fused = sole.map(|(root, exits)| (root, exits[0])).collect();
+        computed.iter().for_each(|value| _ = curves.derived.remove(value));
         Self { sources, fused, ..curves }
     }
 

@@ -22,7 +22,7 @@ use self::curves::Curves;
 use super::Error;
 use super::build::{Array, Builder, Shape};
 use super::graph::Graph;
-use crate::ir::{Block, DType, HashSet, OpId, OpKind, OpView, Value, ValueId, Wiring};
+use crate::ir::{Block, DType, HashSet, OpId, OpKind, OpView, Site, Value, ValueId, Wiring};
 use crate::isa::{Chip, Element};
 
 /// No Cortex-M addresses more.
@@ -46,8 +46,9 @@ struct Lowering<'m> {
     absorbed: HashSet<OpId>,
 }
 
-/// Every live operator of `block` has to be [native](super::backend).
-pub(super) fn lower(block: &Block<'_>, chip: &'static Chip) -> Result<Graph, Error> {
+/// Every live operator of `block` has to be [native](super::backend). `origin` gives that of an
+/// operator's layers.
+pub(super) fn lower(block: &Block<'_>, chip: &'static Chip, origin: &dyn Fn(OpId) -> Option<Site>) -> Result<Graph, Error> {
     let wiring = Wiring::of(block);
     let source = Source { block, wiring: &wiring };
     let is_huge = |value: &&Value<'_>| value.byte_len().is_none_or(|bytes| bytes >= MAX_BYTES);
@@ -72,10 +73,11 @@ pub(super) fn lower(block: &Block<'_>, chip: &'static Chip) -> Result<Graph, Err
     }
     lowering.find_homes(&outputs);
     for (id, op) in source.ops() {
+        lowering.build.origin = origin(id);
         lowering.visit(id, op)?;
     }
     for (&id, port) in block.outputs.iter().zip(&outputs) {
-        lowering.build.origin = source.producer(id).and_then(|op| op.origin);
+        lowering.build.origin = wiring.producer(id).and_then(origin);
         lowering.settle(id, port);
     }
     let tensors = |ports: Vec<Array>| ports.iter().map(|port| port.tensor).collect();
@@ -124,7 +126,6 @@ impl<'m> Source<'m> {
 impl<'m> Lowering<'m> {
     fn visit(&mut self, id: OpId, op: OpView<'m>) -> Result<(), Error> {
         let result = op.outputs[0];
-        self.build.origin = op.origin;
         if self.absorbed.contains(&id) || self.source.term(result).is_some_and(|it| it.is_widened) {
             return Ok(());
         }

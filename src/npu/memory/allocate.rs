@@ -1,27 +1,52 @@
 //! The search for a tight placement.
 //!
-//! The buffers are taken in some order, each to the lowest offset where it meets no other. A few
-//! orders are tried, and then those buffers move forward in the best that stick out at the top.
+//! The buffers are taken in some order, each to the lowest offset where it meets no other, or to
+//! the highest below the size that is aimed at. A few orders are tried. Then the best is changed at
+//! random, near a buffer that sticks out, for as long as that leaves no more sticking out.
 
 use std::cmp::Reverse;
 
 use itertools::{Itertools, iproduct};
 
-use super::{ALIGNMENT, Buffer, extent, lowest, occupancy};
+use super::{ALIGNMENT, Buffer, lowest, occupancy};
 
 /// How many neighbours are looked at in all the attempts together.
-const EFFORT: usize = 1_500_000;
-const MAX_ATTEMPTS: usize = 400;
+const EFFORT: usize = 3_000_000;
+const MAX_ATTEMPTS: usize = 3000;
 
-/// For each buffer: another, and the open interval of offsets from that one's where they meet.
-type Neighbours = Vec<Vec<(usize, i64, i64)>>;
+struct Problem<'b> {
+    buffers: &'b [Buffer],
+    /// For each buffer: another, and the open interval of offsets from that one's where they meet.
+    neighbours: Vec<Vec<(usize, i64, i64)>>,
+    floor: u64,
+    /// The most bytes that are alive at once, and a little.
+    aim: u64,
+}
 
-/// The offset of each buffer. None but a pinned one lies below `floor`.
-pub(crate) fn allocate(buffers: &[Buffer], floor: u64) -> Vec<u64> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Side {
+    Low,
+    High,
+    /// Where it is preferred, if that is free.
+    Hinted,
+}
+
+#[derive(Clone)]
+struct Attempt {
+    order: Vec<(usize, Side)>,
+    offsets: Vec<u64>,
+    extent: u64,
+    /// By how much the buffers reach past the aim, all together.
+    excess: u64,
+}
+
+/// The offset of each buffer. None but a pinned one lies below `floor`. The search ends as soon as
+/// they take no more than `enough`.
+pub(crate) fn allocate(buffers: &[Buffer], floor: u64, enough: u64) -> Vec<u64> {
     let lives: Vec<_> = buffers.iter().map(Buffer::life).collect();
     let used = (0..buffers.len()).filter(|&id| buffers[id].is_used());
     let by_birth = used.sorted_by_key(|&id| lives[id]).collect_vec();
-    let mut neighbours: Neighbours = vec![Vec::new(); buffers.len()];
+    let mut neighbours = vec![Vec::new(); buffers.len()];
     for (at, &early) in by_birth.iter().enumerate() {
         for &late in by_birth[at + 1..].iter().take_while(|&&id| lives[id][0] <= lives[early][1]) {
             for (low, high) in meetings(&buffers[early], &buffers[late]) {
@@ -30,55 +55,31 @@ pub(crate) fn allocate(buffers: &[Buffer], floor: u64) -> Vec<u64> {
             }
         }
     }
-    let attempt = |order: Vec<usize>, follows_hints: bool| {
-        let offsets = place(buffers, &neighbours, &order, floor, follows_hints);
-        (extent(buffers, &offsets), order, offsets)
-    };
-    let sorted = |key: &dyn Fn(usize) -> (u64, u64)| {
-        by_birth.iter().copied().sorted_by_key(|&id| Reverse(key(id))).collect_vec()
-    };
-    let hint = |id: usize| buffers[id].preferred.or(buffers[id].pinned);
-    let mut best = attempt(sorted(&|id| (hint(id).map_or(0, |at| !at), buffers[id].size)), true);
     let end = lives.iter().map(|life| life[1]).max().unwrap_or(0);
     let least = floor + occupancy(buffers, end).into_iter().max().unwrap_or(0);
-    let is_tight = |size: u64| size <= (least + least / 256).next_multiple_of(ALIGNMENT);
-    if by_birth.iter().all(|&id| hint(id) == Some(best.2[id])) {
-        return best.2;
-    }
-    let keys: [&dyn Fn(usize) -> (u64, u64); 4] = [
-        &|id| (buffers[id].size, 0),
-        &|id| (lives[id][1].into(), buffers[id].size),
-        &|id| (!u64::from(lives[id][0]), buffers[id].size),
-        &|id| (buffers[id].size * u64::from(lives[id][1] - lives[id][0] + 1), 0),
-    ];
-    for key in keys {
-        best = std::cmp::min_by_key(best, attempt(sorted(key), false), |it| it.0);
-    }
+    let aim = (least + least / 256).max(enough).next_multiple_of(ALIGNMENT);
+    let problem = Problem { buffers, neighbours, floor, aim };
 
-    let work = 1 + by_birth.len() + neighbours.iter().map(Vec::len).sum::<usize>();
-    let (mut random, mut current) = (fastrand::Rng::with_seed(1), best.clone());
-    for _ in 0..MAX_ATTEMPTS.min(EFFORT / work) {
-        if is_tight(best.0) {
-            break;
-        }
-        let (size, mut order, offsets) = current.clone();
-        let top = order.iter().positions(|&id| offsets[id] + buffers[id].size == size);
-        let Some(from) = random.choice(top.collect_vec()) else { break };
-        // It goes before a neighbour, or that neighbour goes elsewhere.
-        let Some(&(other, ..)) = random.choice(&neighbours[order[from]]) else { break };
-        let to = order.iter().position(|&id| id == other).unwrap_or(0);
-        let (from, to) = if random.bool() { (from, to) } else { (to, random.usize(..order.len())) };
-        let moved = order.remove(from);
-        order.insert(to.min(order.len()), moved);
-        let next = attempt(order, false);
-        if next.0 <= size + size / 128 {
-            current = next;
-        }
-        if current.0 < best.0 {
-            best = current.clone();
-        }
+    let sorted = |side: Side, key: &dyn Fn(usize) -> (u64, u64)| {
+        let order = by_birth.iter().sorted_by_key(|&&id| Reverse(key(id)));
+        problem.attempt(order.map(|&id| (id, side)).collect())
+    };
+    let (size, hint) = (|id: usize| buffers[id].size, |id: usize| buffers[id].preferred.or(buffers[id].pinned));
+    let hinted = sorted(Side::Hinted, &|id| (hint(id).map_or(0, |at| !at), size(id)));
+    if by_birth.iter().all(|&id| hint(id) == Some(hinted.offsets[id])) {
+        return hinted.offsets;
     }
-    best.2
+    let death = |id: usize| u64::from(lives[id][1]);
+    // A result lies below the operand that it moves into, so the later of the two goes first.
+    let keys: [&dyn Fn(usize) -> (u64, u64); 5] = [
+        &|id| (size(id), 0),
+        &|id| (death(id), size(id)),
+        &|id| if size(id) > aim / 6 { (aim + death(id), 0) } else { (size(id), 0) },
+        &|id| (!u64::from(lives[id][0]), size(id)),
+        &|id| (size(id) * u64::from(lives[id][1] - lives[id][0] + 1), 0),
+    ];
+    let starts = keys.map(|key| sorted(Side::Low, key)).into_iter().chain([hinted]);
+    problem.improve(starts.min_by_key(|it| (it.extent, it.excess)).expect("there are six")).offsets
 }
 
 /// The open intervals of `other`'s offset, less that of `base`, in which the two meet.
@@ -94,24 +95,76 @@ fn meetings(base: &Buffer, other: &Buffer) -> smallvec::SmallVec<[(i64, i64); 1]
     }
 }
 
-fn place(
-    buffers: &[Buffer],
-    neighbours: &Neighbours,
-    order: &[usize],
-    floor: u64,
-    follows_hints: bool,
-) -> Vec<u64> {
-    let mut offsets: Vec<Option<u64>> = buffers.iter().map(|buffer| buffer.pinned).collect();
-    let mut barred = Vec::new();
-    for &id in order.iter().filter(|&&id| buffers[id].pinned.is_none()) {
-        barred.clear();
-        barred.extend(neighbours[id].iter().filter_map(|&(other, low, high)| {
-            offsets[other].map(|at| (at as i64 + low, at as i64 + high))
-        }));
-        let alignment = buffers[id].alignment;
-        let hint = buffers[id].preferred.filter(|&at| follows_hints && at >= floor);
-        let hint = hint.filter(|&at| lowest(at, alignment, &mut barred) == at);
-        offsets[id] = Some(hint.unwrap_or_else(|| lowest(floor, alignment, &mut barred)));
+impl Problem<'_> {
+    fn attempt(&self, order: Vec<(usize, Side)>) -> Attempt {
+        let mut offsets: Vec<Option<u64>> = self.buffers.iter().map(|it| it.pinned).collect();
+        let (mut barred, mut extent, mut excess) = (Vec::new(), 0, 0);
+        for &(id, side) in &order {
+            let &Buffer { size, alignment, preferred, pinned, .. } = &self.buffers[id];
+            barred.clear();
+            barred.extend(self.neighbours[id].iter().filter_map(|&(other, low, high)| {
+                offsets[other].map(|at| (at as i64 + low, at as i64 + high))
+            }));
+            let wanted = match side {
+                Side::Low => None,
+                Side::High => highest(self.aim.saturating_sub(size), &mut barred),
+                Side::Hinted => preferred,
+            };
+            let wanted = wanted.filter(|&at| at >= self.floor && lowest(at, alignment, &mut barred) == at);
+            let offset = pinned.or(wanted).unwrap_or_else(|| lowest(self.floor, alignment, &mut barred));
+            offsets[id] = Some(offset);
+            extent = extent.max(offset + size);
+            excess += (offset + size).saturating_sub(self.aim);
+        }
+        let offsets = offsets.into_iter().map(|offset| offset.unwrap_or(self.floor)).collect();
+        Attempt { order, offsets, extent, excess }
     }
-    offsets.into_iter().map(|offset| offset.unwrap_or(floor)).collect()
+
+    fn improve(&self, mut best: Attempt) -> Attempt {
+        let work = 1 + best.order.len() + self.neighbours.iter().map(Vec::len).sum::<usize>();
+        let (mut random, mut current) = (fastrand::Rng::with_seed(1), best.clone());
+        for _ in 0..MAX_ATTEMPTS.min(EFFORT / work) {
+            let ids = current.order.iter().map(|it| it.0);
+            let sticking_out = ids.filter(|&id| current.offsets[id] + self.buffers[id].size > self.aim);
+            let Some(mut id) = random.choice(sticking_out.collect_vec()) else { break };
+            // Of two neighbours, the larger is more likely to be in the way.
+            let mut neighbour = |id: usize| {
+                let two = [(); 2].map(|()| random.choice(&self.neighbours[id]).map_or(id, |it| it.0));
+                two.into_iter().max_by_key(|&it| self.buffers[it].size).unwrap_or(id)
+            };
+            let path = [id, neighbour(id)];
+            let path = [path[0], path[1], neighbour(path[1])];
+            id = path[random.usize(..3)];
+            let (other, mut order) = (path[random.usize(..3)], current.order.clone());
+            let from = order.iter().position(|it| it.0 == id).unwrap_or(0);
+            let (_, mut side) = order.remove(from);
+            let beside = order.iter().position(|it| it.0 == other);
+            if random.u8(..3) == 0 {
+                side = if side == Side::High { Side::Low } else { Side::High };
+            }
+            let to = beside.map_or_else(|| random.usize(..=order.len()), |at| at + random.usize(..2));
+            order.insert(to, (id, side));
+            let next = self.attempt(order);
+            let cost = |it: &Attempt| it.excess / 4 + it.extent;
+            if cost(&next) <= cost(&current) + random.u64(..=self.aim / 200) {
+                current = next;
+            }
+            if current.extent < best.extent {
+                best = current.clone();
+            }
+        }
+        best
+    }
+}
+
+/// The highest aligned offset up to `ceiling` that lies in none of the open intervals.
+fn highest(ceiling: u64, barred: &mut [(i64, i64)]) -> Option<u64> {
+    barred.sort_unstable_by_key(|&(_, high)| -high);
+    let mut offset = ceiling / ALIGNMENT * ALIGNMENT;
+    for &(low, high) in &*barred {
+        if low < offset as i64 && (offset as i64) < high {
+            offset = u64::try_from(low).ok()? / ALIGNMENT * ALIGNMENT;
+        }
+    }
+    Some(offset)
 }

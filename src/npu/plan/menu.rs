@@ -80,6 +80,12 @@ impl<'n> Menu<'n> {
         self.constants > 0 && from.kind != to.kind
     }
 
+    /// In one piece, with its constants in SRAM.
+    pub fn plain(&self) -> Dish {
+        let [rows, _, depth] = self.layer.output.shape;
+        self.dish(rows, depth, if self.can_fetch() { Fetching::Once } else { Fetching::Never })
+    }
+
     /// In one piece, or in slices of channels whose weights take turns in SRAM.
     pub fn whole(&self) -> Vec<Dish> {
         let [rows, _, depth] = self.layer.output.shape;

@@ -9,6 +9,7 @@ mod blocks;
 mod menu;
 mod network;
 mod order;
+mod price;
 mod stores;
 mod stripes;
 
@@ -18,6 +19,7 @@ use itertools::Itertools;
 use menu::{COMMAND_BYTES, Dish, Menu};
 pub(super) use menu::{Fetching, Setting, constant_operand};
 pub(super) use network::Network;
+pub(crate) use price::price;
 pub(super) use stores::Rows;
 
 use super::graph::LayerId;

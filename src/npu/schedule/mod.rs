@@ -286,7 +286,7 @@ impl Schedule {
 
     fn allocate(&mut self) {
         let [slow, fast] = [Space::Scratch, Space::FastScratch]
-            .map(|it| memory::allocate(&self.only(it), self.floor(it)));
+            .map(|it| memory::allocate(&self.only(it), self.floor(it), 0));
         let pick = |(id, &space): (usize, &Space)| {
             if space == Space::FastScratch { fast[id] } else { slow[id] }
         };
@@ -311,7 +311,7 @@ impl Schedule {
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fetches = self.fetches.iter().peekable();
-        for (at, job) in self.jobs.iter().enumerate() {
+        for ((at, job), usage) in self.jobs.iter().enumerate().zip(self.emit(&self.offsets).usage) {
             while let Some(Fetch { source, target, jobs, .. }) =
                 fetches.next_if(|it| it.start == at)
             {
@@ -323,7 +323,8 @@ impl fmt::Display for Schedule {
                 )?;
             }
             let (layer, [height, width, depth]) = (self.layer(job), job.block);
-            write!(f, "{at:5} {layer}, block {height}x{width}x{depth}")?;
+            let Usage { cycles, cause, .. } = usage;
+            write!(f, "{at:5} {layer}, block {height}x{width}x{depth}, {cycles:.0} cycles ({cause})")?;
             match self.rings.get(&self.network.stores.hosts[layer.output.tensor]) {
                 Some(rows) => writeln!(f, ", rolls in {rows} rows")?,
                 None => writeln!(f)?,
