@@ -61,6 +61,7 @@ pub use views::{picture, profile, summary};
 
 pub use error::Error;
 pub use format::file::Source;
+pub use front::storage::Loader;
 pub use ir::{DType, Model};
 pub use passes::rewrite::{check, rewrite};
 pub use spec::{Meaning, ShapeError, Shapes};

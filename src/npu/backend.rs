@@ -1,12 +1,12 @@
 //! What the passes need to know of this back end.
 
 use super::build::{Sweep, fits_kernel};
-use crate::ir::{Attr, DType, OpKind, OpView};
+use crate::ir::{Attr, Block, DType, OpKind, OpView};
 use crate::isa::Accelerator;
 use crate::ranges::Range;
 use crate::spec::typed::Convolution;
 use crate::target::backend::Backend;
-use crate::target::{self, window};
+use crate::target::{self, cost, window};
 
 /// The optimizer's rewrites that lowering does by itself, or that only work round Vela.
 const UNWANTED: [&str; 16] = [
@@ -69,6 +69,15 @@ impl Backend for Own {
             Cast if op.attr == (Attr::Cast { input_unsigned: true }) => false,
             _ => target::is_within_limits(op),
         }
+    }
+
+    fn cycles(&self, block: &Block<'_>) -> Vec<u64> {
+        let is_native = |op: OpView<'_>| op.inputs.is_empty() || self.is_native(op);
+        let can_lower = block.op_ids().all(|op| is_native(block.view(op)));
+        let own = can_lower.then(|| super::plan::price(block, self.0)).flatten();
+        own.unwrap_or_else(|| {
+            cost::with_graph(block, |graph| cost::of_each_op(self.0, graph, &cost::PlainFusion(graph)))
+        })
     }
 
     fn wants(&self, rewrite: &str) -> bool {

@@ -18,7 +18,6 @@ mod weights;
 use std::sync::Arc;
 
 pub(crate) use backend::Own;
-pub(crate) use plan::price;
 pub(crate) use schedule::{Commands, Schedule, Usage};
 
 use self::plan::{Network, Planner};
@@ -79,7 +78,8 @@ pub(crate) fn compile(
     }
 
     let least = planner.least_bytes().max(1);
-    let most = (planner.plain_bytes + SPARE_BYTES.min(planner.plain_bytes / 4)).min(cache).max(least);
+    let most =
+        (planner.plain_bytes + SPARE_BYTES.min(planner.plain_bytes / 4)).min(cache).max(least);
     let range = most as f64 / least as f64;
     let steps = (range.log(GROWTH).ceil() as usize).clamp(1, MAX_BUDGETS - 1);
     let mut budgets: Vec<u64> = (0..=steps)

@@ -20,7 +20,8 @@ use crate::spec::typed::Rescale;
 pub(super) type Table = [Option<i32>; 256];
 
 /// The operators that take one step on 32 bits, and whose result is no int8 to be looked up from.
-const STEPS: [OpKind; 4] = [OpKind::Add, OpKind::Sub, OpKind::ArithmeticRightShift, OpKind::LogicalLeftShift];
+const STEPS: [OpKind; 4] =
+    [OpKind::Add, OpKind::Sub, OpKind::ArithmeticRightShift, OpKind::LogicalLeftShift];
 
 struct Derived {
     root: ValueId,
@@ -72,7 +73,9 @@ impl Curves {
             made.iter().copied().filter(|&value| source.block[value].dtype == DType::I32).collect();
         let follows = |value: &ValueId| {
             let op = source.producer(*value).filter(|op| STEPS.contains(&op.kind));
-            op.is_some_and(|op| op.inputs.iter().all(|&id| wide.contains(&id) || source.block[id].is_constant()))
+            op.is_some_and(|op| {
+                op.inputs.iter().all(|&id| wide.contains(&id) || source.block[id].is_constant())
+            })
         };
         let (computed, made): (Vec<_>, Vec<_>) = made.into_iter().partition(follows);
         let (mut sources, mut exits) = (HashMap::default(), HashMap::<_, Vec<_>>::default());

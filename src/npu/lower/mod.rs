@@ -48,7 +48,11 @@ struct Lowering<'m> {
 
 /// Every live operator of `block` has to be [native](super::backend). `origin` gives that of an
 /// operator's layers.
-pub(super) fn lower(block: &Block<'_>, chip: &'static Chip, origin: &dyn Fn(OpId) -> Option<Site>) -> Result<Graph, Error> {
+pub(super) fn lower(
+    block: &Block<'_>,
+    chip: &'static Chip,
+    origin: &dyn Fn(OpId) -> Option<Site>,
+) -> Result<Graph, Error> {
     let wiring = Wiring::of(block);
     let source = Source { block, wiring: &wiring };
     let is_huge = |value: &&Value<'_>| value.byte_len().is_none_or(|bytes| bytes >= MAX_BYTES);

@@ -64,7 +64,8 @@ pub(crate) fn allocate(buffers: &[Buffer], floor: u64, enough: u64) -> Vec<u64> 
         let order = by_birth.iter().sorted_by_key(|&&id| Reverse(key(id)));
         problem.attempt(order.map(|&id| (id, side)).collect())
     };
-    let (size, hint) = (|id: usize| buffers[id].size, |id: usize| buffers[id].preferred.or(buffers[id].pinned));
+    let (size, hint) =
+        (|id: usize| buffers[id].size, |id: usize| buffers[id].preferred.or(buffers[id].pinned));
     let hinted = sorted(Side::Hinted, &|id| (hint(id).map_or(0, |at| !at), size(id)));
     if by_birth.iter().all(|&id| hint(id) == Some(hinted.offsets[id])) {
         return hinted.offsets;
@@ -110,8 +111,10 @@ impl Problem<'_> {
                 Side::High => highest(self.aim.saturating_sub(size), &mut barred),
                 Side::Hinted => preferred,
             };
-            let wanted = wanted.filter(|&at| at >= self.floor && lowest(at, alignment, &mut barred) == at);
-            let offset = pinned.or(wanted).unwrap_or_else(|| lowest(self.floor, alignment, &mut barred));
+            let wanted =
+                wanted.filter(|&at| at >= self.floor && lowest(at, alignment, &mut barred) == at);
+            let offset =
+                pinned.or(wanted).unwrap_or_else(|| lowest(self.floor, alignment, &mut barred));
             offsets[id] = Some(offset);
             extent = extent.max(offset + size);
             excess += (offset + size).saturating_sub(self.aim);
@@ -125,11 +128,13 @@ impl Problem<'_> {
         let (mut random, mut current) = (fastrand::Rng::with_seed(1), best.clone());
         for _ in 0..MAX_ATTEMPTS.min(EFFORT / work) {
             let ids = current.order.iter().map(|it| it.0);
-            let sticking_out = ids.filter(|&id| current.offsets[id] + self.buffers[id].size > self.aim);
+            let sticking_out =
+                ids.filter(|&id| current.offsets[id] + self.buffers[id].size > self.aim);
             let Some(mut id) = random.choice(sticking_out.collect_vec()) else { break };
             // Of two neighbours, the larger is more likely to be in the way.
             let mut neighbour = |id: usize| {
-                let two = [(); 2].map(|()| random.choice(&self.neighbours[id]).map_or(id, |it| it.0));
+                let two =
+                    [(); 2].map(|()| random.choice(&self.neighbours[id]).map_or(id, |it| it.0));
                 two.into_iter().max_by_key(|&it| self.buffers[it].size).unwrap_or(id)
             };
             let path = [id, neighbour(id)];
@@ -142,7 +147,7 @@ impl Problem<'_> {
             if random.u8(..3) == 0 {
                 side = if side == Side::High { Side::Low } else { Side::High };
             }
-            let to = beside.map_or_else(|| random.usize(..=order.len()), |at| at + random.usize(..2));
+            let to = random.usize(beside.map_or(0..=order.len(), |at| at..=at + 1));
             order.insert(to, (id, side));
             let next = self.attempt(order);
             let cost = |it: &Attempt| it.excess / 4 + it.extent;

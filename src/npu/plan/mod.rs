@@ -19,7 +19,7 @@ use itertools::Itertools;
 use menu::{COMMAND_BYTES, Dish, Menu};
 pub(super) use menu::{Fetching, Setting, constant_operand};
 pub(super) use network::Network;
-pub(crate) use price::price;
+pub(super) use price::price;
 pub(super) use stores::Rows;
 
 use super::graph::LayerId;

@@ -9,7 +9,7 @@ use crate::npu::{Input, Ports};
 
 /// The cycles of each operator of `block`, by index, on the standard board. Every live operator has
 /// to be native. One that merges into a neighbour takes none.
-pub(crate) fn price(block: &Block<'_>, accelerator: Accelerator) -> Option<Vec<u64>> {
+pub(in crate::npu) fn price(block: &Block<'_>, accelerator: Accelerator) -> Option<Vec<u64>> {
     let board = Board::standard(accelerator);
     let own = |op: OpId| Some(Site { block: BlockId { region: 0, block: 0 }, op });
     let graph = lower(block, board.chip(), &own).ok()?;

@@ -324,7 +324,10 @@ impl fmt::Display for Schedule {
             }
             let (layer, [height, width, depth]) = (self.layer(job), job.block);
             let Usage { cycles, cause, .. } = usage;
-            write!(f, "{at:5} {layer}, block {height}x{width}x{depth}, {cycles:.0} cycles ({cause})")?;
+            write!(
+                f,
+                "{at:5} {layer}, block {height}x{width}x{depth}, {cycles:.0} cycles ({cause})"
+            )?;
             match self.rings.get(&self.network.stores.hosts[layer.output.tensor]) {
                 Some(rows) => writeln!(f, ", rolls in {rows} rows")?,
                 None => writeln!(f)?,
