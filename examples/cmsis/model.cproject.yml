@@ -9,9 +9,10 @@ project:
   executes:
     - execute: Compile_model
       # The command starts in a folder of the Toolbox's choice, so every path is derived.
-      run: tosa-u55 compile $input(0)$ --auto --output-dir $output(0)$/..
+      run: ${CMAKE_COMMAND} -P $input(1)$ $input(0)$ $output(0)$
       input:
         - ../threshold.tosa
+        - compile.cmake
       output:
         - generated/model.c
         - generated/model.h

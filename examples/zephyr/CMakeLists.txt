@@ -7,4 +7,6 @@ find_package(Zephyr REQUIRED HINTS $ENV{ZEPHYR_BASE})
 project(classifier C)
 
 target_sources(app PRIVATE src/main.c)
-tosa_u55_add_model(app MODEL ../threshold.tosa FLAGS --auto --self-test)
+tosa_u55_add_model(app MODEL ../threshold.tosa
+  FLAGS --auto --self-test --command-section npu_constants --weights-section npu_constants)
+zephyr_linker_sources(SECTIONS npu.ld)

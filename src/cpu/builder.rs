@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::expr::{Buffer, Expr, Variable};
+use super::opaque::Opaque;
 use super::routine::{Address, Body, Failure, Local, Memory, Routine, Statement};
 use super::tensor::{Tensor, encode};
 use super::word::{Cell, Type};
@@ -71,6 +72,7 @@ impl<'m> Builder<'m> {
             in_place: None,
             locals: Vec::new(),
             body: Vec::new(),
+            opaque: Opaque::of(op),
         };
         Ok(Self {
             op,
@@ -89,6 +91,7 @@ impl<'m> Builder<'m> {
         routine.body = body.statements;
         drop_unused(&mut routine.body, &mut vec![false; routine.locals.len()]);
         let mut operands = Vec::new();
+        operands.extend((0..op.inputs.len()).filter(|_| routine.opaque.is_some()));
         routine.walk_expressions(&mut |expr| {
             if let Expr::Load(_, buffer, _) = expr {
                 operands.push(*buffer);

@@ -1,11 +1,12 @@
 //! What a routine costs on a Cortex-M55: cycles, code and stack.
 //!
 //! An instruction counts as a cycle. The numbers are fitted to GCC's code at `-O2` with newlib, by
-//! `tests/calibration.rs`.
+//! `tests/calibration.rs`. They also decide which loops get a Helium form, and how wide it is.
 
 use super::expr::{Expr, Operator};
+use super::helium::{self, Lane, Loop, SHORT_COPY, Step, Vector};
 use super::helpers::Helper;
-use super::routine::{Routine, Statement};
+use super::routine::{Body, Routine, Statement};
 use super::word::Type;
 
 /// Passing the pointers, and saving and restoring registers.
@@ -14,11 +15,15 @@ const CALL: u64 = 12;
 const LOOP_ENTRY: u64 = 3;
 /// A comparison and a branch.
 const BRANCH: u64 = 2;
-/// The longest copy that compilers do without a call, in bytes.
-const INLINE_COPY: u64 = 64;
+/// Reading the flags for subnormals, and testing them.
+const FLUSH_CHECK: u64 = 3;
+/// The most vectors in a turn. Helium has eight registers.
+const MAX_VECTORS: i64 = 4;
+/// A turn that is longer gains little from more vectors, and runs out of registers.
+const LONG_TURN: u64 = 8;
 
 /// What an operator saves on each element by joining a chain: a store, a load and a loop's turn.
-pub(crate) const PASS_CYCLES: u64 = 3;
+pub(crate) const PASS_CYCLES: u64 = 1;
 
 /// The cycles of a `memcpy`, which ends byte by byte.
 pub(crate) fn copy_cycles(bytes: u64) -> u64 {
@@ -34,12 +39,135 @@ pub(crate) fn npu_call_cycles(scratch_bytes: u64) -> u64 {
 }
 
 pub(super) fn cycles(routine: &Routine, in_place: bool) -> u64 {
-    CALL.saturating_add(total(routine, &routine.body, 1, in_place))
+    CALL.saturating_add(Pricing { routine, in_place, helium: true }.total(&routine.body, 1))
 }
 
-fn total(routine: &Routine, statements: &[Statement], runs: u64, in_place: bool) -> u64 {
-    let costs = statements.iter().map(|statement| {
-        let own = match statement {
+/// Without Helium.
+pub(super) fn plain_cycles(routine: &Routine) -> u64 {
+    CALL.saturating_add(Pricing { routine, in_place: false, helium: false }.total(&routine.body, 1))
+}
+
+/// The Helium form of `statement`, if that is the fastest way to do it `runs` times.
+pub(super) fn vector_loop<'r>(
+    routine: &'r Routine,
+    statement: &'r Statement,
+    runs: u64,
+) -> Option<Loop<'r>> {
+    Pricing { routine, in_place: false, helium: true }.best(statement, runs).1
+}
+
+/// Each that is printed.
+pub(super) fn vector_loops(routine: &Routine) -> Vec<Loop<'_>> {
+    let (mut loops, mut lists) = (Vec::new(), vec![(&routine.body, 1)]);
+    while let Some((list, runs)) = lists.pop() {
+        for statement in list {
+            match (vector_loop(routine, statement, runs), statement) {
+                (Some(plan), _) => loops.push(plan),
+                (_, Statement::For { body, .. } | Statement::If(_, body)) => {
+                    lists.push((&body.statements, body.runs));
+                }
+                _ => {}
+            }
+        }
+    }
+    loops
+}
+
+#[derive(Clone, Copy)]
+struct Pricing<'r> {
+    routine: &'r Routine,
+    in_place: bool,
+    helium: bool,
+}
+
+impl<'r> Pricing<'r> {
+    fn total(self, statements: &'r [Statement], runs: u64) -> u64 {
+        let costs = statements.iter().map(|statement| self.best(statement, runs).0);
+        costs.fold(0, u64::saturating_add)
+    }
+
+    fn best(self, statement: &'r Statement, runs: u64) -> (u64, Option<Loop<'r>>) {
+        let own = self.own(statement).saturating_mul(runs);
+        let body = match statement {
+            Statement::For { body, .. } => body,
+            Statement::If(_, body) => {
+                return (own.saturating_add(self.total(&body.statements, body.runs)), None);
+            }
+            _ => return (own, None),
+        };
+        let plain = self.turns(body);
+        let lowered = |lane| helium::lowered(self.routine, statement, lane);
+        let vectors = Lane::ALL.into_iter().filter(|_| self.helium).filter_map(lowered);
+        let fastest = vectors.map(|plan| self.widened(plan, body)).min_by_key(|(cost, _)| *cost);
+        match fastest {
+            // Less of a gain is not worth the code.
+            Some((cost, plan)) if cost < plain - plain / 4 => {
+                (own.saturating_add(cost), Some(plan))
+            }
+            _ => (own.saturating_add(plain), None),
+        }
+    }
+
+    fn turns(self, body: &'r Body) -> u64 {
+        let ends = body.runs.saturating_mul(turn(&body.statements));
+        ends.saturating_add(self.total(&body.statements, body.runs))
+    }
+
+    /// `plan` with the best number of vectors to a turn, and all that it then costs.
+    fn widened(self, mut plan: Loop<'r>, body: &'r Body) -> (u64, Loop<'r>) {
+        let runs = body.runs.max(1) as f64;
+        let plain_turn = Self { helium: false, ..self }.turns(body) as f64 / runs;
+        let (shared, each) = self.steps(&plan.steps, runs, runs);
+        let store = plan.store.iter().map(|(_, value, store)| vector(value) + vector(store));
+        let each = each + store.sum::<u64>() as f64;
+        let shared = shared + (BRANCH + u64::from(plan.flushes) * FLUSH_CHECK) as f64;
+        let is_flat =
+            plan.steps.iter().all(|step| !matches!(step, Step::Uniform(Statement::For { .. }, _)));
+        // GCC spends on addresses what more vectors save on branches, but not what they save on flags.
+        let is_worth_more =
+            !is_flat || plan.store.is_none() || plan.flushes && each <= LONG_TURN as f64;
+        let most = if is_worth_more { MAX_VECTORS } else { 1 };
+        let mut best = (f64::INFINITY, 1);
+        for vectors in 1..=most.min(plan.count / plan.lane.count()) {
+            plan.vectors = vectors;
+            let (own, left) = plan.turns();
+            let cost = own as f64 * (shared + vectors as f64 * each) + left as f64 * plain_turn;
+            if cost < 0.95 * best.0 {
+                best = (cost, vectors);
+            }
+        }
+        plan.vectors = best.1;
+        ((best.0 * runs / plan.count as f64) as u64, plan)
+    }
+
+    /// For one turn of a loop that has `turns`: what all vectors share, and what each one takes.
+    fn steps(self, steps: &[Step<'r>], runs: f64, turns: f64) -> (f64, f64) {
+        steps.iter().fold((0.0, 0.0), |(shared, each), step| match step {
+            Step::Uniform(statement, inner) => {
+                let shared = shared + self.own(statement) as f64 * runs / turns;
+                let (Statement::For { body, .. } | Statement::If(_, body)) = statement else {
+                    return (shared, each);
+                };
+                let is_loop = matches!(statement, Statement::For { .. });
+                let ends =
+                    if is_loop { turn(&body.statements) as f64 * body.runs as f64 } else { 0.0 };
+                let inner = self.steps(inner, body.runs as f64, turns);
+                (shared + ends / turns + inner.0, each + inner.1)
+            }
+            Step::Let(.., value) | Step::Set(_, value) | Step::Fold(_, value) => {
+                (shared, each + vector(value) as f64 * runs / turns)
+            }
+        })
+    }
+
+    /// Of doing a statement once, without its body.
+    fn own(self, statement: &Statement) -> u64 {
+        let buffers = &self.routine.buffers;
+        let moves = |bytes: u64, each: u64| match bytes {
+            ..=SHORT_COPY => (each - 1) * bytes.div_ceil(4),
+            _ => 4 + each * bytes.div_ceil(16),
+        };
+        match statement {
             Statement::Set(_, Expr::Variable(..)) => 1,
             Statement::Let(_, value) | Statement::Set(_, value) => instructions(value),
             Statement::Store(to, value) => 1 + addressing(&to.index) + instructions(value),
@@ -48,26 +176,33 @@ fn total(routine: &Routine, statements: &[Statement], runs: u64, in_place: bool)
                 instructions(condition)
             }
             Statement::Copy { to, from, count } => {
-                let size = routine.buffers[to.buffer].cell.size();
-                let moves = match count * size {
-                    bytes @ ..=INLINE_COPY => 2 * bytes.div_ceil(4),
-                    bytes => copy_cycles(bytes),
-                };
-                moves + 1 + addressing(&to.index) + addressing(&from.index)
+                let bytes = count * buffers[to.buffer].cell.size();
+                moves(bytes, 3) + 1 + addressing(&to.index) + addressing(&from.index)
             }
-            Statement::Adopt { .. } if in_place => BRANCH,
-            Statement::Adopt { to, .. } => copy_cycles(routine.buffers[*to].size()),
-            Statement::Fill { to, .. } => 20 + routine.buffers[*to].size() * 7 / 16,
-        };
-        let inner = match statement {
-            Statement::For { body, .. } => (body.runs.saturating_mul(turn(&body.statements)))
-                .saturating_add(total(routine, &body.statements, body.runs, in_place)),
-            Statement::If(_, body) => total(routine, &body.statements, body.runs, in_place),
-            _ => 0,
-        };
-        own.saturating_mul(runs).saturating_add(inner)
+            Statement::Adopt { .. } if self.in_place => BRANCH,
+            Statement::Adopt { to, .. } => moves(buffers[*to].size(), 3),
+            Statement::Fill { to, .. } => moves(buffers[*to].size(), 2),
+        }
+    }
+}
+
+fn vector(value: &Vector) -> u64 {
+    match value {
+        Vector::Code { operands, instructions, .. } => {
+            instructions + operands.iter().map(vector).sum::<u64>()
+        }
+        Vector::Scalar(expr) => instructions(expr),
+        Vector::Variable(_) | Vector::Counter | Vector::Pointer { .. } => 0,
+    }
+}
+
+/// How many are written for one vector.
+fn vector_instructions(steps: &[Step<'_>]) -> u64 {
+    let costs = steps.iter().map(|step| match step {
+        Step::Uniform(_, inner) => vector_instructions(inner),
+        Step::Let(.., value) | Step::Set(_, value) | Step::Fold(_, value) => vector(value),
     });
-    costs.fold(0, u64::saturating_add)
+    costs.sum()
 }
 
 /// An innermost loop ends in one instruction, the low-overhead branch.
@@ -129,6 +264,11 @@ pub(super) fn code_bytes(routine: &Routine) -> u64 {
             _ => 3,
         };
     });
+    for plan in vector_loops(routine) {
+        let store = plan.store.iter().map(|(_, value, store)| vector(value) + vector(store));
+        let each = vector_instructions(&plan.steps) + store.sum::<u64>();
+        bytes += 32 + 5 * each * plan.vectors as u64;
+    }
     bytes.next_multiple_of(4)
 }
 
@@ -145,7 +285,10 @@ pub(super) fn stack_bytes(routine: &Routine) -> u64 {
         });
     });
     let words = 2 * routine.parameters().count() as u64 + 3 * live_at_once(&routine.body);
-    (48 + 4 * words + library).next_multiple_of(8)
+    // Four vectors are the caller's, and constants may be kept on the stack.
+    let spilt = |plan: &Loop<'_>| 96 + 16 * vector_instructions(&plan.steps);
+    let vectors = vector_loops(routine).iter().map(spilt).max().unwrap_or(0);
+    (48 + 4 * words + library + vectors).next_multiple_of(8)
 }
 
 /// The most variables in scope. A counter counts twice, for the pointers that move with it.

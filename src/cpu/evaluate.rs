@@ -8,6 +8,7 @@ use std::ops::Range;
 use itertools::iproduct;
 
 use super::expr::{Expr, Variable};
+use super::opaque::{Opaque, stand_in};
 use super::routine::{Address, Failure, Routine, Statement};
 use super::storage::Place;
 use super::word::{Cell, Word};
@@ -73,6 +74,11 @@ pub(super) fn run(
         return Err(Failure::Misplaced);
     }
 
+    if let Some(opaque) = &routine.opaque {
+        play_stand_in(routine, opaque, &regions, scratch, weights);
+        return Ok(());
+    }
+
     let slots = routine.locals.len();
     let mut compiler = Compiler { routine, regions, slots, innermost: None };
     let body = compiler.statements(&routine.body);
@@ -80,6 +86,25 @@ pub(super) fn run(
     let mut machine = Machine { locals, scratch, weights, strayed: Flag::new(false) };
     perform(&body, &mut machine)?;
     if machine.strayed.get() { Err(Failure::Misplaced) } else { Ok(()) }
+}
+
+fn play_stand_in(
+    routine: &Routine,
+    opaque: &Opaque,
+    regions: &[Region],
+    scratch: &mut [u8],
+    weights: &[u8],
+) {
+    let read = |&buffer: &usize| {
+        let Region { in_weights, start, size } = regions[buffer];
+        (if in_weights { weights } else { &*scratch })[start..][..size].to_vec()
+    };
+    let operands: Vec<_> = routine.operands.iter().map(read).collect();
+    for (result, &buffer) in routine.results.iter().enumerate() {
+        let count = routine.buffers[buffer].count as usize;
+        let bytes = stand_in(&operands, result, opaque.tensors[buffer].0, count);
+        scratch[regions[buffer].start..][..bytes.len()].copy_from_slice(&bytes);
+    }
 }
 
 /// Whether a result overlaps a tensor that it must not.
@@ -238,7 +263,7 @@ impl Compiler<'_> {
                 let arguments: Vec<_> =
                     arguments.iter().map(|operand| self.value(operand)).collect();
                 Box::new(move |machine| {
-                    let mut words = [0; 3];
+                    let mut words = [0; 4];
                     for position in 0..arguments.len() {
                         words[position] = arguments[position](machine);
                     }

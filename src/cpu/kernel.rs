@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::builder::Unsupported;
 use super::expr::Expr;
+use super::opaque::Opaque;
 use super::routine::{Failure, Routine};
 use super::storage::Place;
+use super::word::Cell;
 use super::{cost, evaluate, operators};
 use crate::ir::OpView;
 
@@ -49,6 +53,24 @@ impl Kernel {
         cost::cycles(&self.routine, in_place)
     }
 
+    /// How long [`run`](Self::run) takes, in instructions of a CPU without vectors.
+    pub(crate) fn work(&self) -> u64 {
+        cost::plain_cycles(&self.routine)
+    }
+
+    /// Whether it turns one tensor of floats into integers, or the other way round.
+    pub(crate) fn converts_floats(&self) -> bool {
+        let is_float = |buffer: usize| self.routine.buffers[buffer].cell == Cell::F32;
+        let counts = self.routine.parameters().map(|buffer| self.routine.buffers[buffer].count);
+        matches!(self.routine.parameters().map(is_float).collect_tuple(), Some((from, to)) if from != to)
+            && counts.dedup().count() == 1
+    }
+
+    /// The operator, if the firmware has to supply its code. That is not in any estimate.
+    pub(crate) fn opaque(&self) -> Option<&Opaque> {
+        self.routine.opaque.as_ref()
+    }
+
     /// A bound for optimised code, with what the C library takes.
     pub(crate) fn stack_bytes(&self) -> u64 {
         cost::stack_bytes(&self.routine)
@@ -65,7 +87,7 @@ impl Kernel {
 
     /// Whether every platform gives the bits that [`run`](Self::run) does, but for those of a NaN.
     pub(crate) fn is_exact(&self) -> bool {
-        let mut is_exact = true;
+        let mut is_exact = self.opaque().is_none();
         self.routine.walk_expressions(&mut |expr| {
             is_exact &= !matches!(expr, Expr::Call(helper, _) if helper.is_transcendental());
         });
@@ -74,6 +96,20 @@ impl Kernel {
 
     /// Does what the printed code does.
     pub(crate) fn run(
+        &self,
+        scratch: &mut [u8],
+        weights: &[u8],
+        operands: &[Place],
+        results: &[u64],
+    ) -> Result<(), Failure> {
+        if self.opaque().is_some() {
+            return Err(Failure::Opaque);
+        }
+        self.run_or_stand_in(scratch, weights, operands, results)
+    }
+
+    /// The same, with [`stand_in`](super::stand_in) for an opaque operator.
+    pub(crate) fn run_or_stand_in(
         &self,
         scratch: &mut [u8],
         weights: &[u8],

@@ -1,6 +1,7 @@
 //! The loops and statements of a kernel: the one form that is printed, evaluated and costed.
 
 use super::expr::{Buffer, Expr, Variable};
+use super::opaque::Opaque;
 use super::word::Cell;
 
 /// Why a kernel stopped.
@@ -13,6 +14,8 @@ pub(crate) enum Failure {
     /// A fault of the plan. The printed code does not detect it.
     #[error("a tensor is misaligned, outside its memory, or overlaps a result")]
     Misplaced,
+    #[error("only the firmware has its code")]
+    Opaque,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -30,6 +33,8 @@ pub(super) struct Routine {
     pub in_place: Option<Buffer>,
     pub locals: Vec<Local>,
     pub body: Vec<Statement>,
+    /// With this, there is no body: the firmware supplies the code.
+    pub opaque: Option<Opaque>,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

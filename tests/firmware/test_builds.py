@@ -50,11 +50,15 @@ def test_two_cmake_models_cannot_share_their_symbols(tmp_path):
     assert "already" in run(*cmake_project(tmp_path, "C", one_target), cwd=tmp_path, fails=True)
 
 
-def test_the_zephyr_example_builds_against_a_stand_in_for_zephyr(tmp_path):
+@pytest.mark.parametrize("npu", ["ethos-u55-256", "ethos-u65-256"])
+def test_the_zephyr_example_builds_against_a_stand_in_for_zephyr(npu, tmp_path):
     """Like Zephyr, the stand-in adds each module's folder, and defines `app` in the example's."""
     (tmp_path / "ZephyrConfig.cmake").write_text(f"""
         enable_language(C)
-        set(CONFIG_ETHOS_U_NPU_NAME ethos-u55-256)
+        set(CONFIG_ETHOS_U_NPU_NAME {npu})
+        function(zephyr_linker_sources where file)
+          configure_file(${{file}} ${{where}}.ld COPYONLY)
+        endfunction()
         include_directories({BOARD})
         foreach(module IN LISTS EXTRA_ZEPHYR_MODULES)
           file(STRINGS ${{module}}/zephyr/module.yml line REGEX "cmake: ")
@@ -66,18 +70,29 @@ def test_the_zephyr_example_builds_against_a_stand_in_for_zephyr(tmp_path):
         target_link_libraries(zephyr app)""")
     run("cmake", "-G", "Ninja", f"-DZephyr_DIR={tmp_path}", ROOT / "examples/zephyr", cwd=tmp_path)
     run("ninja", cwd=tmp_path)
-    said = run(tmp_path / "zephyr", cwd=tmp_path, npu="npu ethos-u55-256")
-    assert said == "self-test 0 on the ethos-u55-256\n"
+    said = run(tmp_path / "zephyr", cwd=tmp_path, npu=f"npu {npu}")
+    assert said == f"self-test 0 on the {npu}\n"
+    placed = set(re.findall(r"\*\((\w+)\)", (tmp_path / "SECTIONS.ld").read_text()))
+    rows = map(str.split, run("objdump", "--syms", tmp_path / "zephyr").splitlines())
+    reached = ("model_weights", "model_command_stream", "stop_probes", "scratch", "fast_scratch")
+    assert {row[-3] for row in rows if row and row[-1] in reached} == placed
 
 
 def test_the_command_of_the_cmsis_recipe_makes_the_files_that_it_lists(tmp_path):
-    recipe = (ROOT / "examples/cmsis/model.cproject.yml").read_text()
+    """In a custom command like the one that the Toolbox's cbuild2cmake writes."""
+    example, made = ROOT / "examples/cmsis", tmp_path / "my project"
+    recipe = (example / "model.cproject.yml").read_text()
+    model, script, *outputs = re.findall(r"^ +- ([\w./]+\.\w+)$", recipe, re.MULTILINE)
+    paths = {"input": [example / model, example / script], "output": [made / it for it in outputs]}
     command = re.search(r"run: (.*)", recipe)[1]
-    model, *outputs = re.findall(r"^ +- ([\w./]+\.\w+)$", recipe, re.MULTILINE)
-    command = command.replace("$input(0)$", str(ROOT / "examples/cmsis" / model))
-    for _ in ("fresh", "again"):
-        run(*shlex.split(command.replace("$output(0)$", str(tmp_path / outputs[0]))))
-    assert set(tmp_path.glob("*/*")) == {tmp_path / output for output in outputs}
+    command = re.sub(r"\$(\w+)\((\d)\)\$", lambda at: f'"{paths[at[1]][int(at[2])]}"', command)
+    listed = " ".join(f'"{path}"' for path in paths["output"])
+    body = f"""
+        add_custom_target(Compile_model ALL DEPENDS {listed})
+        add_custom_command(OUTPUT {listed} COMMAND {command} USES_TERMINAL)"""
+    run(*cmake_project(tmp_path, "NONE", body), cwd=tmp_path)
+    run("cmake", "--build", "build", cwd=tmp_path)
+    assert set(made.glob("*/*")) == set(paths["output"])
 
 
 def test_no_section_is_named_on_macos(tmp_path):

@@ -1,7 +1,7 @@
 """Builds a copy of each example, as its own comments say to."""
 
-import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -64,26 +64,27 @@ def test_make(examples):
     assert_builds_once_and_follows_the_model(build, examples / "make", examples / "threshold.tosa")
 
 
-def test_cargo(examples):
+def test_cargo(examples, tmp_path):
+    """The build script is linked with the library as it has been built, which saves minutes."""
     folder = examples / "cargo"
     manifest = folder / "Cargo.toml"
     manifest.write_text(manifest.read_text().replace('"../.."', f"'{ROOT}'"))
-    # The repository's versions and target directory spare most of the compiling.
     shutil.copy(ROOT / "Cargo.lock", folder)
-    env = {"CARGO_TARGET_DIR": str(ROOT / "target"), **os.environ}
+    assert "clap" not in run("cargo", "tree", cwd=folder)
+    run("cargo", "fmt", "--check", cwd=folder)
 
-    def cargo(*words, **options):
-        return run("cargo", *words, cwd=folder, env=env, **options)
+    built = Path(shutil.which("tosa-u55")).parent
+    library = [f"--extern=tosa_u55={built}/libtosa_u55.rlib", f"-Ldependency={built}/deps"]
+    rustc = ["clippy-driver", "--edition=2024", "-Dwarnings", "--out-dir", tmp_path]
+    options = {"cwd": folder, "env": {"OUT_DIR": str(tmp_path)}}
+    run(*rustc, *library, "build.rs", **options)
+    said = run(tmp_path / "build", **options)
+    assert "cycles" in said and "cargo::rerun-if-changed=../threshold.tosa" in said
+    assert "cargo::error" not in said
+    run(*rustc, "--crate-type=lib", "src/lib.rs", **options)
 
-    assert "cycles" in cargo("build")
-    assert "clap" not in cargo("tree")
-    assert "Compiling" not in cargo("build")
-    cargo("fmt", "--check")
-    cargo("clippy", "--", "-D", "warnings")
-
-    cargo("build")
-    shutil.copy(FLOAT_MODEL, examples / "threshold.tosa")
-    assert "error[" in cargo("build", fails=True)
+    (examples / "threshold.tosa").write_bytes(b"no model")
+    assert "cargo::error=" in run(tmp_path / "build", **options)
 
 
 def streamed(weights, bias, shift, scale, zero_point, output_zero_point):

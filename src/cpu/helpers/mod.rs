@@ -9,6 +9,8 @@ use super::word::{Type, Word, float, from_float};
 
 /// Definitions, each before its first use, with a blank line between them and none inside.
 pub(super) const C_SOURCE: &str = include_str!("shared.c");
+/// The same for vectors. Some are twins of the above, and end in `_x4`.
+pub(super) const HELIUM_SOURCE: &str = include_str!("helium.c");
 pub(super) const RUST_SOURCE: &str =
     concat!(include_str!("access.rs.in"), "\n", include_str!("shared.rs"));
 
@@ -111,10 +113,7 @@ macro_rules! helpers {
 impl Helper {
     /// Whether the last bit of the result depends on the C library.
     pub(super) fn is_transcendental(self) -> bool {
-        matches!(
-            self,
-            Self::Exp | Self::Log | Self::Pow | Self::Sin | Self::Cos | Self::Tanh | Self::Erf
-        )
+        matches!(self, Self::Log | Self::Pow | Self::Sin | Self::Cos | Self::Tanh | Self::Erf)
     }
 }
 
@@ -132,6 +131,8 @@ helpers! {
         AbsI32 abs_i32(i32) -> i32, 3, 6;
         AddI64 add_i64(i64, i64) -> i64, 2, 6;
         MulI64 mul_i64(i64, i64) -> i64, 4, 14;
+        MulHigh mul_high(i32, i32) -> i32, 1, 4;
+        MulFraction mul_fraction(i32, i32) -> i32, 5, 18;
         MinI32 min_i32(i32, i32) -> i32, 2, 6;
         MaxI32 max_i32(i32, i32) -> i32, 2, 6;
         ClampI32 clamp_i32(i32, i32, i32) -> i32, 5, 14;
@@ -142,7 +143,7 @@ helpers! {
         RoundShiftI32 round_shift_i32(i32, i32) -> i32, 7, 22;
         RoundShiftI64 round_shift_i64(i64, i32) -> i64, 14, 48;
         LeadingZeros leading_zeros(i32) -> i32, 1, 4;
-        ReverseBits reverse_bits(i32, i32) -> i32, 20, 24;
+        ReverseBits reverse_bits(i32, i32) -> i32, 14, 48;
         IsNan is_nan(f32) -> bool, 2, 8;
         MinOrNan min_or_nan(f32, f32) -> f32, 5, 20;
         MaxOrNan max_or_nan(f32, f32) -> f32, 5, 20;
@@ -150,6 +151,7 @@ helpers! {
         MaxNumber max_number(f32, f32) -> f32, 5, 20;
         SaturateI32 saturate_i32(f32) -> i32, 11, 52;
         SaturateI64 saturate_i64(f32) -> i64, 40, 72;
+        Quantize quantize(f32, f32, i32, i32) -> i32, 16, 64;
         OddFloat odd_float(i32) -> f32, 8, 28;
         UnpackBf16 unpack_bf16(i32) -> f32, 1, 6;
         UnpackFloat unpack_float(i32, i32, i32) -> f32, 12, 60;
@@ -161,7 +163,6 @@ helpers! {
         Floor floorf(f32) = floor, 1, 4;
         Rint rintf(f32) = rint, 1, 4;
         Sqrt sqrtf(f32) = sqrt, 10, 100;
-        Exp expf(f32) = exp, 37, 700;
         Log logf(f32) = log, 40, 700;
         Pow powf(f32, f32) = pow, 80, 1800;
         Sin sinf(f32) = sin, 42, 1000;

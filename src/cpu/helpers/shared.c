@@ -48,6 +48,18 @@ static inline int64_t cpu_mul_i64(int64_t a, int64_t b)
     return (int64_t)((uint64_t)a * (uint64_t)b);
 }
 
+/* The upper half of the product. */
+static inline int32_t cpu_mul_high(int32_t a, int32_t b)
+{
+    return (int32_t)(((int64_t)a * b) >> 32);
+}
+
+/* a * b / 2^31, with a half rounded up. b is not negative. */
+static inline int32_t cpu_mul_fraction(int32_t a, int32_t b)
+{
+    return (int32_t)(((int64_t)a * b + 0x40000000) >> 31);
+}
+
 static inline int32_t cpu_min_i32(int32_t a, int32_t b)
 {
     return a < b ? a : b;
@@ -111,11 +123,11 @@ static inline int32_t cpu_leading_zeros(int32_t value)
 /* The low `count` bits in the opposite order. */
 static inline int32_t cpu_reverse_bits(int32_t value, int32_t count)
 {
-    int32_t reversed = 0;
-    for (int32_t bit = 0; bit < count; bit++) {
-        reversed = reversed * 2 + ((value >> bit) & 1);
-    }
-    return reversed;
+    uint32_t bits = __builtin_bswap32((uint32_t)value);
+    bits = (bits >> 4 & 0x0f0f0f0fu) | (bits & 0x0f0f0f0fu) << 4;
+    bits = (bits >> 2 & 0x33333333u) | (bits & 0x33333333u) << 2;
+    bits = (bits >> 1 & 0x55555555u) | (bits & 0x55555555u) << 1;
+    return (int32_t)(bits >> 1 >> (31 - count));
 }
 
 static inline bool cpu_is_nan(float value)
@@ -159,6 +171,17 @@ static inline int64_t cpu_saturate_i64(float value)
         return (int64_t)value;
     }
     return value > 0.0f ? INT64_MAX : value < 0.0f ? INT64_MIN : 0;
+}
+
+/* real / scale, rounded with ties away from zero, and held between two bounds. NaN gives 0. */
+static inline int32_t cpu_quantize(float real, float scale, int32_t least, int32_t most)
+{
+    const float halves = real / (0.5f * scale);
+    if (halves > (float)(2 * least) && halves < (float)(2 * most)) {
+        const int32_t whole = (int32_t)halves;
+        return (whole + (whole > 0)) >> 1;
+    }
+    return halves > 0.0f ? most : halves < 0.0f ? least : 0;
 }
 
 /* A float that rounds to bfloat16 as `value` itself does. */

@@ -26,6 +26,16 @@ pub(super) fn mul_i64(a: i64, b: i64) -> i64 {
     a.wrapping_mul(b)
 }
 
+// The upper half of the product.
+pub(super) fn mul_high(a: i32, b: i32) -> i32 {
+    ((i64::from(a) * i64::from(b)) >> 32) as i32
+}
+
+// `a * b / 2^31`, with a half rounded up. `b` is not negative.
+pub(super) fn mul_fraction(a: i32, b: i32) -> i32 {
+    ((i64::from(a) * i64::from(b) + 0x4000_0000) >> 31) as i32
+}
+
 pub(super) fn min_i32(a: i32, b: i32) -> i32 {
     a.min(b)
 }
@@ -76,7 +86,7 @@ pub(super) fn leading_zeros(value: i32) -> i32 {
 
 // The low `count` bits in the opposite order.
 pub(super) fn reverse_bits(value: i32, count: i32) -> i32 {
-    (0..count).fold(0, |reversed, bit| reversed * 2 + ((value >> bit) & 1))
+    ((value as u32).reverse_bits() >> 1 >> (31 - count)) as i32
 }
 
 pub(super) fn is_nan(value: f32) -> bool {
@@ -107,6 +117,12 @@ pub(super) fn saturate_i32(value: f32) -> i32 {
 // NaN gives 0.
 pub(super) fn saturate_i64(value: f32) -> i64 {
     value as i64
+}
+
+// `real / scale`, rounded with ties away from zero, and held between two bounds. NaN gives 0.
+pub(super) fn quantize(real: f32, scale: f32, least: i32, most: i32) -> i32 {
+    let halves = ((real / (0.5 * scale)) as i32).max(2 * least).min(2 * most);
+    (halves + i32::from(halves > 0)) >> 1
 }
 
 // A float that rounds to bfloat16 as `value` itself does.

@@ -5,6 +5,7 @@
 
 use itertools::Itertools;
 
+use super::quantize::Quantize;
 use super::{convert, elementwise, indexed};
 use crate::cpu::builder::{Axis, Builder, Unsupported, merged};
 use crate::cpu::expr::Expr;
@@ -75,7 +76,7 @@ pub(super) fn write<'m>(code: &mut Builder<'m>, ops: &[OpView<'m>]) -> Result<()
     let tensors: Vec<_> = operands.iter().map(|(_, operand)| operand).chain([&output]).collect();
     let mut outcome = Ok(());
     code.traverse(&broadcast(&tensors, &output.dims), &vec![0; tensors.len()], |code, indices| {
-        let mut cells = HashMap::default();
+        let mut cells: HashMap<_, Expr> = HashMap::default();
         for ((value, operand), index) in operands.iter().zip(&indices) {
             let cell = operand.load(index.clone());
             cells.insert(*value, if ops.len() > 1 { code.name("x", cell) } else { cell });
@@ -85,7 +86,10 @@ pub(super) fn write<'m>(code: &mut Builder<'m>, ops: &[OpView<'m>]) -> Result<()
                 code.op = op;
                 let arguments: Vec<_> =
                     op.inputs[..arity].iter().map(|value| cells[value].clone()).collect();
-                let cell = formula(code, &arguments)?;
+                let cell = match Quantize::ending(op, ops) {
+                    Some(step) => step.of(cells[&step.real].clone()),
+                    None => formula(code, &arguments)?,
+                };
                 if position + 1 == ops.len() {
                     code.store(&output, indices[operands.len()].clone(), cell);
                 } else {

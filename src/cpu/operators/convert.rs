@@ -1,6 +1,6 @@
 //! Formulas for CAST and RESCALE.
 
-use super::elementwise::round_shift;
+use super::elementwise::{round_shift, round_shift_high};
 use crate::cpu::builder::{Builder, Unsupported};
 use crate::cpu::expr::Expr;
 use crate::cpu::helpers::Helper;
@@ -72,21 +72,38 @@ pub(super) fn rescale(code: &mut Builder<'_>, cells: &[Expr]) -> Result<Expr, Un
 
     let value = code.name("value", x - input_zp);
     let shift = code.name("amount", shift.clone());
-    let mut product = match value.kind() {
-        Type::I64 => Expr::call(Helper::MulI64, [value.clone(), multiplier.clone()]),
-        _ => value.clone().to(Type::I64) * multiplier,
+    let is_double = *rounding_mode == RoundingMode::Double;
+    let is_within = |index, range: std::ops::Range<i64>| {
+        let operand = code.op.input(index);
+        operand.is_constant() && operand.ints().all(|element| range.contains(&element))
     };
-    if *rounding_mode == RoundingMode::Double && value.kind() == Type::I32 {
-        let away_from_zero = value.less(0).select((-1 << 30).into(), (1 << 30).into());
-        product = product + shift.clone().greater(31).select(away_from_zero, 0.into());
-    }
-    let mut scaled = round_shift(product, shift);
-    // The multiplier has 31 bits, so these shifts bring any product back within 32.
-    let long = i64::from(from.bits()) + i64::from(from != DType::I32)..64;
-    let shifts = code.op.input(2);
-    if shifts.is_constant() && shifts.ints().all(|shift| long.contains(&shift)) {
-        scaled = scaled.to(Type::I32);
-    }
+    let is_narrow = value.kind() == Type::I32 && is_within(1, 0..1 << 31);
+    // The usual shifts leave nothing of the product's lower half but its rounding.
+    let scaled = if is_narrow && is_double && is_within(2, 32..63) {
+        let fraction = Expr::call(Helper::MulFraction, [value.clone(), multiplier.clone()]);
+        let away_from_zero = Expr::call(Helper::AddI32, [fraction, value >> 31]);
+        Expr::call(Helper::RoundShiftI32, [away_from_zero, shift - 31])
+    } else if is_narrow && !is_double && is_within(2, 33..63) {
+        round_shift_high(value, multiplier.clone(), shift)
+    } else {
+        // The multiplier has 31 bits, so these shifts bring any product back within 32.
+        let fits = is_within(2, i64::from(from.bits()) + i64::from(from != DType::I32)..64);
+        let scaled = round_shift(wide_product(value, multiplier, &shift, is_double), shift);
+        if fits { scaled.to(Type::I32) } else { scaled }
+    };
     let scaled = code.name("scaled", scaled);
     Ok(scaled.clamp((least - output_zp, greatest - output_zp)).to(Type::I32) + output_zp)
+}
+
+fn wide_product(value: Expr, multiplier: &Expr, shift: &Expr, is_double: bool) -> Expr {
+    if value.kind() == Type::I64 {
+        return Expr::call(Helper::MulI64, [value, multiplier.clone()]);
+    }
+    let product = value.clone().to(Type::I64) * multiplier;
+    let away_from_zero = value.less(0).select((-1 << 30).into(), (1 << 30).into());
+    if is_double {
+        product + shift.clone().greater(31).select(away_from_zero, 0.into())
+    } else {
+        product
+    }
 }

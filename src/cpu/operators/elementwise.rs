@@ -1,5 +1,6 @@
 //! Formulas for the operators that compute each element from those at the same position.
 
+use super::exponential::exp;
 use crate::cpu::builder::{Builder, Unsupported};
 use crate::cpu::expr::Expr;
 use crate::cpu::helpers::Helper;
@@ -47,7 +48,7 @@ pub(super) fn unary(code: &mut Builder<'_>, cells: &[Expr]) -> Result<Expr, Unsu
         OpKind::Clz => Expr::call(Helper::LeadingZeros, [x]),
         OpKind::Cos => Expr::call(Helper::Cos, [x]),
         OpKind::Erf => Expr::call(Helper::Erf, [x]),
-        OpKind::Exp => Expr::call(Helper::Exp, [x]),
+        OpKind::Exp => exp(code, x),
         OpKind::Floor => Expr::call(Helper::Floor, [x]),
         OpKind::Log => Expr::call(Helper::Log, [x]),
         OpKind::Negate if input.dtype.is_float() => -x,
@@ -58,7 +59,7 @@ pub(super) fn unary(code: &mut Builder<'_>, cells: &[Expr]) -> Result<Expr, Unsu
         }
         OpKind::Reciprocal => one() / x,
         OpKind::Rsqrt => one() / Expr::call(Helper::Sqrt, [x]),
-        OpKind::Sigmoid => one() / (one() + Expr::call(Helper::Exp, [-x])),
+        OpKind::Sigmoid => one() / (one() + exp(code, -x)),
         OpKind::Sin => Expr::call(Helper::Sin, [x]),
         _ => Expr::call(Helper::Tanh, [x]),
     };
@@ -118,6 +119,11 @@ pub(super) fn binary(code: &mut Builder<'_>, cells: &[Expr]) -> Result<Expr, Uns
 /// Divides an `I64` by a power of two, and rounds a half up.
 pub(super) fn round_shift(value: Expr, amount: Expr) -> Expr {
     Expr::call(Helper::RoundShiftI64, [value, amount])
+}
+
+/// The same of `a * b`, in 32 bits, for an amount from 33 to 63.
+pub(super) fn round_shift_high(a: Expr, b: Expr, amount: Expr) -> Expr {
+    Expr::call(Helper::RoundShiftI32, [Expr::call(Helper::MulHigh, [a, b]), amount - 32])
 }
 
 pub(super) fn select(_: &mut Builder<'_>, cells: &[Expr]) -> Result<Expr, Unsupported> {

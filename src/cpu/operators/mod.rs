@@ -3,11 +3,13 @@
 mod chain;
 mod convert;
 mod elementwise;
+mod exponential;
 mod fourier;
 mod indexed;
 mod layout;
 mod pool;
 mod product;
+mod quantize;
 mod reduce;
 mod resize;
 mod sum;
@@ -49,6 +51,7 @@ fn write(code: &mut Builder<'_>) -> Result<(), Unsupported> {
         Slice => layout::slice,
         Tile => layout::tile,
         Transpose => layout::transpose,
+        Custom if !code.op.outputs.is_empty() => return Ok(()),
         _ => return Err(Unsupported::Operator),
     };
     write(code)

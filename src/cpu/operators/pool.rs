@@ -2,7 +2,7 @@
 
 use std::iter::once;
 
-use super::elementwise::{larger, round_shift};
+use super::elementwise::{larger, round_shift_high};
 use super::reduce::extreme;
 use super::sum::{Sum, centred};
 use super::window::{Sweep, Tap, for_each_tap, pixel_loops, sweeps};
@@ -26,6 +26,8 @@ pub(super) fn average(code: &mut Builder<'_>) -> Result<(), Unsupported> {
             code.name("bits", Expr::from(32) - Expr::call(Helper::LeadingZeros, [&count - 1]));
         let numerator = Expr::Constant(Type::I64, (1 << 30) + 1) << &bits;
         let multiplier = code.name("multiplier", (numerator / &count).to(Type::I32));
+        // The sum of a small window is raised, so that the shift exceeds 32.
+        let lift = code.name("lift", Expr::call(Helper::MaxI32, [Expr::from(3) - &bits, 0.into()]));
 
         code.repeat("c", output.dims[3], |code, channel| {
             let sum = Sum::new(code, accumulator);
@@ -34,10 +36,14 @@ pub(super) fn average(code: &mut Builder<'_>) -> Result<(), Unsupported> {
                 sum.add(code, centred(&input, index, &input_zp));
             });
             let mean = if input.dtype.is_float() {
-                sum.total / count
+                match count.constant().filter(|&count| (count as u64).is_power_of_two()) {
+                    Some(count) => sum.total * Expr::float(1.0 / count as f32),
+                    None => sum.total / count,
+                }
             } else {
-                let scaled = round_shift(sum.total.to(Type::I64) * multiplier, bits + 30);
-                let scaled = code.name("mean", scaled.to(Type::I32));
+                let raised = sum.total * (Expr::from(1) << &lift);
+                let scaled =
+                    code.name("mean", round_shift_high(raised, multiplier, bits + lift + 30));
                 (scaled + output_zp.zero_point()).clamp(output.bounds())
             };
             code.write(&output, output.at(counters.iter().chain([&channel])), mean);

@@ -28,6 +28,9 @@ pub(super) fn convolution(code: &mut Builder<'_>) -> Result<(), Unsupported> {
         let [batch, pixel @ .., group, filter] = counters else { return };
         let channel = group * filters + filter;
         let sum = Sum::new(code, accumulator);
+        // With the zero point taken off at the end, Helium multiplies sixteen bytes at a time.
+        let has_zero_point = input_zp.zero_point().constant() != Some(0);
+        let factors = (has_zero_point && depth >= 16).then(|| Sum::new(code, accumulator));
         for_each_tap(code, &sweeps, pixel, Tap::default(), &|code, tap| {
             code.repeat("ic", depth, |code, source| {
                 let at_input = input.at(once(batch).chain(&tap.input).chain([&(group + &source)]));
@@ -36,11 +39,20 @@ pub(super) fn convolution(code: &mut Builder<'_>) -> Result<(), Unsupported> {
                 } else {
                     weight.at(once(filter).chain(&tap.kernel).chain([&source]))
                 };
-                let value = code.name("value", centred(&input, at_input, &input_zp));
+                let value = match factors {
+                    Some(_) => input.read(at_input),
+                    None => centred(&input, at_input, &input_zp),
+                };
+                let value = code.name("value", value);
                 let factor = code.name("factor", centred(&weight, at_weight, &weight_zp));
+                factors.iter().for_each(|factors| factors.add(code, factor.clone()));
                 sum.add_product(code, value, factor);
             });
         });
+        if let Some(factors) = factors {
+            let offset = Expr::from(0) - input_zp.zero_point();
+            sum.add(code, Expr::call(Helper::MulI32, [factors.total, offset]));
+        }
         let bias = bias.read(if bias.count() == 1 { 0.into() } else { channel.clone() });
         let biased = match sum.total.kind() {
             Type::F32 if accumulator == output.dtype => sum.total + bias,

@@ -64,26 +64,58 @@ pub(super) fn fold(code: &mut Builder<'_>) -> Result<(), Unsupported> {
 /// The first of equal maxima wins. So does the first NaN, unless NaN is ignored.
 pub(super) fn argmax(code: &mut Builder<'_>) -> Result<(), Unsupported> {
     let (op, (input, output)) = (code.op, around_axis(code)?);
-    let is_nan = |value: &Expr| Expr::call(Helper::IsNan, [value.clone()]);
-    // How often random values set a new record. For integers, compilers do not branch.
-    let records = (1.0 + (input.dims[1] as f64).ln()) / input.dims[1] as f64;
-    let share = if input.dtype.is_float() { records } else { 1.0 };
+    let is_few_long_rows = output.count() < 4 && input.dims[1] >= 32;
     code.nest(&[("i", output.dims[0]), ("j", output.dims[1])], |code, position| {
         let best = code.variable("best", extreme(op, &input, false));
-        let winner = code.variable("winner", 0.into());
-        code.repeat("k", input.dims[1], |code, k| {
-            let value = code.name("value", input.read(input.at([&position[0], &k, &position[1]])));
-            let mut wins = value.clone().greater(&best);
-            if input.dtype.is_float() {
-                let (nan, number) = if ignores_nan(op) { (&best, &value) } else { (&value, &best) };
-                wins = wins | (is_nan(nan) & !is_nan(number));
-            }
-            code.when(wins, share, |code| {
-                code.set(&best, value);
-                code.set(&winner, k);
-            });
-        });
+        let element = |k: &Expr| input.read(input.at([&position[0], k, &position[1]]));
+        let winner = match input.dtype.is_float() {
+            false if is_few_long_rows => first_of_greatest(code, input.dims[1], &best, element),
+            _ => last_record(code, input.dims[1], &best, element),
+        };
         code.write(&output, output.at(position), winner);
     });
     Ok(())
+}
+
+/// One pass. Helium can do several rows of integers at once.
+fn last_record(
+    code: &mut Builder<'_>,
+    count: i64,
+    best: &Expr,
+    element: impl Fn(&Expr) -> Expr,
+) -> Expr {
+    let (op, winner) = (code.op, code.variable("winner", 0.into()));
+    code.repeat("k", count, |code, k| {
+        let value = code.name("value", element(&k));
+        let wins = value.clone().greater(best);
+        if value.kind() != Type::F32 {
+            code.set(&winner, wins.select(k, winner.clone()));
+            return code.set(best, larger(op, best.clone(), value));
+        }
+        let is_nan = |value: &Expr| Expr::call(Helper::IsNan, [value.clone()]);
+        let (nan, number) = if ignores_nan(op) { (best, &value) } else { (&value, best) };
+        // How often random values set a new record.
+        let share = (1.0 + (count as f64).ln()) / count as f64;
+        code.when(wins | (is_nan(nan) & !is_nan(number)), share, |code| {
+            code.set(best, value);
+            code.set(&winner, k);
+        });
+    });
+    winner
+}
+
+/// Two passes over integers, in each of which Helium can take several at once.
+fn first_of_greatest(
+    code: &mut Builder<'_>,
+    count: i64,
+    best: &Expr,
+    element: impl Fn(&Expr) -> Expr,
+) -> Expr {
+    let (op, winner) = (code.op, code.variable("winner", count.into()));
+    code.repeat("k", count, |code, k| code.set(best, larger(op, best.clone(), element(&k))));
+    code.repeat("k", count, |code, k| {
+        let candidate = element(&k).equal(best).select(k, count.into());
+        code.set(&winner, smaller(op, winner.clone(), candidate));
+    });
+    winner
 }

@@ -16,6 +16,8 @@ use super::kernel::Kernel;
 use super::routine::Routine;
 use crate::ir::HashMap;
 
+pub(crate) use c::for_header as c_for_header;
+
 /// The distinct kernels of a program, each with a name, and the helpers that they use.
 pub(crate) struct Library {
     kernels: Vec<Kernel>,
@@ -26,7 +28,8 @@ pub(crate) struct Library {
 
 impl Library {
     pub(crate) fn new<'k>(kernels: impl IntoIterator<Item = &'k Kernel>) -> Self {
-        let kernels: Vec<_> = kernels.into_iter().unique().cloned().collect();
+        let own = kernels.into_iter().filter(|kernel| kernel.opaque().is_none());
+        let kernels: Vec<_> = own.unique().cloned().collect();
         let (mut names, mut libm) = (HashMap::default(), BTreeSet::new());
         for (number, kernel) in kernels.iter().enumerate() {
             names.insert(kernel.clone(), format!("{}_{number}", kernel.routine.name));

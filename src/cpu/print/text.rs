@@ -100,7 +100,8 @@ pub(super) fn definitions_for<'s>(code: &str, source: &'s str) -> Vec<&'s str> {
     let mut needed: HashSet<&str> = words(code).collect();
     let mut kept = Vec::new();
     for definition in source.trim_end().rsplit("\n\n") {
-        let mut lines = definition.lines().filter(|line| !line.starts_with('/'));
+        let mut lines =
+            definition.lines().filter(|line| !line.starts_with('/') && !line.starts_with(" *"));
         let head = lines.next().unwrap_or_default().trim_start_matches("pub(super) ");
         // A function's name comes before its parameters, and a type's at the end.
         let head =

@@ -4,16 +4,11 @@
 use fastrand::Rng;
 use itertools::Itertools;
 
-use super::compiled::{WARNINGS, Workshop};
+use super::compiled::{ON_M55, TO_M55, WARNINGS, Workshop};
 use super::trial::{Spread, Trial};
 use super::{assert_none, graphs};
 use crate::ir::HashMap;
 use crate::ir::OpKind::{Concat, Gather, Pad, Scatter, Transpose};
-
-const BUILD: &str = "arm-none-eabi-gcc -mcpu=cortex-m55 -mfloat-abi=hard -O2 --specs=rdimon.specs \
-    -Wl,--section-start=.vectors=0 driver.c -o driver -lm";
-const RUN: &str = "qemu-system-arm -M mps3-an547 -display none -serial none -monitor none -nic none \
-    -semihosting -icount shift=5 -kernel driver";
 
 #[test]
 #[ignore = "needs arm-none-eabi-gcc and qemu-system-arm"]
@@ -31,8 +26,8 @@ fn the_estimates_match_a_cortex_m55() {
     let trials: Vec<_> =
         graphs.iter().unique_by(|graph| &graph.kernel).filter_map(typical).collect();
     let mut workshop = Workshop::new(&trials);
-    workshop.shell(&format!("{BUILD} {WARNINGS}"));
-    let played = workshop.play(RUN);
+    workshop.shell(&format!("{TO_M55} {WARNINGS}"));
+    let played = workshop.play(ON_M55);
     let symbols = workshop.shell("arm-none-eabi-nm --print-size driver");
     let sizes: HashMap<_, _> = symbols.lines().filter_map(kernel_size).collect();
 

@@ -9,10 +9,15 @@ use itertools::Itertools;
 use tempfile::TempDir;
 
 use super::trial::{Outcome, Trial};
-use super::{assert_none, graphs, trials};
-use crate::cpu::{Failure, Kernel, Library};
+use super::{assert_none, graphs, quantize, trials};
+use crate::cpu::{Failure, Kernel, Library, cost};
 
 pub(super) const WARNINGS: &str = "-std=c99 -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wdouble-promotion -Wcast-qual -Werror";
+
+pub(super) const TO_M55: &str = "arm-none-eabi-gcc -mcpu=cortex-m55 -mfloat-abi=hard -O2 \
+    --specs=rdimon.specs -Wl,--section-start=.vectors=0 driver.c -o driver -lm";
+pub(super) const ON_M55: &str = "qemu-system-arm -M mps3-an547 -display none -serial none \
+    -monitor none -nic none -semihosting -icount shift=5 -kernel driver";
 
 /// What `driver.c` reports of a trial.
 pub(super) struct Played {
@@ -30,28 +35,34 @@ pub(super) struct Workshop<'t> {
 impl<'t> Workshop<'t> {
     pub(super) fn new(trials: &'t [Trial<'t>]) -> Self {
         let kernels: Vec<_> = trials.iter().map(|trial| &trial.graph.kernel).unique().collect();
+        let number = |trial: &Trial<'_>| kernels.iter().position(|&it| *it == trial.graph.kernel);
+        let workshop = Self::numbered(trials, trials.iter().filter_map(number).collect());
+        let (c, rust) = sources(&kernels).unwrap();
+        workshop.write("kernels.c", c);
+        workshop.write("kernels.rs", rust);
+        workshop
+    }
+
+    /// Without the kernels, of which each trial is to call the one with its number.
+    pub(super) fn numbered(trials: &'t [Trial<'t>], numbers: Vec<usize>) -> Self {
         let mut script = Vec::new();
-        for trial in trials {
+        for (trial, number) in trials.iter().zip(numbers) {
             let (kernel, operands) = (&trial.graph.kernel, trial.operands.len());
-            let number = kernels.iter().position(|&known| known == kernel).unwrap();
             let replaced = kernel.in_place().filter(|_| trial.in_place).unwrap_or(usize::MAX);
             let head =
                 [number, operands, trial.result_sizes().count(), replaced].map(|word| word as u32);
             let words = head.into_iter().chain(kernel.sizes().map(|size| size as u32));
             script.extend(words.flat_map(u32::to_le_bytes).chain(trial.operands.concat()));
         }
-        let folder = tempfile::tempdir().unwrap();
-        let (c, rust) = sources(&kernels).unwrap();
-        for (name, bytes) in [
-            ("trials", &script[..]),
-            ("kernels.c", &c),
-            ("kernels.rs", &rust),
-            ("driver.c", include_bytes!("driver.c")),
-            ("driver.rs", include_bytes!("driver.rs.in")),
-        ] {
-            fs::write(folder.path().join(name), bytes).unwrap();
-        }
-        Self { folder, trials }
+        let workshop = Self { folder: tempfile::tempdir().unwrap(), trials };
+        workshop.write("trials", script);
+        workshop.write("driver.c", include_bytes!("driver.c"));
+        workshop.write("driver.rs", include_bytes!("driver.rs.in"));
+        workshop
+    }
+
+    pub(super) fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::write(self.folder.path().join(name), bytes).unwrap();
     }
 
     /// Gives what the command printed. A failure keeps the folder.
@@ -64,8 +75,8 @@ impl<'t> Workshop<'t> {
         String::from_utf8_lossy(&output.stdout).into()
     }
 
-    /// Runs a driver, and holds its outcomes to the trials.
-    pub(super) fn play(&mut self, command: &str) -> Vec<Played> {
+    /// Runs a driver.
+    pub(super) fn run(&mut self, command: &str) -> Vec<Played> {
         self.shell(command);
         let file = fs::read(self.folder.path().join("outcomes")).unwrap();
         let mut rest = &file[..];
@@ -77,7 +88,12 @@ impl<'t> Workshop<'t> {
             let outcome = if succeeded == 1 { Ok(results) } else { Err(Failure::Index) };
             Played { outcome, instructions, stack_bytes }
         });
-        let played: Vec<_> = played.collect();
+        played.collect()
+    }
+
+    /// Runs a driver, and holds its outcomes to the trials.
+    pub(super) fn play(&mut self, command: &str) -> Vec<Played> {
+        let played = self.run(command);
         assert_none(
             self.trials.iter().zip(&played).filter_map(|(trial, run)| trial.fault_in(&run.outcome)),
         );
@@ -136,4 +152,30 @@ fn the_rust_agrees_with_the_interpreter() {
     workshop.shell(&format!("{rustc} --crate-type lib kernels.rs"));
     workshop.shell(&format!("{rustc} --extern kernels=libkernels.rlib driver.rs"));
     workshop.play("./driver");
+}
+
+#[test]
+#[ignore = "needs arm-none-eabi-gcc and qemu-system-arm"]
+fn helium_and_plain_c_agree_with_the_interpreter_and_each_other() {
+    // With 22 channels, every width of vector leaves some over.
+    let (mut graphs, steps) = (graphs::all(22), quantize::graphs());
+    graphs.retain(|graph| !cost::vector_loops(&graph.kernel.routine).is_empty());
+    let mut trials = trials(&graphs);
+    trials.extend(steps.iter().map(quantize::next_to_every_tie));
+    let mut workshop = Workshop::new(&trials);
+    // The plain loops are in both builds, so the second is not optimized.
+    let [helium, plain] = ["", "-O0 -DTOSA_U55_HELIUM=0"].map(|flags| {
+        workshop.shell(&format!("{TO_M55} {WARNINGS} {flags}"));
+        workshop.play(ON_M55)
+    });
+    assert_none(trials.iter().zip(helium.iter().zip(&plain)).filter_map(
+        |(trial, (one, other))| {
+            let [one, other] = [one, other].map(|run| trial.with_one_nan(&run.outcome));
+            (one != other).then(|| format!("{}: {one:?}, not {other:?}", trial.graph.text))
+        },
+    ));
+    for (trial, run) in trials.iter().zip(&helium).rev().take(steps.len()) {
+        let elements = trial.operands[0].len() as u32 / 4;
+        assert!(run.instructions <= 4 * elements, "{} for {elements}", run.instructions);
+    }
 }

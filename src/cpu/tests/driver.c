@@ -29,7 +29,7 @@ static void fault(void)
 }
 
 __attribute__((section(".vectors"), used))
-static void (*const vectors[])(void) = {(void (*)(void))0x20080000, reset, fault, fault};
+void (*const vectors[])(void) = {(void (*)(void))0x20080000, reset, fault, fault};
 
 static void measure(int32_t kernel, void **tensors, uint32_t *outcome)
 {

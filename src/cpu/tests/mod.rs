@@ -4,6 +4,8 @@
 mod calibration;
 mod compiled;
 mod graphs;
+mod peers;
+mod quantize;
 mod trial;
 
 use fastrand::Rng;
@@ -153,7 +155,33 @@ fn a_tensor_in_the_wrong_place_is_an_error() {
 #[test]
 fn only_the_functions_that_platforms_round_differently_are_inexact() {
     let is_exact = |name| graph(&format!("f32[4] = {name} %x: f32[4]")).kernel.is_exact();
-    assert_eq!(["floor", "rsqrt", "sigmoid", "erf"].map(is_exact), [true, true, false, false]);
+    assert_eq!(["floor", "rsqrt", "sigmoid", "erf"].map(is_exact), [true, true, true, false]);
+}
+
+#[test]
+fn exp_is_within_a_unit_in_the_last_place() {
+    let graph = &graph("f32[65536] = exp %x: f32[65536]");
+    let reals: Vec<_> = (0..65536).map(|step| step as f32 / 335.0 - 105.0).collect();
+    let operands = vec![reals.iter().flat_map(|real| real.to_le_bytes()).collect()];
+    let results = Trial { graph, operands, in_place: false, expected: None }.evaluate().unwrap();
+    for (&real, bytes) in reals.iter().zip(results[0].as_chunks().0) {
+        let nearest = f64::from(real).exp() as f32;
+        assert!(nearest.to_bits().abs_diff(u32::from_le_bytes(*bytes)) <= 1, "{real}");
+    }
+}
+
+#[test]
+fn an_opaque_operator_is_never_computed_but_has_a_stand_in() {
+    let model = Model::from_text("%y: i8[8] = custom %x: i8[8] {operator_name = \"F\"}").unwrap();
+    let kernel = Kernel::of(model.regions[0].blocks[0].view(OpId(0))).unwrap();
+    assert_eq!(kernel.run(&mut [0; 16], &[], &[Place::Scratch(0)], &[8]), Err(Failure::Opaque));
+    let [one, other] = [0, 1].map(|last| {
+        let mut scratch = [0; 16];
+        scratch[7] = last;
+        kernel.run_or_stand_in(&mut scratch, &[], &[Place::Scratch(0)], &[8]).unwrap();
+        scratch[8..].to_vec()
+    });
+    assert_ne!(one, other);
 }
 
 #[test]
@@ -161,12 +189,12 @@ fn a_scatter_in_place_costs_only_its_rows() {
     let kernel =
         graph("i8[1,512,288] = scatter %v: i8[1,512,288], %i: i32[1,1], %r: i8[1,1,288]").kernel;
     assert_eq!(kernel.in_place(), Some(0));
-    assert!(kernel.cycles(true) < 500 && kernel.cycles(false) > 50_000);
+    assert!(kernel.cycles(true) < 500 && kernel.cycles(false) > 25_000);
 }
 
 #[test]
 fn equal_kernels_and_only_the_helpers_used_are_printed_once() {
-    let lines = ["i32[4] = add %a: i32[4], i32(3)", "i32[4] = add %other: i32[4], i32(3)"];
+    let lines = ["i32[3] = add %a: i32[3], i32(3)", "i32[3] = add %other: i32[3], i32(3)"];
     let kernels = lines.map(|line| graph(line).kernel);
     let (library, mut text) = (Library::new(&kernels), Vec::new());
     library.write_c(&mut text).unwrap();
@@ -187,11 +215,11 @@ fn equal_kernels_and_only_the_helpers_used_are_printed_once() {
             return (int32_t)((uint32_t)a + (uint32_t)b);
         }
 
-        /* ADD i32[4] -> i32[4] */
+        /* ADD i32[3] -> i32[3] */
         __attribute__((noinline))
         static void cpu_add_0(const cpu_i32 *input1, cpu_i32 *output)
         {
-            for (int32_t i = 0; i < 4; i++) {
+            for (int32_t i = 0; i < 3; i++) {
                 output[i] = cpu_add_i32(input1[i], 3);
             }
         }
@@ -202,7 +230,6 @@ fn equal_kernels_and_only_the_helpers_used_are_printed_once() {
 #[test]
 fn what_has_no_kernel_says_why() {
     for (text, why) in [
-        ("%y: i8[4] = custom %x: i8[4]", Unsupported::Operator),
         ("%y: f32[4] = cast %x: f4e2m1[4]", Unsupported::Type(DType::F4E2M1)),
         ("%y: i32[?] = abs %x: i32[?]", Unsupported::Size),
         ("%y: i32[65536,8192] = abs %x: i32[65536,8192]", Unsupported::Size),

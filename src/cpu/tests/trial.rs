@@ -123,6 +123,17 @@ impl<'g> Trial<'g> {
         Ok(spans.map(|(&start, size)| scratch[start as usize..][..size].to_vec()).collect())
     }
 
+    /// The bytes of `outcome`, but for those of a NaN, which nothing fixes.
+    pub(super) fn with_one_nan(&self, outcome: &Outcome) -> Option<Vec<u8>> {
+        let (dtype, mut bytes) = (self.graph.op().output().dtype, outcome.as_ref().ok()?.concat());
+        for cell in bytes.chunks_mut(element_size(dtype) as usize) {
+            if Format::of(dtype).is_some_and(|format| format.decode(word(cell)).is_nan()) {
+                cell.fill(u8::MAX);
+            }
+        }
+        Some(bytes)
+    }
+
     /// Says how `outcome` departs from the interpreter's results, or else from the evaluator's.
     pub(super) fn fault_in(&self, outcome: &Outcome) -> Option<String> {
         let op = self.graph.op();
@@ -147,9 +158,7 @@ impl<'g> Trial<'g> {
         };
         let decode = |bytes: &[u8]| -> Vec<f64> {
             let cells = bytes.chunks(element_size(dtype) as usize);
-            let words =
-                cells.map(|cell| cell.iter().rfold(0, |word, &byte| word << 8 | i64::from(byte)));
-            words.map(|word| format.decode(word)).collect()
+            cells.map(|cell| format.decode(word(cell))).collect()
         };
         let (wanted, found) = (decode(&wanted), decode(&found));
         let largest = wanted.iter().fold(0.0, |largest: f64, value| largest.max(value.abs()));
@@ -190,6 +199,10 @@ fn rounds_often(op: OpView<'_>) -> bool {
     let is_convolution = matches!(op.kind, Conv2d | Conv3d | DepthwiseConv2d | TransposeConv2d);
     let is_sum = matches!(op.kind, MatMul | AvgPool2d | Resize | Fft2d | Rfft2d | ReduceSum);
     op.output().dtype.is_float() && (is_convolution || is_sum || op.kind == ReduceProduct)
+}
+
+fn word(cell: &[u8]) -> i64 {
+    cell.iter().rfold(0, |word, &byte| word << 8 | i64::from(byte))
 }
 
 fn bytes_of(tensor: &Tensor) -> Vec<u8> {

@@ -19,8 +19,6 @@ pub(super) fn carry(
     if pairs.is_empty() {
         return Ok(Vec::new());
     }
-    // Vela's own reading of that file would have the old ports.
-    model.import.tflite = None;
     let main = lookup::main(model)?;
     let block = &mut model[main];
     let mut names: HashSet<_> = block.values.iter().map(|value| value.name.to_string()).collect();

@@ -1,5 +1,6 @@
 //! How the elements of a port are declared.
 
+use crate::firmware::Compiled;
 use crate::ir::{DType, Quantization};
 use crate::program::Port;
 
@@ -44,6 +45,12 @@ pub(super) fn zero_point(port: &Port) -> Option<i32> {
 pub(super) fn conversion(port: &Port) -> Option<Quantization> {
     let is_integer = matches!(port.dtype, DType::I8 | DType::I16 | DType::I32);
     port.quantization.filter(|_| is_integer && port.size > 0)
+}
+
+/// Whether a real number that lies between two integers goes to the one further from zero, as
+/// TFLite's QUANTIZE has it. Otherwise it goes to the even one, as TOSA's CAST has it.
+pub(super) fn ties_go_away(model: &Compiled) -> bool {
+    model.source.import.original.is_some()
 }
 
 pub(super) fn element_count(port: &Port) -> u64 {

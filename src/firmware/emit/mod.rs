@@ -3,6 +3,7 @@
 //! What is the same for every model is in the `.in` files, in which `@NAME@` stands for the
 //! user's prefix and `@UPPER@` for its capitals.
 
+mod advice;
 mod c;
 mod element;
 mod image;
@@ -12,5 +13,6 @@ mod rust;
 mod source;
 mod state;
 mod steps;
+mod supplied;
 
 pub use output::{Language, Output};

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::names::Names;
 use super::source::{Generator, ports};
-use super::{c, image, rust, state, steps};
+use super::{c, image, rust, state, steps, supplied};
 use crate::files::{self, Outputs};
 use crate::firmware::{Compiled, Error};
 use crate::program::Port;
@@ -127,7 +127,7 @@ impl Compiled {
     ///
     /// All the files are replaced, or none.
     pub fn write(&self, output: &Output) -> Result<Vec<PathBuf>, Error> {
-        self.require_printable()?;
+        self.require_printable(output.language)?;
         let (names, paths) = (self.names(output)?, output.paths());
         let mut files = output.plan(&self.dependencies)?;
         if let Some((path, text)) = output.depfile_text(&self.dependencies)? {
@@ -144,12 +144,7 @@ impl Compiled {
         Ok(paths)
     }
 
-    /// The linker section that [`write`](Self::write) gives the weights.
-    pub fn weights_section(&self, output: &Output) -> Result<String, Error> {
-        Ok(Names::new(output, self.has_weights_in_sram())?.weights_section)
-    }
-
-    fn has_weights_in_sram(&self) -> bool {
+    pub(super) fn has_weights_in_sram(&self) -> bool {
         let mut in_sram = self.memories.iter().take(1).flat_map(|sram| &sram.contents);
         in_sram.any(|&(what, _)| what == "weights")
     }
@@ -174,18 +169,26 @@ impl Compiled {
         steps::library(&self.program).needs_libm()
     }
 
-    fn require_printable(&self) -> Result<(), Error> {
+    fn require_printable(&self, language: Language) -> Result<(), Error> {
         let program = &self.program;
         let constants = (program.commands.len() + program.weights.len()) as u64;
         if constants.max(program.scratch_size) > MAX_REGION_BYTES {
             return Err(Error::Unfit("the model needs more than 2 GiB of one memory".into()));
         }
-        let mut ports = ports(program).into_iter().flat_map(|(_, ports)| ports);
+        let ports = ports(program).into_iter().flat_map(|(_, ports)| ports);
         let covers_mark = |port: &Port| port.size > 0 && port.offset < state::MARK_BYTES;
         if !program.variables.is_empty() && ports.clone().any(covers_mark) {
             return Err(Error::Unfit("the plan leaves no room for the mark of the state".into()));
         }
-        match ports.find(|port| port.shape.len() > MAX_RANK) {
+        let calls = supplied::calls(self);
+        if let (Language::Image, Some(call)) = (language, calls.first()) {
+            let name = &call.operator.name;
+            return Err(Error::Unfit(format!(
+                "an image cannot call the firmware's own code for {name:?}; C and Rust can"
+            )));
+        }
+        let tensors = calls.iter().flat_map(|call| &call.tensors).map(|(tensor, _)| tensor);
+        match ports.chain(tensors).find(|port| port.shape.len() > MAX_RANK) {
             Some(port) => {
                 Err(Error::Unfit(format!("the port {:?} has more than {MAX_RANK} axes", port.name)))
             }

@@ -76,6 +76,6 @@ impl Refusal {
 
     /// Whether generated code can run the operator on the CPU instead.
     pub fn suits_cpu(&self) -> bool {
-        !matches!(self, Self::Invalid | Self::Custom)
+        !matches!(self, Self::Invalid)
     }
 }

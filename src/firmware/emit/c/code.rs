@@ -5,12 +5,13 @@ use std::io::{self, Write};
 use indoc::writedoc;
 
 use super::header::include_header;
+use super::supplied::describe;
 use super::text::{DIAGNOSE, NPU, SELF_TEST, array, string};
-use crate::cpu::Library;
+use crate::cpu::{Library, Opaque};
 use crate::firmware::Compiled;
 use crate::firmware::emit::names::Names;
 use crate::firmware::emit::source::list;
-use crate::firmware::emit::{state, steps};
+use crate::firmware::emit::{state, steps, supplied};
 use crate::firmware::self_test::SelfTest;
 use crate::program::{Place, Step};
 
@@ -19,10 +20,10 @@ pub fn invoke(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Resul
     let (calls, library) = (steps::npu_calls(program), steps::library(program));
     include_header(out, model, names)?;
     if !calls.is_empty() {
-        write!(out, "\n#include <ethosu_driver.h>")?;
+        writeln!(out, "\n#include <ethosu_driver.h>")?;
     }
-    writeln!(out, "\n#include <string.h>")?;
     library.write_c(out)?;
+    describe(out, model)?;
     if !calls.is_empty() {
         writeln!(out, "\n{NPU}\nstatic const uint32_t calls[][7] = {{")?;
         for call in &calls {
@@ -85,7 +86,7 @@ fn advance(
             }}
         "
     )?;
-    let mut body = Body { out, name, library, calls: 0 };
+    let mut body = Body::new(out, names, library);
     if !steps::npu_calls(&model.program).is_empty() {
         body.line(1, "const int status = take_over(run);")?;
         body.leave_if(1, "status != TOSA_U55_OK", "return status;")?;
@@ -161,20 +162,25 @@ fn self_test(
 
 /// The statements of a function that has `scratch`.
 pub(super) struct Body<'b> {
-    pub out: &'b mut dyn Write,
-    pub name: &'b str,
-    pub library: &'b Library,
-    /// How many calls of the NPU have been printed.
-    pub calls: usize,
+    out: &'b mut dyn Write,
+    names: &'b Names,
+    library: &'b Library,
+    /// How many calls have been printed, of the NPU and of the firmware's functions.
+    calls: usize,
+    supplied_calls: usize,
 }
 
-impl Body<'_> {
+impl<'b> Body<'b> {
+    pub fn new(out: &'b mut dyn Write, names: &'b Names, library: &'b Library) -> Self {
+        Self { out, names, library, calls: 0, supplied_calls: 0 }
+    }
+
     pub fn steps(&mut self, steps: &[Step], depth: usize) -> io::Result<()> {
         steps.iter().try_for_each(|step| self.step(step, depth))
     }
 
     fn step(&mut self, step: &Step, depth: usize) -> io::Result<()> {
-        let name = self.name;
+        let name = &self.names.prefix;
         let pointer = |place| match place {
             Place::Scratch(offset) => format!("scratch->bytes + {offset}"),
             Place::Weights(offset) => format!("{name}_weights + {offset}"),
@@ -192,6 +198,13 @@ impl Body<'_> {
             }
             Step::Cpu(ref call) => {
                 let pointers: Vec<_> = steps::places(call).map(pointer).collect();
+                if let Some(operator) = call.kernel.opaque() {
+                    return self.call_supplied(
+                        depth,
+                        operator,
+                        pointers.split_at(call.operands.len()),
+                    );
+                }
                 let text = self.library.call_c(&call.kernel, &pointers);
                 if call.kernel.can_fail() {
                     self.leave_if(depth, &format!("!{text}"), "return TOSA_U55_BAD_INPUT;")
@@ -221,6 +234,23 @@ impl Body<'_> {
                 self.line(depth, "}")
             }
         }
+    }
+
+    fn call_supplied(
+        &mut self,
+        depth: usize,
+        operator: &Opaque,
+        (inputs, outputs): (&[String], &[String]),
+    ) -> io::Result<()> {
+        let (function, index) = (supplied::function(self.names, operator), self.supplied_calls);
+        self.supplied_calls += 1;
+        let inputs = if inputs.is_empty() { "NULL".into() } else { list(inputs) };
+        self.line(depth, "{")?;
+        self.line(depth + 1, &format!("const void *const inputs[] = {{{inputs}}};"))?;
+        self.line(depth + 1, &format!("void *const outputs[] = {{{}}};", list(outputs)))?;
+        let fails = format!("{function}(&operator_{index}, inputs, outputs, run->user_arg) != 0");
+        self.leave_if(depth + 1, &fails, "return TOSA_U55_OPERATOR_FAILED;")?;
+        self.line(depth, "}")
     }
 
     fn leave_if(&mut self, depth: usize, condition: &str, statement: &str) -> io::Result<()> {

@@ -4,20 +4,16 @@ use std::io::{self, Write};
 
 use super::code::Body;
 use super::header::include_header;
-use super::text::{array, string};
+use super::text::{array, port, string};
 use crate::firmware::Compiled;
-use crate::firmware::emit::element::{Element, zero_point};
 use crate::firmware::emit::names::Names;
-use crate::firmware::emit::source::{list, ports};
+use crate::firmware::emit::source::ports;
 use crate::firmware::emit::{state, steps};
 
 pub fn data(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Result<()> {
     let (name, program) = (&names.prefix, &model.program);
     include_header(out, model, names)?;
     let mark = state::mark(model, names);
-    if mark.is_some() {
-        writeln!(out, "\n#include <string.h>")?;
-    }
     writeln!(out, "\nvoid {name}_reset({name}_scratch_t *scratch)\n{{")?;
     match mark {
         Some(mark) => {
@@ -25,26 +21,12 @@ pub fn data(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Result<
         }
         None => writeln!(out, "    (void)scratch;")?,
     }
-    Body { out, name, library: &steps::library(program), calls: 0 }.steps(&program.reset, 1)?;
+    Body::new(out, names, &steps::library(program)).steps(&program.reset, 1)?;
     writeln!(out, "}}")?;
 
     for (kind, ports) in ports(program).into_iter().filter(|(_, ports)| !ports.is_empty()) {
         writeln!(out, "\nconst struct tosa_u55_port {name}_{kind}s[] = {{")?;
-        for port in ports {
-            writeln!(
-                out,
-                "    {{{}, TOSA_U55_{}, {}, {{{}}}, 1, {}, {}, {:e}f, {}}},",
-                string(&port.name),
-                Element::of(port).enumerator,
-                port.shape.len(),
-                // C has no empty initializer.
-                list(if port.shape.is_empty() { &[0] } else { &port.shape }),
-                port.offset,
-                port.size,
-                port.quantization.unwrap_or_default().scale,
-                zero_point(port).unwrap_or(0),
-            )?;
-        }
+        ports.iter().try_for_each(|each| write!(out, "{}", port(each, 1)))?;
         writeln!(out, "}};")?;
     }
     for (suffix, section, bytes) in [

@@ -4,9 +4,13 @@ use std::io::{self, Write};
 
 use indoc::writedoc;
 
+use super::supplied;
 use super::text::{POLL, string};
+use crate::cpu;
 use crate::firmware::Compiled;
-use crate::firmware::emit::element::{Element, conversion, element_count, zero_point};
+use crate::firmware::emit::element::{
+    Element, conversion, element_count, ties_go_away, zero_point,
+};
 use crate::firmware::emit::names::{Names, labels};
 use crate::firmware::emit::source::{list, origin, plain, ports};
 use crate::firmware::emit::{state, steps};
@@ -26,6 +30,7 @@ pub fn header_start(out: &mut dyn Write, model: &Compiled, names: &Names) -> io:
         #include <stdbool.h>
         #include <stddef.h>
         #include <stdint.h>
+        #include <string.h>
 
         #ifdef __cplusplus
         extern "C" {{
@@ -57,6 +62,13 @@ pub fn include_header(out: &mut dyn Write, model: &Compiled, names: &Names) -> i
         "#,
         origin = origin(model),
     )
+}
+
+/// Defines `tosa_u55_quantize_all` and `tosa_u55_dequantize_all`, from the kernels' own helpers.
+pub fn conversions(out: &mut dyn Write) -> io::Result<()> {
+    let (guard, code) =
+        ("TOSA_U55_CONVERT_DEFINED", cpu::c_for_header(include_str!("convert.h.in")));
+    writeln!(out, "\n#ifndef {guard}\n#define {guard}{code}#endif")
 }
 
 pub fn header_end(out: &mut dyn Write) -> io::Result<()> {
@@ -166,6 +178,10 @@ pub fn header(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Resul
             "
         )?;
     }
+    supplied::declare(out, model, names)?;
+    if ports(program).iter().flat_map(|(_, ports)| *ports).any(|port| conversion(port).is_some()) {
+        conversions(out)?;
+    }
     for (kind, ports) in ports(program) {
         let count = format!("{upper}_{}_COUNT", kind.to_ascii_uppercase());
         writeln!(out, "\n#define {count} {}", ports.len())?;
@@ -174,7 +190,7 @@ pub fn header(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Resul
         }
         for (port, labels) in labels(ports) {
             for label in labels {
-                declare(out, port, name, kind, &label)?;
+                declare(out, model, port, name, kind, &label)?;
             }
         }
     }
@@ -183,6 +199,7 @@ pub fn header(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Resul
 
 fn declare(
     out: &mut dyn Write,
+    model: &Compiled,
     port: &Port,
     name: &str,
     kind: &str,
@@ -217,29 +234,23 @@ fn declare(
     if conversion(port).is_none() {
         return Ok(());
     }
-    let (stored, scale) =
-        (format!("{accessor}(scratch)[i]"), format!("{upper}_SCALE, {upper}_ZERO_POINT"));
-    let (verb, real, statement) = if kind == "input" {
-        let least = if port.unsigned { "0".into() } else { format!("{enumerator}_MIN") };
-        let call =
-            format!("tosa_u55_quantize(\n            real[i], {scale}, {least}, {enumerator}_MAX)");
-        ("quantize", "const float", format!("{stored} = ({element}){call}"))
-    } else {
+    let (verb, real, ends, ties) = if kind == "input" {
         (
-            "dequantize",
-            "float",
-            format!("real[i] = tosa_u55_dequantize(\n            {stored}, {scale})"),
+            "quantize",
+            "const float",
+            format!("real, {accessor}(scratch)"),
+            format!(", {}", ties_go_away(model)),
         )
+    } else {
+        ("dequantize", "float", format!("{accessor}(scratch), real"), String::new())
     };
     writedoc!(
         out,
         "
         static inline void {name}_{verb}_{kind}_{label}({name}_scratch_t *scratch, {real} *real)
         {{
-            for (size_t i = 0; i < {upper}_ELEMENTS; i++)
-            {{
-                {statement};
-            }}
+            tosa_u55_{verb}_all({ends}, {upper}_ELEMENTS,
+                TOSA_U55_{enumerator}, {upper}_SCALE, {upper}_ZERO_POINT{ties});
         }}
         "
     )

@@ -5,7 +5,9 @@ use std::io::{self, Write};
 
 use indoc::writedoc;
 
-use crate::firmware::emit::source::hex_lines;
+use crate::firmware::emit::element::{Element, zero_point};
+use crate::firmware::emit::source::{hex_lines, list};
+use crate::program::Port;
 
 /// Defines `tosa_u55_sync_cache`, `take_over`, `hand_over` and `run_to_end`.
 pub const NPU: &str = concat!(include_str!("cache.c.in"), "\n", include_str!("npu.c.in"));
@@ -28,6 +30,22 @@ pub fn string(text: impl AsRef<[u8]>) -> String {
         }
     }
     literal + "\""
+}
+
+/// A line of an array of `struct tosa_u55_port`.
+pub fn port(port: &Port, region: u8) -> String {
+    format!(
+        "    {{{}, TOSA_U55_{}, {}, {{{}}}, {region}, {}, {}, {:e}f, {}}},\n",
+        string(&port.name),
+        Element::of(port).enumerator,
+        port.shape.len(),
+        // C has no empty initializer.
+        list(if port.shape.is_empty() { &[0] } else { &port.shape }),
+        port.offset,
+        port.size,
+        port.quantization.unwrap_or_default().scale,
+        zero_point(port).unwrap_or(0),
+    )
 }
 
 /// Defines an array that the NPU reads.

@@ -6,7 +6,7 @@ use indoc::writedoc;
 
 use super::identity::{Identity, VERSION, kernel_code};
 use crate::firmware::Compiled;
-use crate::firmware::emit::element::{Element, element_count};
+use crate::firmware::emit::element::{Element, element_count, ties_go_away};
 use crate::firmware::emit::names::{Names, labels};
 use crate::firmware::emit::source::{list, ports};
 use crate::firmware::emit::{c, state};
@@ -45,11 +45,12 @@ pub fn loader(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Resul
         r#"
 
         #include <ethosu_driver.h>
-        #include <string.h>
 
         /* What an image must have. */
         static const uint32_t own_version = {VERSION}, own_npu = {npu:#x};
         static const uint32_t own_memory_mode = {memory_mode:#x}u, own_ports = {ports:#x}u, own_code = {code:#x}u;
+
+        static const bool ties_away = {ties_away};
 
         /* How the mark of a model's state starts. */
         static const char mark_magic[] = "{magic}";
@@ -61,7 +62,9 @@ pub fn loader(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Resul
         }}
         "#,
         magic = state::MAGIC,
+        ties_away = ties_go_away(model),
     )?;
+    c::conversions(out)?;
     kernel_code(out, &model.program)?;
     for text in [c::NPU, c::SELF_TEST, c::DIAGNOSE, &names.fill(include_str!("loader.c.in"))] {
         write!(out, "\n{text}")?;

@@ -4,12 +4,12 @@ use std::io::{self, Write};
 
 use indoc::writedoc;
 
-use crate::cpu::Library;
+use crate::cpu::{Library, Opaque};
 use crate::firmware::Compiled;
 use crate::firmware::emit::names::Names;
 use crate::firmware::emit::source::list;
-use crate::firmware::emit::{state, steps};
-use crate::program::{Place, Program, Step};
+use crate::firmware::emit::{state, steps, supplied};
+use crate::program::{CpuCall, Place, Program, Step};
 
 pub(super) fn functions(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Result<()> {
     let (program, library) = (&model.program, &steps::library(&model.program));
@@ -34,7 +34,7 @@ pub(super) fn functions(out: &mut dyn Write, model: &Compiled, names: &Names) ->
     if mark.is_some() {
         writeln!(out, "    scratch.0.0[..MARK.len()].copy_from_slice(&MARK);")?;
     }
-    Body { out, library }.function(&program.reset)?;
+    Body { out, names, library, supplied_calls: 0 }.function(&program.reset)?;
     writedoc!(
         out,
         "
@@ -51,13 +51,23 @@ pub(super) fn functions(out: &mut dyn Write, model: &Compiled, names: &Names) ->
         /// stream, the weights and the scratch memory.
         "
     )?;
-    run_function(Body { out, library }, "pub unsafe fn invoke", program, &program.run)?;
+    run_function(
+        Body { out, names, library, supplied_calls: 0 },
+        "pub unsafe fn invoke",
+        program,
+        &program.run,
+    )?;
 
     let Some(test) = &model.self_test else { return Ok(()) };
     let mut invoke = "invoke";
     if let Some(steps) = &test.steps {
         writeln!(out, "\n/// Leaves out what depends on the last bits of the maths library.")?;
-        run_function(Body { out, library }, "unsafe fn invoke_exactly", program, steps)?;
+        run_function(
+            Body { out, names, library, supplied_calls: 0 },
+            "unsafe fn invoke_exactly",
+            program,
+            steps,
+        )?;
         invoke = "invoke_exactly";
     }
     let mut failure = "CALL_FAILED";
@@ -110,7 +120,10 @@ fn run_function(
 /// The statements of a function that has `scratch`.
 struct Body<'b> {
     out: &'b mut dyn Write,
+    names: &'b Names,
     library: &'b Library,
+    /// How many calls of the firmware's functions have been printed.
+    supplied_calls: usize,
 }
 
 impl Body<'_> {
@@ -141,6 +154,9 @@ impl Body<'_> {
             }
             Step::Cpu(ref call) => {
                 let pointers: Vec<_> = steps::places(call).map(pointer).collect();
+                if let Some(operator) = call.kernel.opaque() {
+                    return self.call_supplied(depth, operator, call, &pointers);
+                }
                 let text = self.library.call_rust(&call.kernel, &pointers);
                 let check =
                     if call.kernel.can_fail() { ".then_some(()).ok_or(BAD_INPUT)?" } else { "" };
@@ -170,6 +186,29 @@ impl Body<'_> {
             }
         };
         self.line(depth, &statement)
+    }
+
+    fn call_supplied(
+        &mut self,
+        depth: usize,
+        operator: &Opaque,
+        call: &CpuCall,
+        pointers: &[String],
+    ) -> io::Result<()> {
+        let (function, index) = (supplied::function(self.names, operator), self.supplied_calls);
+        self.supplied_calls += 1;
+        let slices =
+            pointers.iter().zip(call.kernel.sizes()).enumerate().map(|(at, (start, size))| {
+                let access = if at < call.operands.len() { "" } else { "_mut" };
+                format!("core::slice::from_raw_parts{access}({start}, {size})")
+            });
+        let slices: Vec<_> = slices.collect();
+        let (inputs, outputs) = slices.split_at(call.operands.len());
+        let arguments = format!("&OPERATOR_{index}, &[{}], &mut [{}]", list(inputs), list(outputs));
+        self.line(
+            depth,
+            &format!("super::{function}({arguments}).then_some(()).ok_or(OPERATOR_FAILED)?;"),
+        )
     }
 
     fn line(&mut self, depth: usize, text: &str) -> io::Result<()> {

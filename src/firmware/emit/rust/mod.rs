@@ -7,9 +7,10 @@ use std::io::{self, Write};
 use indoc::writedoc;
 use itertools::Itertools;
 
-use super::element::{Element, conversion, element_count, zero_point};
+use super::element::{Element, conversion, element_count, ties_go_away, zero_point};
 use super::names::{Names, labels};
 use super::source::{hex_lines, list, origin, plain, ports};
+use super::supplied::{self, Supplied};
 use super::{state, steps};
 use crate::firmware::Compiled;
 use crate::ir::Quantization;
@@ -21,10 +22,18 @@ pub(super) fn module(out: &mut dyn Write, model: &Compiled, names: &Names) -> io
     constants(out, model)?;
 
     // A `match` on `Type` needs arms for no more than the usual integers and the model's own types.
-    let all_ports = ports(program).into_iter().flat_map(|(_, ports)| ports);
+    let calls = supplied::calls(model);
+    let tensors = calls.iter().flat_map(|call| &call.tensors).map(|(tensor, _)| tensor);
+    let all_ports = ports(program).into_iter().flat_map(|(_, ports)| ports).chain(tensors);
     let variants = all_ports.map(|port| Element::of(port).variant).unique();
     let others = variants.filter(|variant| !["I8", "I16", "I32"].contains(variant));
+    let (ties, away) = match ties_go_away(model) {
+        true => ("away from zero", "rest.abs() >= 0.5"),
+        false => ("to even", "rest.abs() > 0.5 || (rest.abs() >= 0.5 && whole % 2 != 0)"),
+    };
     let common = include_str!("common.rs.in")
+        .replace("@TIES@", ties)
+        .replace("@AWAY@", away)
         .replace("@ALIGNMENT@", &program.alignment.to_string())
         .replace("@TYPES@", &others.map(|variant| format!("    {variant},\n")).join(""));
     write!(out, "\n{common}")?;
@@ -33,7 +42,7 @@ pub(super) fn module(out: &mut dyn Write, model: &Compiled, names: &Names) -> io
         let table = format!("{}S", kind.to_ascii_uppercase());
         writeln!(out, "\n/// The {kind}s, in the model's order.\n#[allow(dead_code)]")?;
         writeln!(out, "pub const {table}: [Port; {}] = [", ports.len())?;
-        ports.iter().try_for_each(|port| describe(out, port))?;
+        ports.iter().try_for_each(|port| describe(out, port, 1))?;
         writeln!(out, "];")?;
     }
     writeln!(out, "\n#[allow(dead_code, non_snake_case)]\nimpl Scratch {{")?;
@@ -43,6 +52,7 @@ pub(super) fn module(out: &mut dyn Write, model: &Compiled, names: &Names) -> io
         }
     }
     writeln!(out, "}}")?;
+    operators(out, &calls)?;
     code::functions(out, model, names)?;
 
     let probes = model.self_test.iter().flat_map(|test| &test.probes);
@@ -101,18 +111,49 @@ fn constants(out: &mut dyn Write, model: &Compiled) -> io::Result<()> {
     Ok(())
 }
 
+/// Defines `OPERATOR_0` and so on.
+fn operators(out: &mut dyn Write, calls: &[Supplied<'_>]) -> io::Result<()> {
+    if !calls.is_empty() {
+        write!(out, "\n{}", include_str!("operator.rs.in"))?;
+    }
+    for (index, Supplied { operator, tensors, input_count }) in calls.iter().enumerate() {
+        writedoc!(
+            out,
+            r#"
+
+            static OPERATOR_{index}: Operator = Operator {{
+                name: "{name}",
+                domain: "{domain}",
+                index: {index},
+                options: b"{options}",
+            "#,
+            name = operator.name.escape_default(),
+            domain = operator.domain.escape_default(),
+            options = operator.options.escape_ascii(),
+        )?;
+        let (inputs, outputs) = tensors.split_at(*input_count);
+        for (field, tensors) in [("inputs", inputs), ("outputs", outputs)] {
+            writeln!(out, "    {field}: &[")?;
+            tensors.iter().try_for_each(|(tensor, region)| describe(out, tensor, *region))?;
+            writeln!(out, "    ],")?;
+        }
+        writeln!(out, "}};")?;
+    }
+    Ok(())
+}
+
 fn literal(Quantization { scale, zero_point }: Quantization) -> String {
     format!("Quantization {{ scale: {scale:e}, zero_point: {zero_point} }}")
 }
 
-fn describe(out: &mut dyn Write, port: &Port) -> io::Result<()> {
+fn describe(out: &mut dyn Write, port: &Port, region: u8) -> io::Result<()> {
     writeln!(
         out,
         "    Port {{
         name: \"{}\",
         element: Type::{},
         shape: &[{}],
-        region: 1,
+        region: {region},
         offset: {},
         size: {},
         quantization: {},

@@ -1,0 +1,125 @@
+static inline uint32x4_t cpu_offsets(int32_t stride)
+{
+    const uint32x4_t offsets = {0, (uint32_t)stride, 2 * (uint32_t)stride, 3 * (uint32_t)stride};
+    return offsets;
+}
+
+/* Clears the flags that say that a subnormal operand or result was taken for zero. */
+static inline void cpu_forget_flushes(void)
+{
+    uint32_t status;
+    __asm__ volatile("vmrs %0, fpscr\n\tbic %0, #0x88\n\tvmsr fpscr, %0" : "=r"(status) : : "memory");
+}
+
+/* Whether that has happened since. */
+static inline bool cpu_has_flushed(void)
+{
+    uint32_t status;
+    __asm__ volatile("vmrs %0, fpscr" : "=r"(status));
+    if (__builtin_expect(!(status & 0x88u), 1)) {
+        return false;
+    }
+    cpu_forget_flushes();
+    return true;
+}
+
+static inline mve_pred16_t cpu_is_nan_x4(float32x4_t value)
+{
+    return vcmpneq_f32(value, value);
+}
+
+/* GCC moves the predicate of an intrinsic through a core register, which takes three more steps. */
+static inline float32x4_t cpu_if_gt(float32x4_t x, float32x4_t y, float32x4_t then, float32x4_t other)
+{
+#ifdef __clang__
+    return vpselq_f32(then, other, vcmpgtq_f32(x, y));
+#else
+    __asm__("vcmp.f32 gt, %q1, %q2\n\tvpsel %q0, %q3, %q4"
+        : "=w"(then) : "w"(x), "w"(y), "w"(then), "w"(other) : "p0");
+    return then;
+#endif
+}
+
+static inline float32x4_t cpu_if_ge(float32x4_t x, float32x4_t y, float32x4_t then, float32x4_t other)
+{
+#ifdef __clang__
+    return vpselq_f32(then, other, vcmpgeq_f32(x, y));
+#else
+    __asm__("vcmp.f32 ge, %q1, %q2\n\tvpsel %q0, %q3, %q4"
+        : "=w"(then) : "w"(x), "w"(y), "w"(then), "w"(other) : "p0");
+    return then;
+#endif
+}
+
+static inline float32x4_t cpu_if_ne(float32x4_t x, float32x4_t y, float32x4_t then, float32x4_t other)
+{
+#ifdef __clang__
+    return vpselq_f32(then, other, vcmpneq_f32(x, y));
+#else
+    __asm__("vcmp.f32 ne, %q1, %q2\n\tvpsel %q0, %q3, %q4"
+        : "=w"(then) : "w"(x), "w"(y), "w"(then), "w"(other) : "p0");
+    return then;
+#endif
+}
+
+static inline float32x4_t cpu_at_most_x4(float32x4_t value, float32x4_t number)
+{
+    return cpu_if_ge(value, number, number, value);
+}
+
+static inline float32x4_t cpu_at_least_x4(float32x4_t value, float32x4_t number)
+{
+    return cpu_if_gt(number, value, number, value);
+}
+
+static inline float32x4_t cpu_min_or_nan_x4(float32x4_t a, float32x4_t b)
+{
+    return cpu_if_ne(b, b, b, cpu_at_most_x4(a, b));
+}
+
+static inline float32x4_t cpu_max_or_nan_x4(float32x4_t a, float32x4_t b)
+{
+    return cpu_if_ne(b, b, b, cpu_at_least_x4(a, b));
+}
+
+static inline float32x4_t cpu_min_number_x4(float32x4_t a, float32x4_t b)
+{
+    return cpu_if_ne(a, a, b, cpu_at_most_x4(a, b));
+}
+
+static inline float32x4_t cpu_max_number_x4(float32x4_t a, float32x4_t b)
+{
+    return cpu_if_ne(a, a, b, cpu_at_least_x4(a, b));
+}
+
+/* Helium cannot divide. */
+static inline float32x4_t cpu_divide_x4(float32x4_t a, float32x4_t b)
+{
+    const float32x4_t quotients = {a[0] / b[0], a[1] / b[1], a[2] / b[2], a[3] / b[3]};
+    return quotients;
+}
+
+/* real / scale, held between two bounds, or 0 for a NaN. The scale is between 1e-20 and 1e20. Two
+ * fused steps correct a product with the reciprocal to the quotient as a division rounds it. */
+static inline float32x4_t cpu_steps_x4(float32x4_t real, float scale, int32_t least, int32_t most)
+{
+    const float32x4_t number = cpu_if_ne(real, real, vdupq_n_f32(0.0f), real);
+    const float32x4_t raised = vmaxnmq_f32(number, vdupq_n_f32((float)least * scale));
+    const float32x4_t held = vminnmq_f32(raised, vdupq_n_f32((float)most * scale));
+    const float32x4_t estimate = vmulq_n_f32(held, 1.0f / scale);
+    return vfmaq_n_f32(estimate, vfmaq_n_f32(held, estimate, -scale), 1.0f / scale);
+}
+
+static inline void cpu_copy(void *to, const void *from, uint32_t size)
+{
+    __asm__ volatile(
+        "dlstp.8 lr, %2\n1:\tvldrb.8 q0, [%1], #16\n\tvstrb.8 q0, [%0], #16\n\tletp lr, 1b"
+        : "+r"(to), "+r"(from) : "r"(size) : "q0", "lr", "memory");
+}
+
+static inline void cpu_fill(void *to, int byte, uint32_t size)
+{
+    __asm__ volatile(
+        "vdup.8 q0, %1\n\tdlstp.8 lr, %2\n1:\tvstrb.8 q0, [%0], #16\n\tletp lr, 1b"
+        : "+r"(to) : "r"(byte), "r"(size) : "q0", "lr", "memory");
+}

@@ -1,0 +1,161 @@
+//! Kernels as C99.
+//!
+//! The scratch is an array of bytes, so wider elements are reached through `may_alias` types.
+
+mod helium;
+mod scalar;
+
+use std::fmt::Display;
+
+use itertools::Itertools;
+
+use self::helium::Vectors;
+use self::scalar::{COPY, Printer, bulk, cell_names};
+use super::text::{Lines, definitions_for, words};
+use crate::cpu::cost;
+use crate::cpu::helpers::{C_SOURCE, HELIUM_SOURCE};
+use crate::cpu::routine::{Routine, Statement};
+
+const IF_HELIUM: &str = "#if TOSA_U55_HELIUM\n";
+
+/// Defines the macro of [`IF_HELIUM`], unless the firmware has.
+const FIND_HELIUM: &str = "
+#ifndef TOSA_U55_HELIUM
+#if defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2)
+#define TOSA_U55_HELIUM 1
+#else
+#define TOSA_U55_HELIUM 0
+#endif
+#endif
+#if TOSA_U55_HELIUM
+#ifdef __cplusplus
+extern \"C++\" {
+#endif
+#include <arm_mve.h>
+#ifdef __cplusplus
+}
+#endif
+#endif
+";
+
+/// Around code with floats.
+const UNFUSED: [&str; 2] = [
+    "
+/* A fused multiply-add rounds once, where the model rounds twice. */
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC push_options
+#pragma GCC optimize(\"fp-contract=off\")
+#else
+#pragma STDC FP_CONTRACT OFF
+#endif
+",
+    "
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC pop_options
+#endif
+",
+];
+
+pub(super) fn library<'r>(kernels: impl Iterator<Item = (&'r str, &'r Routine)>) -> String {
+    let mut lines = Lines::default();
+    for (name, routine) in kernels {
+        function(&Printer { routine }, &mut lines, name);
+    }
+    let code = with_helpers(&lines.text);
+    let has_floats = words(&code).any(|word| word == "float");
+    let (math, [before, after]) =
+        if has_floats { ("#include <math.h>\n", UNFUSED) } else { ("", [""; 2]) };
+    let helium = if code.contains(IF_HELIUM) { FIND_HELIUM } else { "" };
+    let includes = "#include <stdbool.h>\n#include <stdint.h>\n#include <string.h>\n";
+    format!("{math}{includes}{helium}{before}{code}{after}")
+}
+
+/// `code` with the helpers that it calls, which are renamed so that they clash with no kernel's.
+pub(crate) fn for_header(code: &str) -> String {
+    format!("{FIND_HELIUM}{}", with_helpers(code).replace("cpu_", "tosa_u55_cpu_"))
+}
+
+/// `code`, after the helpers that it needs.
+fn with_helpers(code: &str) -> String {
+    let defined =
+        |source| definitions_for(code, source).iter().map(|it| format!("\n{it}\n")).join("");
+    let (plain, mut vectors) = (defined(C_SOURCE), defined(HELIUM_SOURCE));
+    if !vectors.is_empty() {
+        let stand_ins = "#define cpu_copy memcpy\n#define cpu_fill memset\n";
+        let copies = words(&vectors).any(|word| ["cpu_copy", "cpu_fill"].contains(&word));
+        let otherwise = if copies { format!("#else\n{stand_ins}") } else { String::new() };
+        vectors = format!("\n{IF_HELIUM}{}{otherwise}#endif\n", vectors.trim_start());
+    }
+    format!("{plain}{vectors}{code}")
+}
+
+pub(super) fn call(name: &str, routine: &Routine, pointers: &[impl Display]) -> String {
+    let arguments = routine.parameters().zip(pointers).map(|(buffer, pointer)| {
+        let constness = if routine.results.contains(&buffer) { "" } else { "const " };
+        let cell = routine.buffers[buffer].cell;
+        // `-Wcast-align` would doubt the alignment.
+        let detour = if cell.size() > 1 { format!("({constness}void *)") } else { String::new() };
+        format!("({constness}{} *){detour}({pointer})", cell_names(cell).0)
+    });
+    format!("cpu_{name}({})", arguments.format(", "))
+}
+
+fn function(printer: &Printer<'_>, lines: &mut Lines, name: &str) {
+    let routine = printer.routine;
+    let parameters = routine.parameters().map(|buffer| {
+        let constness = if routine.results.contains(&buffer) { "" } else { "const " };
+        let (pointee, _) = cell_names(routine.buffers[buffer].cell);
+        format!("{constness}{pointee} *{}", printer.name(buffer))
+    });
+    let result = if routine.can_fail() { "bool" } else { "void" };
+    lines.push("");
+    lines.text += &format!("/* {} */\n", textwrap::wrap(&routine.summary, 94).join("\n * "));
+    // Inlined, kernels would share one large frame and vanish from a profiler's view.
+    lines.push("__attribute__((noinline))");
+    lines.signature(&format!("static {result} cpu_{name}"), &parameters.collect_vec(), "");
+    lines.push("{");
+    if cost::vector_loops(routine).iter().any(|plan| plan.flushes) {
+        lines.text += &format!("{IF_HELIUM}    cpu_forget_flushes();\n#endif\n");
+    }
+    statements(printer, lines, &routine.body, Some(1));
+    if routine.can_fail() {
+        lines.push("return true;");
+    }
+    lines.push("}");
+}
+
+/// `runs` is how often they run, or `None` inside a loop that has a Helium form already.
+fn statements(printer: &Printer<'_>, lines: &mut Lines, list: &[Statement], runs: Option<u64>) {
+    let routine = printer.routine;
+    for statement in list {
+        let plan = runs.and_then(|runs| cost::vector_loop(routine, statement, runs));
+        if let (Some(plan), Statement::For { body, .. }) = (&plan, statement) {
+            let counter = &routine.locals[plan.counter].name;
+            lines.push("{");
+            lines.push(format!("int32_t {counter} = 0;"));
+            lines.text += IF_HELIUM;
+            Vectors { scalar: printer, plan }.write(lines);
+            let is_whole = !plan.flushes && plan.turns().1 == 0;
+            lines.text += if is_whole { "#else\n" } else { "#endif\n" };
+            lines.push(format!("for (; {counter} < {}; {counter}++) {{", plan.count));
+            statements(printer, lines, &body.statements, None);
+            lines.push("}");
+            lines.text += if is_whole { "#endif\n" } else { "" };
+            lines.push("}");
+            continue;
+        }
+        lines.push(printer.first_line(statement));
+        match *statement {
+            Statement::For { ref body, .. } | Statement::If(_, ref body) => {
+                statements(printer, lines, &body.statements, runs.and(Some(body.runs)));
+            }
+            Statement::FailIf(..) => lines.push("return false;"),
+            Statement::Adopt { to, from } => {
+                let size = routine.buffers[to].size();
+                lines.push(bulk(COPY, printer.name(to), printer.name(from), size));
+            }
+            _ => continue,
+        }
+        lines.push("}");
+    }
+}
