@@ -23,6 +23,10 @@ def dtype(kind: str) -> np.dtype[Any]:
     return np.dtype({"RESOURCE": "int32", "INT4": "int8"}.get(kind, kind.lower()))
 
 
+def floats(values: Any) -> Array:
+    return np.asarray(values, np.float32)
+
+
 @dataclass(frozen=True)
 class Tensor:
     index: int

@@ -1,7 +1,7 @@
-"""Cases at the edges of the kernels' arithmetic: ties, overflows, and sizes of 1 or of thousands."""
+"""Cases at the edges of the arithmetic: ties, overflows, and sizes of 1 or of thousands."""
 
 import numpy as np
-from builder import Model, Tensor, dtype
+from builder import Model, Tensor, dtype, floats
 from cases import LAYERS, QUANTIZED, case
 from layers import result
 from pointwise import sweep
@@ -13,7 +13,7 @@ def next_to_ties(m: Model, kind: str, depth: int, ratio: float, bias: int = 0) -
         ("UINT8", 128) if kind == "UINT8" else ("INT8", 0),
         "INT64" if kind == "INT16" else "INT32",
     )
-    most, scales = np.iinfo(dtype(kind)).max, np.float32(m.random.uniform(0.5, 1, 3))
+    most, scales = np.iinfo(dtype(kind)).max, floats(m.random.uniform(0.5, 1, 3))
     count = 1 if kind == "UINT8" else m.pick(1, 2)
     # Two inputs vary, with the weights 127 and 1, and all others are the largest or the least.
     pairs, signs = m.values(kind, [1 << 20, 2]).astype(int), m.random.integers(0, 2, 1 << 20)
@@ -50,7 +50,7 @@ def fully_connected_next_to_ties_of_large_sums(m: Model, kind: str) -> None:
 @case("UINT8")
 def conv_2d_next_to_ties(m: Model, kind: str) -> None:
     """Rounding the product of the two scales to a float would move these edges."""
-    scales, step = np.float32(m.random.uniform(0.5, 1, 2)), 2.0**21
+    scales, step = floats(m.random.uniform(0.5, 1, 2)), 2.0**21
     edges = (np.arange(0.5, 128, 4) * step) / np.prod(scales, dtype=float)
     x = m.input(
         kind,
@@ -121,8 +121,8 @@ steep("GELU", "Gelu", approximate=True)
 
 @case(QUANTIZED, 2)
 def mul_that_wraps(m: Model, kind: str) -> None:
-    x, steps = sweep(m, kind), m.steps(kind, m.pick(1e-33, 1e-6)) or ()
-    m.op("MUL", [x, m.input(kind, [1])], [m.tensor(kind, (), (steps[0], steps[1]))], "Mul")
+    x, steps = sweep(m, kind), m.steps(kind, m.pick(1e-33, 1e-6))
+    m.op("MUL", [x, m.input(kind, [1])], [m.tensor(kind, (), steps)], "Mul")
 
 
 @case("INT8", 2)
@@ -148,8 +148,8 @@ def svdf_that_overflows(m: Model, kind: str) -> None:
 @case()
 def division_to_the_last_bit(m: Model, _: str) -> None:
     """A quotient from 2^23 to 2^24 is whole, so the integer shows every bit."""
-    divisors = np.float32(np.append(np.arange(1, 256), m.random.uniform(1, 2, 257)))
-    runs = [divisors, np.float32(divisors * m.random.uniform(2**23, 2**24, 512))]
+    divisors = floats(np.append(np.arange(1, 256), m.random.uniform(1, 2, 257)))
+    runs = [divisors, floats(divisors * m.random.uniform(2**23, 2**24, 512))]
     operands = [
         m.input("FLOAT32", [512], runs=runs),
         m.input("FLOAT32", [512], runs=[divisors] * 2),

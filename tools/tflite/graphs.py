@@ -1,7 +1,7 @@
 """Seeded random .tflite graphs of several operators, in int8, uint8 and 16x8.
 
 They favour what converters seldom write: sizes of 1, odd scales and zero points, broadcasts and
-fused activations. One in eight has a *quirk*, a scale or zero point where LiteRT may not expect one.
+fused activations. One in eight has a *quirk*, a scale or zero point that LiteRT may not expect.
 """
 
 import math

@@ -26,7 +26,7 @@ def weighted(g: Graph, x: Tensor, shape: Shape, axis: int, terms: int) -> tuple[
 
 def slide(g: Graph, x: Tensor, dilates: bool) -> tuple[list[int], list[int], dict[str, int]]:
     """A kernel that fits, the sides of its result, and the options."""
-    valid, kernel, sides, options = g.pick(0, 1), [], [], {}
+    valid, kernel, sides, options = g.pick(0, 1), [], [], g.activation()
     for size, name in zip(x.shape[1:3], "HW", strict=True):
         length, stride = g.pick(1, 1, 2, 3, 3, 5, size), g.pick(1, 1, 1, 2, 2, 3, 4)
         dilation = g.pick(1, 1, 1, 2, 3) if dilates else 1
@@ -37,7 +37,7 @@ def slide(g: Graph, x: Tensor, dilates: bool) -> tuple[list[int], list[int], dic
         options |= {f"stride{name}": stride} | (
             {f"dilation{name}Factor": dilation} if dilates else {}
         )
-    return kernel, sides, options | {"padding": valid} | g.activation()
+    return kernel, sides, options | {"padding": valid}
 
 
 @step(5)
@@ -239,7 +239,9 @@ def squash(g: Graph, x: Tensor) -> Tensor | None:
     names = "LOGISTIC TANH SOFTMAX" + ("" if x.kind == "INT16" else " LOG_SOFTMAX L2_NORMALIZATION")
     name = g.pick(*names.split())
     # The kernel of SOFTMAX stops once its sum reaches 512.
-    if ("SOFTMAX" in name and x.shape[-1] >= 512) or (name == "L2_NORMALIZATION" and len(x.shape) > 4):
+    if ("SOFTMAX" in name and x.shape[-1] >= 512) or (
+        name == "L2_NORMALIZATION" and len(x.shape) > 4
+    ):
         return None
     steps = {"LOGISTIC": (1 / 256, -128), "SOFTMAX": (1 / 256, -128), "LOG_SOFTMAX": (1 / 16, 127)}
     y = g.prescribed(x, *steps.get(name, (1 / 128, 0)))

@@ -1,7 +1,7 @@
 """Cases of what surrounds a network: spectra, rankings, detections and layers left in floats."""
 
 import numpy as np
-from builder import Model, Shape, Tensor
+from builder import Model, Shape, Tensor, floats
 from cases import LAYERS, activation, case
 from layers import convolution
 
@@ -30,7 +30,7 @@ def one_hot(m: Model, kind: str) -> None:
 
 @case()
 def power(m: Model, _: str) -> None:
-    bases = np.float32([-2.5, -1, 0, 0.3, 1, 7]).reshape(6, 1)
+    bases = floats([-2.5, -1, 0, 0.3, 1, 7]).reshape(6, 1)
     x = m.input("FLOAT32", bases.shape, runs=[bases])
     exponents = [m.constant(it, "FLOAT32") for it in (2, 0.3, [-3, -2, -0.5, 0, 1, 1.5, 4])]
     powers = [m.tensor("FLOAT32") for _ in exponents]
@@ -60,7 +60,7 @@ def detection(title: str, **options: object) -> None:
         )
         # Which of several equal classes comes first is up to the C++ library.
         ranks = [np.resize(m.random.permutation(250)[:61], [1, boxes, classes]) for _ in range(3)]
-        runs = [np.uint8(it) if steps else np.float32(it / 256) for it in ranks]
+        runs = [it.astype(np.uint8) if steps else floats(it / 256) for it in ranks]
         operands = [
             m.input(kind, [1, boxes, 4]),
             m.input(kind, [1, boxes, classes], steps, runs=runs),
@@ -101,7 +101,7 @@ def hybrid_depthwise_conv_2d(m: Model, _: str) -> None:
 
 @case("INT8", 6)
 def hybrid_fully_connected(m: Model, _: str) -> None:
-    runs = [m.values("FLOAT32", [3, 12]) * np.float32([[1], [0], [9]]) for _ in range(3)]
+    runs = [m.values("FLOAT32", [3, 12]) * floats([[1], [0], [9]]) for _ in range(3)]
     x, options = m.input("FLOAT32", [3, 12], runs=runs), activation(m)
     options |= {"asymmetricQuantizeInputs": m.pick(False, True)}
     operands = [x, *hybrid(m, [5, 12], 0, m.pick(False, True))]

@@ -43,7 +43,7 @@ class ToolError(Exception):
 
 
 def call(folder: Path, *command: str | Path, env: dict[str, str] | None = None) -> None:
-    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=600)
     if done.returncode:
         raise ToolError(done.returncode, " ".join(done.stderr.split())[-400:])
 
@@ -125,10 +125,12 @@ def isolated(args: argparse.Namespace, subject: int | Path) -> Outcome:
     with tempfile.TemporaryDirectory() as folder:
         if (child := os.fork()) == 0:
             outcome = Outcome.FAILED
+            # LiteRT warns of every int64 constant that its own bindings have not aligned.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
             try:
                 outcome = attempt(args, subject, Path(folder))
             except Exception:
-                traceback.print_exc()
+                print(f"{subject}: {traceback.format_exc()}")
             finally:
                 sys.stdout.flush()
                 os._exit(outcome)
