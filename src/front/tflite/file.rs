@@ -18,7 +18,7 @@ pub(super) const MAX_ELEMENTS: u64 = i32::MAX as u64;
 #[derive(Clone, Copy)]
 pub(super) struct File<'a> {
     pub bytes: &'a [u8],
-    model: wire::Model<'a>,
+    pub model: wire::Model<'a>,
 }
 
 /// What the elements of a tensor stand for.
@@ -163,7 +163,7 @@ impl<'a> File<'a> {
         })
     }
 
-    fn buffer(self, index: u32) -> Result<&'a [u8]> {
+    pub(super) fn buffer(self, index: u32) -> Result<&'a [u8]> {
         if index == 0 {
             return Ok(&[]);
         }
@@ -252,7 +252,7 @@ fn held_as(stored: TensorType) -> Option<(DType, DType)> {
     })
 }
 
-fn entry<'a, T: flatbuffers::Follow<'a> + 'a>(
+pub(super) fn entry<'a, T: flatbuffers::Follow<'a> + 'a>(
     list: Option<Vector<'a, T>>,
     index: i64,
     what: &str,

@@ -6169,7 +6169,9 @@ impl<'a> Model<'a> {
   pub const VT_VERSION: flatbuffers::VOffsetT = 4;
   pub const VT_OPERATOR_CODES: flatbuffers::VOffsetT = 6;
   pub const VT_SUBGRAPHS: flatbuffers::VOffsetT = 8;
+  pub const VT_DESCRIPTION: flatbuffers::VOffsetT = 10;
   pub const VT_BUFFERS: flatbuffers::VOffsetT = 12;
+  pub const VT_METADATA: flatbuffers::VOffsetT = 16;
   pub const VT_SIGNATURE_DEFS: flatbuffers::VOffsetT = 18;
 
   #[inline]
@@ -6183,7 +6185,9 @@ impl<'a> Model<'a> {
   ) -> flatbuffers::WIPOffset<Model<'bldr>> {
     let mut builder = ModelBuilder::new(_fbb);
     if let Some(x) = args.signature_defs { builder.add_signature_defs(x); }
+    if let Some(x) = args.metadata { builder.add_metadata(x); }
     if let Some(x) = args.buffers { builder.add_buffers(x); }
+    if let Some(x) = args.description { builder.add_description(x); }
     if let Some(x) = args.subgraphs { builder.add_subgraphs(x); }
     if let Some(x) = args.operator_codes { builder.add_operator_codes(x); }
     builder.add_version(args.version);
@@ -6213,11 +6217,25 @@ impl<'a> Model<'a> {
     unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<SubGraph>>>>(Model::VT_SUBGRAPHS, None)}
   }
   #[inline]
+  pub fn description(&self) -> Option<&'a str> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<&str>>(Model::VT_DESCRIPTION, None)}
+  }
+  #[inline]
   pub fn buffers(&self) -> Option<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<Buffer<'a>>>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
     unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<Buffer>>>>(Model::VT_BUFFERS, None)}
+  }
+  #[inline]
+  pub fn metadata(&self) -> Option<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<Metadata<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<Metadata>>>>(Model::VT_METADATA, None)}
   }
   #[inline]
   pub fn signature_defs(&self) -> Option<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<SignatureDef<'a>>>> {
@@ -6238,7 +6256,9 @@ impl flatbuffers::Verifiable for Model<'_> {
      .visit_field::<u32>("version", Self::VT_VERSION, false)?
      .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, flatbuffers::ForwardsUOffset<OperatorCode>>>>("operator_codes", Self::VT_OPERATOR_CODES, false)?
      .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, flatbuffers::ForwardsUOffset<SubGraph>>>>("subgraphs", Self::VT_SUBGRAPHS, false)?
+     .visit_field::<flatbuffers::ForwardsUOffset<&str>>("description", Self::VT_DESCRIPTION, false)?
      .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, flatbuffers::ForwardsUOffset<Buffer>>>>("buffers", Self::VT_BUFFERS, false)?
+     .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, flatbuffers::ForwardsUOffset<Metadata>>>>("metadata", Self::VT_METADATA, false)?
      .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, flatbuffers::ForwardsUOffset<SignatureDef>>>>("signature_defs", Self::VT_SIGNATURE_DEFS, false)?
      .finish();
     Ok(())
@@ -6248,7 +6268,9 @@ pub struct ModelArgs<'a> {
     pub version: u32,
     pub operator_codes: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<OperatorCode<'a>>>>>,
     pub subgraphs: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<SubGraph<'a>>>>>,
+    pub description: Option<flatbuffers::WIPOffset<&'a str>>,
     pub buffers: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<Buffer<'a>>>>>,
+    pub metadata: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<Metadata<'a>>>>>,
     pub signature_defs: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<SignatureDef<'a>>>>>,
 }
 impl<'a> Default for ModelArgs<'a> {
@@ -6258,7 +6280,9 @@ impl<'a> Default for ModelArgs<'a> {
       version: 0,
       operator_codes: None,
       subgraphs: None,
+      description: None,
       buffers: None,
+      metadata: None,
       signature_defs: None,
     }
   }
@@ -6282,8 +6306,16 @@ impl<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> ModelBuilder<'a, 'b, A> {
     self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(Model::VT_SUBGRAPHS, subgraphs);
   }
   #[inline]
+  pub fn add_description(&mut self, description: flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(Model::VT_DESCRIPTION, description);
+  }
+  #[inline]
   pub fn add_buffers(&mut self, buffers: flatbuffers::WIPOffset<flatbuffers::Vector<'b , flatbuffers::ForwardsUOffset<Buffer<'b >>>>) {
     self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(Model::VT_BUFFERS, buffers);
+  }
+  #[inline]
+  pub fn add_metadata(&mut self, metadata: flatbuffers::WIPOffset<flatbuffers::Vector<'b , flatbuffers::ForwardsUOffset<Metadata<'b >>>>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(Model::VT_METADATA, metadata);
   }
   #[inline]
   pub fn add_signature_defs(&mut self, signature_defs: flatbuffers::WIPOffset<flatbuffers::Vector<'b , flatbuffers::ForwardsUOffset<SignatureDef<'b >>>>) {
@@ -6310,8 +6342,238 @@ impl core::fmt::Debug for Model<'_> {
       ds.field("version", &self.version());
       ds.field("operator_codes", &self.operator_codes());
       ds.field("subgraphs", &self.subgraphs());
+      ds.field("description", &self.description());
       ds.field("buffers", &self.buffers());
+      ds.field("metadata", &self.metadata());
       ds.field("signature_defs", &self.signature_defs());
+      ds.finish()
+  }
+}
+pub enum MetadataOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Metadata<'a> {
+  pub _tab: flatbuffers::Table<'a>,
+}
+
+impl<'a> flatbuffers::Follow<'a> for Metadata<'a> {
+  type Inner = Metadata<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: flatbuffers::Table::new(buf, loc) }
+  }
+}
+
+impl<'a> Metadata<'a> {
+  pub const VT_NAME: flatbuffers::VOffsetT = 4;
+  pub const VT_BUFFER: flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: flatbuffers::Table<'a>) -> Self {
+    Metadata { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args MetadataArgs<'args>
+  ) -> flatbuffers::WIPOffset<Metadata<'bldr>> {
+    let mut builder = MetadataBuilder::new(_fbb);
+    builder.add_buffer(args.buffer);
+    if let Some(x) = args.name { builder.add_name(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn name(&self) -> Option<flatbuffers::Vector<'a, u8>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'a, u8>>>(Metadata::VT_NAME, None)}
+  }
+  #[inline]
+  pub fn buffer(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Metadata::VT_BUFFER, Some(0)).unwrap()}
+  }
+}
+
+impl flatbuffers::Verifiable for Metadata<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut flatbuffers::Verifier, pos: usize
+  ) -> Result<(), flatbuffers::InvalidFlatbuffer> {
+    use self::flatbuffers::Verifiable;
+    v.visit_table(pos)?
+     .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, u8>>>("name", Self::VT_NAME, false)?
+     .visit_field::<u32>("buffer", Self::VT_BUFFER, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct MetadataArgs<'a> {
+    pub name: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, u8>>>,
+    pub buffer: u32,
+}
+impl<'a> Default for MetadataArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    MetadataArgs {
+      name: None,
+      buffer: 0,
+    }
+  }
+}
+
+pub struct MetadataBuilder<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: flatbuffers::WIPOffset<flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> MetadataBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_name(&mut self, name: flatbuffers::WIPOffset<flatbuffers::Vector<'b , u8>>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(Metadata::VT_NAME, name);
+  }
+  #[inline]
+  pub fn add_buffer(&mut self, buffer: u32) {
+    self.fbb_.push_slot::<u32>(Metadata::VT_BUFFER, buffer, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut flatbuffers::FlatBufferBuilder<'a, A>) -> MetadataBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    MetadataBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> flatbuffers::WIPOffset<Metadata<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl core::fmt::Debug for Metadata<'_> {
+  fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+    let mut ds = f.debug_struct("Metadata");
+      ds.field("name", &self.name());
+      ds.field("buffer", &self.buffer());
+      ds.finish()
+  }
+}
+pub enum TensorMapOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct TensorMap<'a> {
+  pub _tab: flatbuffers::Table<'a>,
+}
+
+impl<'a> flatbuffers::Follow<'a> for TensorMap<'a> {
+  type Inner = TensorMap<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: flatbuffers::Table::new(buf, loc) }
+  }
+}
+
+impl<'a> TensorMap<'a> {
+  pub const VT_NAME: flatbuffers::VOffsetT = 4;
+  pub const VT_TENSOR_INDEX: flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: flatbuffers::Table<'a>) -> Self {
+    TensorMap { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args TensorMapArgs<'args>
+  ) -> flatbuffers::WIPOffset<TensorMap<'bldr>> {
+    let mut builder = TensorMapBuilder::new(_fbb);
+    builder.add_tensor_index(args.tensor_index);
+    if let Some(x) = args.name { builder.add_name(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn name(&self) -> Option<flatbuffers::Vector<'a, u8>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'a, u8>>>(TensorMap::VT_NAME, None)}
+  }
+  #[inline]
+  pub fn tensor_index(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(TensorMap::VT_TENSOR_INDEX, Some(0)).unwrap()}
+  }
+}
+
+impl flatbuffers::Verifiable for TensorMap<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut flatbuffers::Verifier, pos: usize
+  ) -> Result<(), flatbuffers::InvalidFlatbuffer> {
+    use self::flatbuffers::Verifiable;
+    v.visit_table(pos)?
+     .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, u8>>>("name", Self::VT_NAME, false)?
+     .visit_field::<u32>("tensor_index", Self::VT_TENSOR_INDEX, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct TensorMapArgs<'a> {
+    pub name: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, u8>>>,
+    pub tensor_index: u32,
+}
+impl<'a> Default for TensorMapArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    TensorMapArgs {
+      name: None,
+      tensor_index: 0,
+    }
+  }
+}
+
+pub struct TensorMapBuilder<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: flatbuffers::WIPOffset<flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> TensorMapBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_name(&mut self, name: flatbuffers::WIPOffset<flatbuffers::Vector<'b , u8>>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(TensorMap::VT_NAME, name);
+  }
+  #[inline]
+  pub fn add_tensor_index(&mut self, tensor_index: u32) {
+    self.fbb_.push_slot::<u32>(TensorMap::VT_TENSOR_INDEX, tensor_index, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut flatbuffers::FlatBufferBuilder<'a, A>) -> TensorMapBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    TensorMapBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> flatbuffers::WIPOffset<TensorMap<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl core::fmt::Debug for TensorMap<'_> {
+  fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+    let mut ds = f.debug_struct("TensorMap");
+      ds.field("name", &self.name());
+      ds.field("tensor_index", &self.tensor_index());
       ds.finish()
   }
 }
@@ -6331,6 +6593,8 @@ impl<'a> flatbuffers::Follow<'a> for SignatureDef<'a> {
 }
 
 impl<'a> SignatureDef<'a> {
+  pub const VT_INPUTS: flatbuffers::VOffsetT = 4;
+  pub const VT_OUTPUTS: flatbuffers::VOffsetT = 6;
   pub const VT_SIGNATURE_KEY: flatbuffers::VOffsetT = 8;
   pub const VT_SUBGRAPH_INDEX: flatbuffers::VOffsetT = 12;
 
@@ -6346,10 +6610,26 @@ impl<'a> SignatureDef<'a> {
     let mut builder = SignatureDefBuilder::new(_fbb);
     builder.add_subgraph_index(args.subgraph_index);
     if let Some(x) = args.signature_key { builder.add_signature_key(x); }
+    if let Some(x) = args.outputs { builder.add_outputs(x); }
+    if let Some(x) = args.inputs { builder.add_inputs(x); }
     builder.finish()
   }
 
 
+  #[inline]
+  pub fn inputs(&self) -> Option<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<TensorMap<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<TensorMap>>>>(SignatureDef::VT_INPUTS, None)}
+  }
+  #[inline]
+  pub fn outputs(&self) -> Option<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<TensorMap<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<TensorMap>>>>(SignatureDef::VT_OUTPUTS, None)}
+  }
   #[inline]
   pub fn signature_key(&self) -> Option<&'a str> {
     // Safety:
@@ -6373,6 +6653,8 @@ impl flatbuffers::Verifiable for SignatureDef<'_> {
   ) -> Result<(), flatbuffers::InvalidFlatbuffer> {
     use self::flatbuffers::Verifiable;
     v.visit_table(pos)?
+     .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, flatbuffers::ForwardsUOffset<TensorMap>>>>("inputs", Self::VT_INPUTS, false)?
+     .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, flatbuffers::ForwardsUOffset<TensorMap>>>>("outputs", Self::VT_OUTPUTS, false)?
      .visit_field::<flatbuffers::ForwardsUOffset<&str>>("signature_key", Self::VT_SIGNATURE_KEY, false)?
      .visit_field::<u32>("subgraph_index", Self::VT_SUBGRAPH_INDEX, false)?
      .finish();
@@ -6380,6 +6662,8 @@ impl flatbuffers::Verifiable for SignatureDef<'_> {
   }
 }
 pub struct SignatureDefArgs<'a> {
+    pub inputs: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<TensorMap<'a>>>>>,
+    pub outputs: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<TensorMap<'a>>>>>,
     pub signature_key: Option<flatbuffers::WIPOffset<&'a str>>,
     pub subgraph_index: u32,
 }
@@ -6387,6 +6671,8 @@ impl<'a> Default for SignatureDefArgs<'a> {
   #[inline]
   fn default() -> Self {
     SignatureDefArgs {
+      inputs: None,
+      outputs: None,
       signature_key: None,
       subgraph_index: 0,
     }
@@ -6398,6 +6684,14 @@ pub struct SignatureDefBuilder<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> {
   start_: flatbuffers::WIPOffset<flatbuffers::TableUnfinishedWIPOffset>,
 }
 impl<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> SignatureDefBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_inputs(&mut self, inputs: flatbuffers::WIPOffset<flatbuffers::Vector<'b , flatbuffers::ForwardsUOffset<TensorMap<'b >>>>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(SignatureDef::VT_INPUTS, inputs);
+  }
+  #[inline]
+  pub fn add_outputs(&mut self, outputs: flatbuffers::WIPOffset<flatbuffers::Vector<'b , flatbuffers::ForwardsUOffset<TensorMap<'b >>>>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(SignatureDef::VT_OUTPUTS, outputs);
+  }
   #[inline]
   pub fn add_signature_key(&mut self, signature_key: flatbuffers::WIPOffset<&'b  str>) {
     self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(SignatureDef::VT_SIGNATURE_KEY, signature_key);
@@ -6424,6 +6718,8 @@ impl<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> SignatureDefBuilder<'a, 'b, A> 
 impl core::fmt::Debug for SignatureDef<'_> {
   fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
     let mut ds = f.debug_struct("SignatureDef");
+      ds.field("inputs", &self.inputs());
+      ds.field("outputs", &self.outputs());
       ds.field("signature_key", &self.signature_key());
       ds.field("subgraph_index", &self.subgraph_index());
       ds.finish()
@@ -6447,6 +6743,7 @@ impl<'a> flatbuffers::Follow<'a> for OperatorCode<'a> {
 impl<'a> OperatorCode<'a> {
   pub const VT_DEPRECATED_BUILTIN_CODE: flatbuffers::VOffsetT = 4;
   pub const VT_CUSTOM_CODE: flatbuffers::VOffsetT = 6;
+  pub const VT_VERSION: flatbuffers::VOffsetT = 8;
   pub const VT_BUILTIN_CODE: flatbuffers::VOffsetT = 10;
 
   #[inline]
@@ -6460,6 +6757,7 @@ impl<'a> OperatorCode<'a> {
   ) -> flatbuffers::WIPOffset<OperatorCode<'bldr>> {
     let mut builder = OperatorCodeBuilder::new(_fbb);
     builder.add_builtin_code(args.builtin_code);
+    builder.add_version(args.version);
     if let Some(x) = args.custom_code { builder.add_custom_code(x); }
     builder.add_deprecated_builtin_code(args.deprecated_builtin_code);
     builder.finish()
@@ -6481,6 +6779,13 @@ impl<'a> OperatorCode<'a> {
     unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<&str>>(OperatorCode::VT_CUSTOM_CODE, None)}
   }
   #[inline]
+  pub fn version(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(OperatorCode::VT_VERSION, Some(1)).unwrap()}
+  }
+  #[inline]
   pub fn builtin_code(&self) -> BuiltinOperator {
     // Safety:
     // Created from valid Table for this object
@@ -6498,6 +6803,7 @@ impl flatbuffers::Verifiable for OperatorCode<'_> {
     v.visit_table(pos)?
      .visit_field::<i8>("deprecated_builtin_code", Self::VT_DEPRECATED_BUILTIN_CODE, false)?
      .visit_field::<flatbuffers::ForwardsUOffset<&str>>("custom_code", Self::VT_CUSTOM_CODE, false)?
+     .visit_field::<i32>("version", Self::VT_VERSION, false)?
      .visit_field::<BuiltinOperator>("builtin_code", Self::VT_BUILTIN_CODE, false)?
      .finish();
     Ok(())
@@ -6506,6 +6812,7 @@ impl flatbuffers::Verifiable for OperatorCode<'_> {
 pub struct OperatorCodeArgs<'a> {
     pub deprecated_builtin_code: i8,
     pub custom_code: Option<flatbuffers::WIPOffset<&'a str>>,
+    pub version: i32,
     pub builtin_code: BuiltinOperator,
 }
 impl<'a> Default for OperatorCodeArgs<'a> {
@@ -6514,6 +6821,7 @@ impl<'a> Default for OperatorCodeArgs<'a> {
     OperatorCodeArgs {
       deprecated_builtin_code: 0,
       custom_code: None,
+      version: 1,
       builtin_code: BuiltinOperator::ADD,
     }
   }
@@ -6531,6 +6839,10 @@ impl<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> OperatorCodeBuilder<'a, 'b, A> 
   #[inline]
   pub fn add_custom_code(&mut self, custom_code: flatbuffers::WIPOffset<&'b  str>) {
     self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(OperatorCode::VT_CUSTOM_CODE, custom_code);
+  }
+  #[inline]
+  pub fn add_version(&mut self, version: i32) {
+    self.fbb_.push_slot::<i32>(OperatorCode::VT_VERSION, version, 1);
   }
   #[inline]
   pub fn add_builtin_code(&mut self, builtin_code: BuiltinOperator) {
@@ -6556,6 +6868,7 @@ impl core::fmt::Debug for OperatorCode<'_> {
     let mut ds = f.debug_struct("OperatorCode");
       ds.field("deprecated_builtin_code", &self.deprecated_builtin_code());
       ds.field("custom_code", &self.custom_code());
+      ds.field("version", &self.version());
       ds.field("builtin_code", &self.builtin_code());
       ds.finish()
   }
@@ -6711,6 +7024,7 @@ impl<'a> SubGraph<'a> {
   pub const VT_INPUTS: flatbuffers::VOffsetT = 6;
   pub const VT_OUTPUTS: flatbuffers::VOffsetT = 8;
   pub const VT_OPERATORS: flatbuffers::VOffsetT = 10;
+  pub const VT_NAME: flatbuffers::VOffsetT = 12;
 
   #[inline]
   pub unsafe fn init_from_table(table: flatbuffers::Table<'a>) -> Self {
@@ -6722,6 +7036,7 @@ impl<'a> SubGraph<'a> {
     args: &'args SubGraphArgs<'args>
   ) -> flatbuffers::WIPOffset<SubGraph<'bldr>> {
     let mut builder = SubGraphBuilder::new(_fbb);
+    if let Some(x) = args.name { builder.add_name(x); }
     if let Some(x) = args.operators { builder.add_operators(x); }
     if let Some(x) = args.outputs { builder.add_outputs(x); }
     if let Some(x) = args.inputs { builder.add_inputs(x); }
@@ -6758,6 +7073,13 @@ impl<'a> SubGraph<'a> {
     // which contains a valid value in this slot
     unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<Operator>>>>(SubGraph::VT_OPERATORS, None)}
   }
+  #[inline]
+  pub fn name(&self) -> Option<flatbuffers::Vector<'a, u8>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'a, u8>>>(SubGraph::VT_NAME, None)}
+  }
 }
 
 impl flatbuffers::Verifiable for SubGraph<'_> {
@@ -6771,6 +7093,7 @@ impl flatbuffers::Verifiable for SubGraph<'_> {
      .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, i32>>>("inputs", Self::VT_INPUTS, false)?
      .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, i32>>>("outputs", Self::VT_OUTPUTS, false)?
      .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, flatbuffers::ForwardsUOffset<Operator>>>>("operators", Self::VT_OPERATORS, false)?
+     .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, u8>>>("name", Self::VT_NAME, false)?
      .finish();
     Ok(())
   }
@@ -6780,6 +7103,7 @@ pub struct SubGraphArgs<'a> {
     pub inputs: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, i32>>>,
     pub outputs: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, i32>>>,
     pub operators: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<Operator<'a>>>>>,
+    pub name: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, u8>>>,
 }
 impl<'a> Default for SubGraphArgs<'a> {
   #[inline]
@@ -6789,6 +7113,7 @@ impl<'a> Default for SubGraphArgs<'a> {
       inputs: None,
       outputs: None,
       operators: None,
+      name: None,
     }
   }
 }
@@ -6815,6 +7140,10 @@ impl<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> SubGraphBuilder<'a, 'b, A> {
     self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(SubGraph::VT_OPERATORS, operators);
   }
   #[inline]
+  pub fn add_name(&mut self, name: flatbuffers::WIPOffset<flatbuffers::Vector<'b , u8>>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(SubGraph::VT_NAME, name);
+  }
+  #[inline]
   pub fn new(_fbb: &'b mut flatbuffers::FlatBufferBuilder<'a, A>) -> SubGraphBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
     SubGraphBuilder {
@@ -6836,6 +7165,7 @@ impl core::fmt::Debug for SubGraph<'_> {
       ds.field("inputs", &self.inputs());
       ds.field("outputs", &self.outputs());
       ds.field("operators", &self.operators());
+      ds.field("name", &self.name());
       ds.finish()
   }
 }

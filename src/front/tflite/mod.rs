@@ -6,12 +6,14 @@
 //! - `walk` lowers the operators of a subgraph in order, and `ports` the two ends of the model.
 //! - `select` finds the subgraph, the sizes and the outputs that the user chose.
 //! - `audit` refuses whatever an operator says that its lowering has not heeded.
+//! - `document` is a whole file unpacked, for changing it and writing it again.
 //! - `trace` records which operator and tensor each part of the result stems from.
 //!
 //! TOSA has neither uint8 nor int64. A uint8 is held as the int8 that is 128 less, with its zero
 //! point moved to match, and an int64 as an int32 where `wide` proves that it fits.
 
 mod audit;
+pub(crate) mod document;
 mod file;
 mod flexbuffer;
 #[allow(warnings, unsafe_code, clippy::all)]

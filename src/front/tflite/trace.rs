@@ -2,6 +2,7 @@
 
 use super::graph::Graph;
 use crate::Model;
+use crate::edit::Build;
 use crate::ir::{HashMap, HashSet, Original, OriginalOperator, OriginalTensor, ValueId};
 
 impl Graph<'_> {
@@ -30,13 +31,18 @@ impl Graph<'_> {
         for index in used {
             let Ok(tensor) = self.tensor(index) else { continue };
             let value = self.scope.values.get(&index).copied();
+            let dims = value.map(|value| self.scope.editor.dims(value));
+            let is_result = tensor.data.is_empty() && !tensor.encoding.is_pair();
+            let folded = value.filter(|_| is_result).and_then(|value| self.known(value));
+            let folded = folded.map(|constant| constant.data.to_vec());
             let value = value.filter(|&it| self.known(it).is_none() && !tensor.encoding.is_pair());
             let value = value.map(|value| match renamed.get(&value) {
                 Some(port) => port.to_string(),
                 None => self.name_of(value, index),
             });
             let element = tensor.encoding.stored.variant_name().unwrap_or_default();
-            let traced = OriginalTensor { element, quantization: tensor.quantization(), value };
+            let quantization = tensor.quantization();
+            let traced = OriginalTensor { element, quantization, value, dims, folded };
             self.original.tensors.insert(index, traced);
         }
     }

@@ -66,6 +66,10 @@ pub(crate) struct OriginalTensor {
     /// that is 128 less. Tensors can share one. A constant, or a tensor that its reader took in
     /// (as a convolution does a PAD), has none.
     pub value: Option<String>,
+    /// Its true shape, if it was given a value at all.
+    pub dims: Option<Vec<i32>>,
+    /// For a result that was computed from constants: the data of its TOSA value.
+    pub folded: Option<Vec<u8>>,
 }
 
 impl Original {

@@ -68,7 +68,10 @@ fn one_operator(
     let operator = Operator::create(&mut out, &operator);
     let (tensors, operators) =
         (Some(out.create_vector(&tensors)), Some(out.create_vector(&[operator])));
-    let main = SubGraph::create(&mut out, &SubGraphArgs { tensors, inputs, outputs, operators });
+    let main = SubGraph::create(
+        &mut out,
+        &SubGraphArgs { tensors, inputs, outputs, operators, name: None },
+    );
     let (operator_codes, subgraphs) =
         (Some(out.create_vector(&[code])), Some(out.create_vector(&[main])));
     let model = ModelArgs { version: 3, operator_codes, subgraphs, ..Default::default() };

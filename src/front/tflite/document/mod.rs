@@ -1,0 +1,1 @@
+//! A whole `.tflite` file, unpacked so that it can be changed and written again.
