@@ -106,3 +106,16 @@ def hybrid_fully_connected(m: Model, _: str) -> None:
     options |= {"asymmetricQuantizeInputs": m.pick(False, True)}
     operands = [x, *hybrid(m, [5, 12], 0, m.pick(False, True))]
     m.op("FULLY_CONNECTED", operands, [m.like(x)], "FullyConnected", **options)
+
+
+@case("INT8", 4)
+def hybrid_batch_matmul(m: Model, _: str) -> None:
+    options = {key: m.pick(False, True) for key in ("adjX", "adjY", "asymmetricQuantizeInputs")}
+    x = m.input("FLOAT32", [2, 5, 5])
+    m.op("BATCH_MATMUL", [x, hybrid(m, [5, 5], 0, False)[0]], [m.like(x)], "BatchMatMul", **options)
+
+
+@case("INT8", 4)
+def hybrid_embedding_lookup(m: Model, _: str) -> None:
+    operands = [m.input("INT32", [4], span=(0, 4)), hybrid(m, [5, 3], 0, m.pick(False, True))[0]]
+    m.op("EMBEDDING_LOOKUP", operands, [m.tensor("FLOAT32")])

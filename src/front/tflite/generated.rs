@@ -4970,6 +4970,7 @@ impl<'a> flatbuffers::Follow<'a> for BatchMatMulOptions<'a> {
 impl<'a> BatchMatMulOptions<'a> {
   pub const VT_ADJ_X: flatbuffers::VOffsetT = 4;
   pub const VT_ADJ_Y: flatbuffers::VOffsetT = 6;
+  pub const VT_ASYMMETRIC_QUANTIZE_INPUTS: flatbuffers::VOffsetT = 8;
 
   #[inline]
   pub unsafe fn init_from_table(table: flatbuffers::Table<'a>) -> Self {
@@ -4981,6 +4982,7 @@ impl<'a> BatchMatMulOptions<'a> {
     args: &'args BatchMatMulOptionsArgs
   ) -> flatbuffers::WIPOffset<BatchMatMulOptions<'bldr>> {
     let mut builder = BatchMatMulOptionsBuilder::new(_fbb);
+    builder.add_asymmetric_quantize_inputs(args.asymmetric_quantize_inputs);
     builder.add_adj_y(args.adj_y);
     builder.add_adj_x(args.adj_x);
     builder.finish()
@@ -5001,6 +5003,13 @@ impl<'a> BatchMatMulOptions<'a> {
     // which contains a valid value in this slot
     unsafe { self._tab.get::<bool>(BatchMatMulOptions::VT_ADJ_Y, Some(false)).unwrap()}
   }
+  #[inline]
+  pub fn asymmetric_quantize_inputs(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(BatchMatMulOptions::VT_ASYMMETRIC_QUANTIZE_INPUTS, Some(false)).unwrap()}
+  }
 }
 
 impl flatbuffers::Verifiable for BatchMatMulOptions<'_> {
@@ -5012,6 +5021,7 @@ impl flatbuffers::Verifiable for BatchMatMulOptions<'_> {
     v.visit_table(pos)?
      .visit_field::<bool>("adj_x", Self::VT_ADJ_X, false)?
      .visit_field::<bool>("adj_y", Self::VT_ADJ_Y, false)?
+     .visit_field::<bool>("asymmetric_quantize_inputs", Self::VT_ASYMMETRIC_QUANTIZE_INPUTS, false)?
      .finish();
     Ok(())
   }
@@ -5019,6 +5029,7 @@ impl flatbuffers::Verifiable for BatchMatMulOptions<'_> {
 pub struct BatchMatMulOptionsArgs {
     pub adj_x: bool,
     pub adj_y: bool,
+    pub asymmetric_quantize_inputs: bool,
 }
 impl<'a> Default for BatchMatMulOptionsArgs {
   #[inline]
@@ -5026,6 +5037,7 @@ impl<'a> Default for BatchMatMulOptionsArgs {
     BatchMatMulOptionsArgs {
       adj_x: false,
       adj_y: false,
+      asymmetric_quantize_inputs: false,
     }
   }
 }
@@ -5042,6 +5054,10 @@ impl<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> BatchMatMulOptionsBuilder<'a, '
   #[inline]
   pub fn add_adj_y(&mut self, adj_y: bool) {
     self.fbb_.push_slot::<bool>(BatchMatMulOptions::VT_ADJ_Y, adj_y, false);
+  }
+  #[inline]
+  pub fn add_asymmetric_quantize_inputs(&mut self, asymmetric_quantize_inputs: bool) {
+    self.fbb_.push_slot::<bool>(BatchMatMulOptions::VT_ASYMMETRIC_QUANTIZE_INPUTS, asymmetric_quantize_inputs, false);
   }
   #[inline]
   pub fn new(_fbb: &'b mut flatbuffers::FlatBufferBuilder<'a, A>) -> BatchMatMulOptionsBuilder<'a, 'b, A> {
@@ -5063,6 +5079,7 @@ impl core::fmt::Debug for BatchMatMulOptions<'_> {
     let mut ds = f.debug_struct("BatchMatMulOptions");
       ds.field("adj_x", &self.adj_x());
       ds.field("adj_y", &self.adj_y());
+      ds.field("asymmetric_quantize_inputs", &self.asymmetric_quantize_inputs());
       ds.finish()
   }
 }

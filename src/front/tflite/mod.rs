@@ -50,8 +50,5 @@ pub(crate) fn read<'a>(bytes: &'a [u8], selection: &Selection) -> Result<Model<'
     let model = scope.editor.finish();
     trace::forget_dead_values(&mut original, &model);
     let (caveats, original) = (caveats.lines(), Some(original.into()));
-    Ok(Model {
-        import: Import { ports, caveats, tflite: None, bytes: bytes.into(), original },
-        ..model
-    })
+    Ok(Model { import: Import { ports, caveats, bytes: bytes.into(), original }, ..model })
 }

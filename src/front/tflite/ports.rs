@@ -2,7 +2,7 @@
 
 use super::file::{MAX_ELEMENTS, Tensor, quoted};
 use super::graph::Graph;
-use super::refusal::{Result, ensure, unsupported};
+use super::refusal::{Result, at_these_sizes, ensure, unsupported};
 use super::select::Selection;
 use super::wide;
 use super::wire::TensorType;
@@ -45,7 +45,8 @@ pub(super) fn lower_main(
         values.push(graph.held(bits, tensor.encoding));
     }
 
-    let results = (graph.walk)(graph, &values)?;
+    let results = (graph.walk)(graph, &values);
+    let results = if graph.is_resized { results.map_err(at_these_sizes) } else { results }?;
     wide::prove(&graph.scope)?;
     for ((name, &index), value) in output_names.iter().zip(&outputs).zip(results) {
         let bits = graph.true_bits(value, graph.tensor(index)?.encoding);

@@ -5,9 +5,21 @@ use crate::format::identify::not_tosa;
 
 pub(super) type Result<T> = std::result::Result<T, Error>;
 
+const DAMAGED: &str = "the file is damaged, so copy or export it again";
+
 /// LiteRT would not run the file either.
 pub(super) fn malformed(what: impl Into<String>) -> Error {
-    not_tosa(what, "the file is damaged, so copy or export it again")
+    not_tosa(what, DAMAGED)
+}
+
+/// `error`, for a model whose inputs have other sizes than its file declares.
+pub(super) fn at_these_sizes(error: Error) -> Error {
+    match error {
+        Error::NotTosa { what, remedy: DAMAGED } => {
+            Error::Choice(format!("these input shapes do not fit the model: {what}"))
+        }
+        other => other,
+    }
 }
 
 /// The file is sound, but there is no lowering for this.

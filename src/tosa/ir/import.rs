@@ -24,8 +24,6 @@ pub(crate) struct Import<'a> {
     pub ports: Vec<ImportedPort>,
     /// Where the lowering is not exact, one line each. A build repeats them to the user.
     pub caveats: Vec<String>,
-    /// The `.tflite` file, which Vela can also compile itself.
-    pub tflite: Option<Cow<'a, [u8]>>,
     /// The bytes of the `.tflite` file.
     pub bytes: Cow<'a, [u8]>,
     pub original: Option<Arc<Original>>,
@@ -91,7 +89,7 @@ pub(crate) struct ImportedPort {
 
 impl Import<'_> {
     pub(super) fn detached(self) -> Import<'static> {
-        let Self { ports, caveats, tflite, bytes, original } = self;
-        Import { ports, caveats, tflite: tflite.map(owned), bytes: owned(bytes), original }
+        let Self { ports, caveats, bytes, original } = self;
+        Import { ports, caveats, bytes: owned(bytes), original }
     }
 }

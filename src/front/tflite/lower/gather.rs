@@ -60,10 +60,17 @@ pub(in crate::front::tflite) fn gather(graph: &mut Graph<'_>) -> Result<ValueId>
 
 pub(in crate::front::tflite) fn embedding_lookup(graph: &mut Graph<'_>) -> Result<ValueId> {
     let (indices, table) = (indices_operand(graph, 0)?, graph.operand(1)?);
-    same_type(&table, &graph.result()?)?;
     let (&rows, row) =
         table.dims.split_first().ok_or_else(|| malformed("the table is a scalar"))?;
-    let picked = graph.pick(table.value, [1, 1, rows, product(row)], indices.value);
+    let mut picked = graph.pick(table.value, [1, 1, rows, product(row)], indices.value);
+    // Only the rows that are taken from a quantized table become floats.
+    if (table.dtype, table.zero_point, graph.result()?.dtype) == (I8, 0, F32) {
+        let scales = graph.channel_scales(1, 0, rows)?;
+        let scales = graph.floats(&[rows], scales);
+        let scales = graph.pick(scales, [1, 1, rows, 1], indices.value);
+        let levels = graph.cast(picked, F32);
+        picked = graph.mul(levels, scales, 0);
+    }
     Ok(graph.shaped(picked, &[&indices.dims[..], row].concat()))
 }
 

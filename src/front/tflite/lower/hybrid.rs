@@ -7,8 +7,8 @@ use super::layout::product;
 use super::prelude::*;
 use super::steps::bits;
 
-const FLOATS: &str = "only its weights are quantized, so its activations are floats, on which the NPU \
-    is idle; convert the model with a representative dataset to move the work there";
+const FLOATS: &str = "only its weights are quantized, so the NPU is idle while the CPU works on the \
+    floats around it; convert the model with a representative dataset to move that work there";
 
 /// An input as integers, and what a step of those is worth.
 pub(super) struct Quantized {

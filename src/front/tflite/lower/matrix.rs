@@ -1,6 +1,7 @@
 //! FULLY_CONNECTED and BATCH_MATMUL.
 
 use super::convolution::{Form, Layer};
+use super::hybrid::Quantized;
 use super::layout::{broadcast, extended, product};
 use super::prelude::*;
 use super::rounding;
@@ -71,6 +72,7 @@ pub(in crate::front::tflite) fn batch_matmul(graph: &mut Graph<'_>) -> Result<Va
     let (left, right, result) = (graph.operand(0)?, graph.operand(1)?, graph.result()?);
     let sum_type = match (left.dtype, right.dtype) {
         (F32, F32) => F32,
+        (F32, I8) if right.stored == TensorType::INT8 && right.zero_point == 0 => F32,
         (I8, I8) => I32,
         (I16, I8 | I16) if left.zero_point == 0 => I48,
         _ => return Err(unsupported(format!("{:?} times {:?}", left.stored, right.stored))),
@@ -81,12 +83,25 @@ pub(in crate::front::tflite) fn batch_matmul(graph: &mut Graph<'_>) -> Result<Va
     ensure!(depth == inner, "the inner dimensions are {depth} and {inner}");
     let batch = broadcast(&a_batch, &b_batch)?;
 
+    let is_hybrid = (left.dtype, right.dtype) == (F32, I8);
     let sum = if product(&b_batch) == 1 && right.dtype != I16 && graph.known(b).is_some() {
         let weights = graph.shaped(b, &[depth, columns]);
         let weights = graph.permuted(weights, &[1, 0]);
         let bias = graph.filled(sum_type, &[columns], 0)?;
         let (input_zp, weight_zp) = (left.zero_point, right.zero_point);
-        graph.weigh(a, weights, bias, Convolution { input_zp, weight_zp, ..Convolution::default() })
+        let how = Convolution { input_zp, weight_zp, ..Convolution::default() };
+        if is_hybrid {
+            let asymmetric = options.is_some_and(|of| of.asymmetric_quantize_inputs());
+            let floats = Operand { value: a, dims: graph.dims(a).into(), ..left };
+            let input = Quantized::of(graph, &floats, product(&left.dims) / depth, asymmetric);
+            let no_bias = graph.filled(if asymmetric { I48 } else { I32 }, &[columns], 0)?;
+            let sums = graph.weigh(input.levels.value, weights, no_bias, how);
+            input.restore(graph, sums, &vec![right.scale; columns as usize], bias)
+        } else {
+            graph.weigh(a, weights, bias, how)
+        }
+    } else if is_hybrid {
+        return Err(unsupported("FLOAT32 times an INT8 that is not one constant matrix"));
     } else {
         let (mut b, mut b_zero) = (b, right.zero_point);
         if left.dtype == I16 {

@@ -89,6 +89,8 @@ fn wrapping_sum(graph: &mut Graph<'_>, terms: ValueId) -> Result<ValueId> {
     let turns = graph.shift_rounded(high, 16);
     let excess = graph.times(turns, 1 << 16);
     let high = graph.sub(high, excess);
+    // It lies there already, but evident bounds spare the MUL a costly cure against wrapping.
+    let high = graph.between(high, i16::MIN.into(), i16::MAX.into());
     let high = graph.times(high, 1 << 16);
     Ok(graph.add(high, low))
 }

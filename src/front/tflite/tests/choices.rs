@@ -64,7 +64,8 @@ fn every_operator_and_tensor_leads_back_to_the_file() {
     let computing = main.ops.iter().filter(|op| !op.inputs.is_empty());
     let sources = computing.map(|op| original.operator_at(&op.location).unwrap());
     let sources = sources.map(|it| (it.index, &*it.name)).dedup().collect_vec();
-    assert_eq!(sources, [(0, "RESHAPE"), (1, "WHILE"), (3, "FULLY_CONNECTED")]);
+    // The RESHAPEs have merged with those of their readers.
+    assert_eq!(sources, [(1, "WHILE"), (3, "FULLY_CONNECTED")]);
 
     let name = original.tensors[&7].value.as_deref().unwrap();
     let maker = main.ops.iter().find(|op| main[op.outputs[0]].name == name).unwrap();
