@@ -13,6 +13,8 @@ mod lower;
 pub(crate) mod memory;
 mod plan;
 mod schedule;
+#[cfg(test)]
+mod tests;
 mod weights;
 
 use std::sync::Arc;
@@ -59,13 +61,23 @@ pub(crate) struct Input {
     pub state: Option<u64>,
 }
 
+impl Ports {
+    /// Each input that is a variable, with the output that is its next value.
+    fn states(&self) -> Vec<[usize; 2]> {
+        let next = |(at, input): (usize, &Input)| {
+            Some([at, self.outputs.iter().position(|state| state.is_some() && *state == input.state)?])
+        };
+        self.inputs.iter().enumerate().filter_map(next).collect()
+    }
+}
+
 /// Schedules for `block`, from the smallest to the fastest. Each is faster than all before it.
 pub(crate) fn compile(
     block: &Block<'_>,
     board: &Board,
     ports: Ports,
 ) -> Result<Vec<Schedule>, Error> {
-    let graph = lower::lower(block, board.chip(), &|op| block[op].origin)?;
+    let graph = lower::lower(block, board.chip(), &|op| block[op].origin, &ports.states())?;
     graph.check().map_err(Error::Internal)?;
     let mut network = Network::new(graph, board, ports);
     tracing::trace!("layers:\n{}", network.graph);
@@ -78,8 +90,9 @@ pub(crate) fn compile(
     }
 
     let least = planner.least_bytes().max(1);
-    let most =
-        (planner.plain_bytes + SPARE_BYTES.min(planner.plain_bytes / 4)).min(cache).max(least);
+    let state = network.ports.states().into_iter().map(|[at, _]| network.graph.tensors[network.graph.inputs[at]].size);
+    let (plain, state) = (planner.plain_bytes, state.sum());
+    let most = (plain + SPARE_BYTES.min(plain.saturating_sub(state) / 6)).min(cache).max(least);
     let range = most as f64 / least as f64;
     let steps = (range.log(GROWTH).ceil() as usize).clamp(1, MAX_BUDGETS - 1);
     let mut budgets: Vec<u64> = (0..=steps)
@@ -87,18 +100,24 @@ pub(crate) fn compile(
         .collect();
     budgets.dedup();
     let (network, encodings) = (Arc::new(network), Encodings::default());
-    let schedule = |budget: u64| {
-        let schedule = Schedule::new(&network, &planner.plan(budget), budget, &encodings);
-        tracing::debug!(
-            budget,
-            schedule.sram,
-            schedule.cycles,
-            flash = schedule.flash(),
-            "scheduled"
-        );
-        schedule
-    };
-    let mut schedules: Vec<Schedule> = budgets.into_iter().map(schedule).collect();
+    let mut schedules = Vec::new();
+    for budget in budgets {
+        let mut tried = Vec::new();
+        for plan in [false, true].into_iter().filter_map(|is_wary| planner.plan(budget, is_wary)) {
+            if plan == tried {
+                break;
+            }
+            let schedule = Schedule::new(&network, &plan, budget, &encodings);
+            let Schedule { sram, cycles, .. } = schedule;
+            tracing::debug!(budget, sram, cycles, flash = schedule.flash(), "scheduled");
+            tracing::trace!("schedule:\n{schedule}");
+            schedules.push(schedule);
+            if sram <= budget + budget / 64 {
+                break;
+            }
+            tried = plan;
+        }
+    }
     schedules.sort_by_key(|schedule| (schedule.sram, schedule.cycles));
     let mut fewest = u64::MAX;
     schedules.retain(|schedule| {

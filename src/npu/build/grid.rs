@@ -89,15 +89,24 @@ pub(super) fn elements(arrays: &[&Array]) -> Vec<Views> {
 pub(super) fn pixels(arrays: &[&Array], micro: [usize; 2]) -> Vec<Views> {
     let last = arrays[0].dims.len() - 1;
     let mut outer = axes(arrays, last);
+    // With few terms the bus sets the pace, and that is quicker in bricks, which need true rows.
+    let is_bound_by_memory = arrays.iter().all(|array| array.dims[last] % BRICK == 0)
+        && arrays[1].dims[last] < 8 * BRICK;
     if let [rows, columns] = outer[..]
         && let Some(line) = rows.joined(columns)
         && arrays.iter().all(|array| array.bytes() <= SMALL_BYTES)
+        && !is_bound_by_memory
     {
-        let steps = rows.size.next_multiple_of(micro[0]) * columns.size.next_multiple_of(micro[1]);
-        // A step that overhangs the edge of a small image wastes much of the work.
-        if 16 * steps > 17 * line.size.next_multiple_of(micro[0] * micro[1]) {
-            outer = vec![line];
-        }
+        // A step that overhangs the edge of a small image wastes much of the work. Longer rows
+        // waste less, but several are needed for stripes.
+        let steps = |[rows, columns]: &[Axis; 2]| match rows.size {
+            1 => columns.size.next_multiple_of(micro[0] * micro[1]),
+            _ => rows.size.next_multiple_of(micro[0]) * columns.size.next_multiple_of(micro[1]),
+        };
+        let joined = (1..=rows.size).filter(|count| rows.size % count == 0);
+        let mut shapes = joined.map(|count| line.split(count * columns.size));
+        let least = steps(&[Axis::ONE, line]);
+        outer = shapes.find(|shape| 16 * steps(shape) <= 17 * least).unwrap_or([rows, columns]).into();
     }
     let depths = [0, 1, 2].map(|n| arrays.get(n).map_or(1, |array| array.dims[last]));
     let mut all = Vec::new();

@@ -22,7 +22,7 @@ use self::curves::Curves;
 use super::Error;
 use super::build::{Array, Builder, Shape};
 use super::graph::Graph;
-use crate::ir::{Block, DType, HashSet, OpId, OpKind, OpView, Site, Value, ValueId, Wiring};
+use crate::ir::{Block, DType, HashMap, HashSet, OpId, OpKind, OpView, Site, Value, ValueId, Wiring};
 use crate::isa::{Chip, Element};
 
 /// No Cortex-M addresses more.
@@ -47,12 +47,8 @@ struct Lowering<'m> {
 }
 
 /// Every live operator of `block` has to be [native](super::backend). `origin` gives that of an
-/// operator's layers.
-pub(super) fn lower(
-    block: &Block<'_>,
-    chip: &'static Chip,
-    origin: &dyn Fn(OpId) -> Option<Site>,
-) -> Result<Graph, Error> {
+/// operator's layers. `states` pairs each input with an output that is to take its place.
+pub(super) fn lower(block: &Block<'_>, chip: &'static Chip, origin: &dyn Fn(OpId) -> Option<Site>, states: &[[usize; 2]]) -> Result<Graph, Error> {
     let wiring = Wiring::of(block);
     let source = Source { block, wiring: &wiring };
     let is_huge = |value: &&Value<'_>| value.byte_len().is_none_or(|bytes| bytes >= MAX_BYTES);
@@ -71,7 +67,7 @@ pub(super) fn lower(
     let mut port =
         |&id: &ValueId| lowering.build.tensor(&dims(&block[id]), element(block[id].dtype));
     let inputs: Vec<Array> = block.inputs.iter().map(&mut port).collect();
-    let outputs: Vec<Array> = block.outputs.iter().map(&mut port).collect();
+    let mut outputs: Vec<Array> = block.outputs.iter().map(&mut port).collect();
     for (id, array) in block.inputs.iter().zip(&inputs) {
         lowering.arrays[id.index()] = Some(array.clone());
     }
@@ -83,6 +79,18 @@ pub(super) fn lower(
     for (&id, port) in block.outputs.iter().zip(&outputs) {
         lowering.build.origin = wiring.producer(id).and_then(origin);
         lowering.settle(id, port);
+    }
+    // A next value that is begun while the old one is still needed has to be moved afterwards.
+    let (mut last_read, mut first_written) = (HashMap::default(), HashMap::default());
+    for (at, layer) in lowering.build.graph.layers.iter().enumerate() {
+        last_read.extend(layer.reads().map(|view| (view.tensor, at)));
+        first_written.entry(layer.output.tensor).or_insert(at);
+    }
+    for &[input, output] in states {
+        if last_read.get(&inputs[input].tensor) >= first_written.get(&outputs[output].tensor) {
+            lowering.build.origin = wiring.producer(block.outputs[output]).and_then(origin);
+            outputs[output] = lowering.build.repacked(&outputs[output], &outputs[output].order());
+        }
     }
     let tensors = |ports: Vec<Array>| ports.iter().map(|port| port.tensor).collect();
     Ok(Graph { inputs: tensors(inputs), outputs: tensors(outputs), ..lowering.build.graph })

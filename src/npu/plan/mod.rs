@@ -45,6 +45,10 @@ struct Way {
     start: LayerId,
     dishes: Dishes,
     bytes: u64,
+    /// How far its result has to lie below the operand that it moves into, if it does.
+    drift: u64,
+    /// The bytes that this saves.
+    overlap: u64,
     cycles: f64,
     flash_busy: f64,
     command_bytes: f64,
@@ -66,6 +70,8 @@ struct Arrival {
     score: f64,
     /// The bytes of later weights that could have been copied by then.
     credit: f64,
+    /// The SRAM that the latest run of stretches spans, which each move into their operand.
+    drift: u64,
     way: usize,
 }
 
@@ -95,6 +101,8 @@ impl Planner {
                 start: id,
                 dishes: Dishes::Whole(dish.setting),
                 bytes: own(id) + (2 * dish.slice).min(dish.fetched.next_multiple_of(16)),
+                drift: 0,
+                overlap: 0,
                 cycles: dish.cycles,
                 flash_busy: dish.flash_busy,
                 command_bytes: dish.command_bytes,
@@ -200,6 +208,8 @@ impl Planner {
             start: layers.start,
             dishes: Dishes::Priced(price),
             bytes: crossing[layers.start] + born + fetched + in_turns - rolling.overlap,
+            drift: rolling.drift,
+            overlap: rolling.overlap,
             cycles: sum(|dish| dish.cycles),
             flash_busy: sum(|dish| dish.flash_busy),
             command_bytes: sum(|dish| dish.command_bytes),
@@ -217,12 +227,22 @@ impl Planner {
         least[self.ways.len()]
     }
 
-    /// The fastest plan that we estimate to fit `budget`, which is at least the smallest.
-    pub fn plan(&self, budget: u64) -> Vec<Stretch> {
-        let mut arrivals = vec![Some(Arrival { score: 0.0, credit: 0.0, way: 0 })];
+    /// The fastest plan that we estimate to fit `budget`.
+    ///
+    /// When stretch after stretch moves its result down into its operand, the distances add up,
+    /// unless a later one has room to start afresh. With `is_wary` they are counted.
+    pub fn plan(&self, budget: u64, is_wary: bool) -> Option<Vec<Stretch>> {
+        let mut arrivals = vec![Some(Arrival { score: 0.0, credit: 0.0, drift: 0, way: 0 })];
         for ways in &self.ways {
             let arrive = |(at, way): (usize, &Way)| {
-                Some(self.follow(arrivals[way.start]?, way, at, budget.checked_sub(way.bytes)?))
+                let (from, spare) = (arrivals[way.start]?, budget.checked_sub(way.bytes)?);
+                // What the first of them leaves is all that the rest can move down by.
+                let drift = match spare >= way.overlap || !is_wary {
+                    true => 0,
+                    false if from.drift == 0 => 1 + budget - spare,
+                    false => Some(from.drift + way.drift).filter(|&total| total <= budget)?,
+                };
+                Some(Arrival { drift, ..self.follow(from, way, at, spare) })
             };
             let worth =
                 |it: &Arrival| it.score - it.credit.min(4096.0) / self.bytes_per_cycle / 8.0;
@@ -235,7 +255,7 @@ impl Planner {
         }
         let (mut end, mut stretches) = (self.ways.len(), Vec::new());
         while end > 0 {
-            let way = &self.ways[end - 1][arrivals[end].expect("the budget has a plan").way];
+            let way = &self.ways[end - 1][arrivals[end]?.way];
             let settings = match way.dishes {
                 Dishes::Whole(setting) => vec![setting],
                 Dishes::Priced(price) => {
@@ -246,7 +266,7 @@ impl Planner {
             end = way.start;
         }
         stretches.reverse();
-        stretches
+        Some(stretches)
     }
 
     /// Weights are copied while earlier layers leave the flash idle, as far as SRAM is `spare`.
@@ -260,6 +280,7 @@ impl Planner {
         Arrival {
             score: from.score + cycles + self.command_price * way.command_bytes,
             credit: (from.credit - early + (cycles - busy).max(0.0) * rate).min(spare as f64),
+            drift: 0,
             way: at,
         }
     }

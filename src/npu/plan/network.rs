@@ -66,7 +66,7 @@ impl Walk {
 impl Network {
     pub fn new(mut graph: Graph, board: &Board, ports: Ports) -> Self {
         let stores = Stores::of(&graph, &ports);
-        order::improve(&mut graph, &stores);
+        order::improve(&mut graph, &stores, &ports.states());
         let mut users = vec![Vec::new(); graph.tensors.len()];
         let mut walks = vec![[Walk::default(); 3]; graph.layers.len()];
         for (id, layer) in graph.layers.iter().enumerate() {

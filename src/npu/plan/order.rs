@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::stores::Stores;
+use crate::ir::HashMap;
 use crate::npu::graph::{Graph, LayerId};
 
 /// The greedy order chooses among so many of the layers that became ready last.
@@ -27,9 +28,19 @@ pub(super) fn sources(graph: &Graph) -> Vec<Vec<(usize, LayerId)>> {
 }
 
 /// Of three orders, takes the one that keeps the least alive: at its peak, and then on average.
-pub(super) fn improve(graph: &mut Graph, stores: &Stores) {
-    let sources: Vec<Vec<LayerId>> =
+pub(super) fn improve(graph: &mut Graph, stores: &Stores, states: &[[usize; 2]]) {
+    let mut sources: Vec<Vec<LayerId>> =
         sources(graph).iter().map(|all| all.iter().map(|it| it.1).unique().collect()).collect();
+    // A variable's next value waits until the old one has been read.
+    let next: HashMap<_, _> = states.iter().map(|&[old, new]| (graph.inputs[old], stores.hosts[graph.outputs[new]])).collect();
+    let mut readers = HashMap::<_, Vec<LayerId>>::default();
+    for (id, layer) in graph.layers.iter().enumerate() {
+        let earlier = readers.get(&stores.hosts[layer.output.tensor]).into_iter().flatten();
+        sources[id] = sources[id].iter().chain(earlier).copied().unique().collect();
+        for new in layer.reads().filter_map(|view| next.get(&view.tensor)) {
+            readers.entry(*new).or_default().push(id);
+        }
+    }
     let touched =
         |id: LayerId| graph.layers[id].views().map(|view| stores.hosts[view.tensor]).unique();
     let mut uses = vec![0; graph.tensors.len()];

@@ -12,7 +12,7 @@ use crate::npu::{Input, Ports};
 pub(in crate::npu) fn price(block: &Block<'_>, accelerator: Accelerator) -> Option<Vec<u64>> {
     let board = Board::standard(accelerator);
     let own = |op: OpId| Some(Site { block: BlockId { region: 0, block: 0 }, op });
-    let graph = lower(block, board.chip(), &own).ok()?;
+    let graph = lower(block, board.chip(), &own, &[]).ok()?;
     let inputs = vec![Input::default(); graph.inputs.len()];
     let network = Network::new(graph, &board, Ports { inputs, ..Ports::default() });
     let (mut cycles, flash) = (vec![0; block.ops.len()], board.memory(Space::Weights));

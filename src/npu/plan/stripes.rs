@@ -16,6 +16,8 @@ pub(in crate::npu) struct Rolling {
     pub rings: Vec<(TensorId, u64)>,
     /// The bytes by which the largest result can overlap the largest operand that is used up.
     pub(super) overlap: u64,
+    /// How far below that operand it then starts.
+    pub(super) drift: u64,
 }
 
 struct Stripes<'n, F> {
@@ -86,6 +88,7 @@ impl Network {
             if written != used {
                 let (result, operand) = (self.near_bytes(written), self.near_bytes(used));
                 rolling.overlap = result.saturating_sub(widest).min(operand);
+                rolling.drift = widest;
             } else if let Some(rows) = self.stores.stores[written].rows {
                 let bytes = widest.next_multiple_of(rows.pitch as u64);
                 rolling.rings.extend((bytes < size(written)).then_some((written, bytes)));

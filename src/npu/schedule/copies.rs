@@ -11,6 +11,8 @@ use crate::sim::time::Price;
 
 /// A copy starts at most so many operations early.
 const MAX_LEAD: usize = 400;
+/// So many of the copies that are needed next are considered.
+const LOOKAHEAD: usize = 48;
 /// About the bytes of commands that are read during one operation.
 const COMMAND_BYTES: f64 = 100.0;
 
@@ -81,28 +83,35 @@ impl Schedule {
     /// Commands wait behind a copy that finds the queue full. So one that is not yet needed starts
     /// only if the one before it will end while the operations in the queue keep the NPU busy.
     fn start_copies(&mut self, by_need: &[usize], durations: &[f64], lengths: &[f64]) {
-        let is_table = |id: &usize| matches!(self.fetches[*id].target, Target::Table(_));
-        let mut queues: [VecDeque<usize>; 2] =
-            by_need.iter().copied().partition::<VecDeque<_>, _>(is_table).into();
+        let mut pending: VecDeque<usize> = by_need.iter().copied().collect();
         let (mut ends, mut started) = (vec![0.0; durations.len()], Vec::new());
+        let mut clock = vec![0.0];
+        lengths.iter().for_each(|length| clock.push(clock[clock.len() - 1] + length));
         // When the last two jobs end, and the last copy.
         let (mut older, mut newer, mut idle_from) = (0.0f64, 0.0f64, 0.0f64);
         for (at, length) in lengths.iter().enumerate() {
             let mut ready = newer;
             loop {
-                let is_due = |id: usize| {
-                    let fetch = &self.fetches[id];
-                    fetch.jobs.start == at || fetch.earliest < at && idle_from <= ready
+                // One may pass those that have no room yet, unless that makes them late.
+                let mut slack = f64::INFINITY;
+                let mut debt = (idle_from - newer).max(older - newer);
+                let is_due = |&id: &usize| {
+                    let Fetch { jobs, earliest, .. } = &self.fetches[id];
+                    if jobs.start == at || *earliest < at && idle_from <= ready && durations[id] <= slack {
+                        return true;
+                    }
+                    let waits = clock[*earliest.max(&at)] - clock[at];
+                    let spare = clock[jobs.start] - clock[at] - durations[id];
+                    slack = slack.min(waits.max(spare) - debt);
+                    debt += durations[id];
+                    false
                 };
-                let fronts =
-                    queues.iter_mut().filter(|queue| queue.front().is_some_and(|&id| is_due(id)));
-                let first = fronts.min_by_key(|queue| self.fetches[queue[0]].jobs.start);
-                let Some(id) = first.and_then(VecDeque::pop_front) else { break };
+                let due = pending.iter().take(LOOKAHEAD).position(is_due);
+                let Some(id) = due.and_then(|position| pending.remove(position)) else { break };
                 let free = if self.fetches[id].earliest == at { newer } else { older };
                 idle_from = idle_from.max(free) + durations[id];
                 (ends[id], self.fetches[id].start) = (idle_from, at);
-                ready =
-                    if self.fetches[id].jobs.start == at { ready.max(idle_from) } else { ready };
+                ready = if self.fetches[id].jobs.start == at { ready.max(idle_from) } else { ready };
                 started.push(id);
             }
             let copies = [self.jobs[at].fetch, self.jobs[at].table].into_iter().flatten();

@@ -118,13 +118,7 @@ impl Schedule {
             Some(Target::Table(slot)) => slot,
             _ => 0,
         };
-        let mut kernel = Kernel { block: job.block, ..kernel(&layer, chip, place, streams, slot) };
-        // The block may count on stripes of one row, which the first and the last can exceed.
-        loop {
-            match kernel.fit_buffers(chip) {
-                Some(buffers) => return Kernel { buffers, ..kernel },
-                None => kernel.block[1] -= chip.micro_block[1],
-            }
-        }
+        let kernel = Kernel { block: job.block, ..kernel(&layer, chip, place, streams, slot) };
+        Kernel { buffers: kernel.fit_buffers(chip).expect("the block was chosen to fit"), ..kernel }
     }
 }

@@ -1,0 +1,177 @@
+//! Whole builds, played against the interpreter, and the forms that they go through.
+
+use indoc::indoc;
+use itertools::Itertools;
+
+use super::memory::Shadow;
+use super::{Input, Ports, Schedule, compile};
+use crate::firmware::{self, Compiled, Error, Goal, Options};
+use crate::isa::{Accelerator, Board};
+use crate::program::Step;
+use crate::sim::{Stream, modes};
+use crate::{Model, generate};
+
+/// A stem, two residual blocks and a stride.
+fn residual(size: usize) -> String {
+    let conv = |to: &str, from: &str, side: usize, depth: usize, stride: usize| {
+        let pad = if stride == 1 { "1, 1, 1, 1" } else { "0, 1, 0, 1" };
+        format!(
+            "%{to}_sum: i32[1,{side},{side},16] = conv2d {from}, i8[16,3,3,{depth}](3, -7, 1, 0, 5, ...), \
+             i32[16](9, ...), i8(1), i8(0) {{pad = [{pad}], stride = [{stride}, {stride}]}}
+             %{to}: i8[1,{side},{side},16] = rescale %{to}_sum, i32(1518500250), i8(35), i32(0), i8(-3)\n"
+        )
+    };
+    let add = |to: &str, [a, b]: [&str; 2]| {
+        format!(
+            "%{to}_a: i32[1,{size},{size},16] = rescale %{a}, i32(1073741824), i8(11), i8(-3), i32(0)
+             %{to}_b: i32[1,{size},{size},16] = rescale %{b}, i32(1700000001), i8(12), i8(-3), i32(0)
+             %{to}_sum: i32[1,{size},{size},16] = add %{to}_a, %{to}_b
+             %{to}: i8[1,{size},{size},16] = rescale %{to}_sum, i32(1200000007), i8(50), i32(0), i8(-3) \
+             {{rounding_mode = double_round}}\n"
+        )
+    };
+    [
+        conv("a", &format!("%x: i8[1,{size},{size},3]"), size, 3, 1),
+        conv("b", "%a", size, 16, 1),
+        add("c", ["a", "b"]),
+        conv("d", "%c", size, 16, 1),
+        add("e", ["c", "d"]),
+        conv("y", "%e", size / 2, 16, 2),
+        "output %y".into(),
+    ]
+    .concat()
+}
+
+#[track_caller]
+fn built(text: &str, options: &Options) -> Compiled {
+    let compiled = firmware::build(&Model::from_text(text).unwrap(), options).unwrap();
+    assert!(compiled.verified.is_some() || options.skip_verification);
+    compiled
+}
+
+fn schedules(text: &str) -> Vec<Schedule> {
+    let model = Model::from_text(text).unwrap();
+    let block = model.main().unwrap();
+    let inputs = vec![Input { is_spent: true, state: None }; block.inputs.len()];
+    let ports = Ports { inputs, outputs: vec![None; block.outputs.len()], reserved: 0 };
+    compile(block, &Board::standard(Accelerator::default()), ports).unwrap()
+}
+
+/// What each layer is, once the firmware has been shown to be right.
+#[track_caller]
+fn layers(text: &str) -> String {
+    built(text, &Options::default());
+    let listing = schedules(text)[0].layers().to_string();
+    let is_word = |word: &&str| !word.contains('[') && *word != "=";
+    listing.lines().map(|line| line.split(' ').filter(is_word).join(" ")).join("; ")
+}
+
+#[test]
+fn any_function_of_one_int8_tensor_is_the_table_of_its_maker() {
+    let silu = indoc! {"
+        %s: i32[1,4,4,8] = conv2d %x: i8[1,4,4,2], i8[8,1,1,2](1, -2, 3, ...), i32(4), i8(0), i8(0)
+        %q: i8[1,4,4,8] = rescale %s, i32(1073741824), i8(32), i32(0), i8(0)
+        %t: i8[1,4,4,8] = table %q, i8[256](1, 9, -70, 33, 5, ...)
+        %p: i32[1,4,4,8] = mul %q, %t, i8(0)
+        %y: i8[1,4,4,8] = rescale %p, i32(1073741824), i8(36), i32(0), i8(5)
+        output %y
+    "};
+    assert_eq!(layers(silu), "conv 1x1 table");
+}
+
+#[test]
+fn moving_elements_takes_no_layer() {
+    let heads = indoc! {"
+        %a: i8[1,2,4,3] = max_pool2d %x: i8[1,4,4,3] {kernel = [2, 1], stride = [2, 1]}
+        %part: i8[1,2,4,3] = slice %x, shape_t(0, 1, 0, 0), shape_t(1, 2, 4, 3)
+        %b: i8[1,1,4,3] = max_pool2d %part {kernel = [2, 1]}
+        %at: i8[1,3,2,4] = transpose %a {perms = [0, 3, 1, 2]}
+        %bt: i8[1,3,1,4] = transpose %b {perms = [0, 3, 1, 2]}
+        %all: i8[1,3,3,4] = concat %at, %bt {axis = 2}
+        %y: i8[1,3,4,3] = transpose %all {perms = [0, 2, 3, 1]}
+        output %y
+    "};
+    assert_eq!(layers(heads), "max-pool 2x1; max-pool 2x1");
+}
+
+#[test]
+fn an_unsigned_port_is_read_as_it_is() {
+    let text = indoc! {"
+        %s: i8[1,2,2,3] = rescale %x: i8[1,2,2,3], i32(1073741824), i8(30), i8(-128), i8(0) {input_unsigned = true}
+        %y: i32[1,2,2,8] = conv2d %s, i8[8,1,1,3](1, -2, 3, 7, ...), i32(4), i8(-5), i8(0)
+        output %y
+    "};
+    assert_eq!(layers(text), "conv 1x1");
+}
+
+#[test]
+fn a_sum_of_unequal_scales_takes_16_bit_factors() {
+    assert_eq!(layers(&residual(8)), "conv 3x3; conv 3x3; add; conv 3x3; add; conv 3x3");
+}
+
+#[test]
+fn stripes_roll_through_residual_blocks() {
+    let options = Options { goal: Goal::Size, ..Options::default() };
+    let (compiled, one_tensor) = (built(&residual(48), &options), 48 * 48 * 16);
+    assert!(compiled.sram < one_tensor, "{compiled}");
+    assert!(compiled.curve.iter().tuple_windows().all(|(a, b)| a.sram < b.sram && a.cycles > b.cycles));
+}
+
+#[test]
+fn every_point_of_the_curve_is_a_budget_that_is_met_exactly() {
+    let text = residual(32);
+    let within = |bytes| Options { max_sram: Some(bytes), skip_verification: true, ..Options::default() };
+    let curve = built(&text, &within(u64::MAX)).curve;
+    assert!(curve.len() > 2);
+    for point in [curve[0], curve[curve.len() / 2]] {
+        let compiled = built(&text, &within(point.sram));
+        assert_eq!((compiled.sram, compiled.cycles), (point.sram, point.cycles));
+    }
+    let refusal = firmware::build(&Model::from_text(&text).unwrap(), &within(curve[0].sram - 1));
+    let Err(Error::OverBudget { message, .. }) = refusal else { panic!("{refusal:?}") };
+    assert!(message.contains(&format!("needs {} bytes of SRAM, 1 over", curve[0].sram)), "{message}");
+}
+
+#[test]
+fn state_is_updated_in_place() {
+    let text = indoc! {"
+        tensor %line: i8[1,8,16] {variable = true}
+        %all: i8[1,9,16] = concat %line, %x: i8[1,1,16] {axis = 1}
+        %line = slice %all, shape_t(0, 1, 0), shape_t(1, 8, 16)
+        %y: i8[1,1,16] = reduce_max %all {axis = 1}
+        output %y
+    "};
+    assert!(matches!(built(text, &Options::default()).program.run[..], [Step::Npu(_)]));
+}
+
+#[test]
+fn the_proof_catches_buffers_that_overlap() {
+    let schedule = &schedules(&residual(32))[0];
+    let proves = |addresses: &[u64]| {
+        let (mut shadow, input) = (Shadow::new([1 << 20, 0]), schedule.ports()[0][0]);
+        let label = shadow.name(schedule.buffers[input].size);
+        assert!(shadow.write(false, addresses[input], schedule.buffers[input].size, label));
+        schedule.prove(&schedule.emit(addresses).payload, &mut shadow, 0, &[label]).is_ok()
+    };
+    assert!(proves(schedule.offsets()));
+    assert!(!proves(&vec![0; schedule.buffers.len()]));
+    let squeezed = schedule.offsets().iter().map(|offset| offset * 7 / 8 / 16 * 16).collect_vec();
+    assert!(!proves(&squeezed));
+}
+
+/// We have no board, so only what Vela's streams use is known to work.
+#[test]
+fn generated_networks_are_right_in_modes_that_vela_uses() {
+    let (known, mut strange) = (modes::recorded(), std::collections::BTreeMap::new());
+    for seed in 0..48 {
+        let mut options = Options::default();
+        options.accelerator = Accelerator::ALL[seed as usize % 6];
+        (options.rewrite.emulate, options.rewrite.optimize) = (true, seed % 4 > 1);
+        options.goal = if seed % 2 == 0 { Goal::Size } else { Goal::Performance };
+        options.skip_verification = seed >= 18;
+        let program = firmware::build(&generate::network(seed), &options).unwrap().program;
+        let used = modes::of(Stream::decode(&program.commands).unwrap().operations());
+        strange.extend(used.into_iter().filter(|mode| !known.contains(mode)).map(|it| (it, seed)));
+    }
+    assert!(strange.is_empty(), "{strange:#?}");
+}
