@@ -1,10 +1,12 @@
-"""What `compile` makes of whole models with the real Vela. Each build verifies itself."""
+"""What `compile` makes of whole models with either back end. Each build verifies itself."""
 
 import json
 import subprocess
+import sys
 
+import numpy as np
 import pytest
-from conftest import run
+from conftest import ROOT, run
 
 LAYER = """
 %{0}_sums: i32[1,8,8,16] = conv2d %{1}, i8[16,3,3,16](1, -2, 3, 5, -7, ...), i32[16](1, ...), \
@@ -52,6 +54,9 @@ def test_only_auto_moves_a_float_to_the_cpu(build, tmp_path):
     report = build(FLOAT_BETWEEN, "--auto", "--keep", "kept")
     assert report["placement"]["npu_parts"] == 2
     assert report["cycles"] == report["npu_cycles"] + report["cpu_cycles"] > report["npu_cycles"]
+    assert "conv 3x3" in (tmp_path / "kept/part_1/schedule.txt").read_text()
+    theirs = build(FLOAT_BETWEEN, "--auto", "--keep", "kept", "--backend", "vela")
+    assert (report["vela_version"], theirs["vela_version"]) == ("", "5.2.0")
     assert (tmp_path / "kept/part_1/model_vela.npz").exists()
 
 
@@ -103,7 +108,7 @@ def test_an_output_can_be_copied_back_to_an_input(build, length):
     output %h2, %c2"""
     report = build(text)
     assert not any(overlap(i, o) for i in report["inputs"] for o in report["outputs"])
-    assert length == 4 or report["cpu_cycles"] == 0
+    assert report["cpu_cycles"] == 0
 
 
 def test_each_memory_is_counted_where_it_lies(build):
@@ -136,19 +141,34 @@ cache_mem_area=Axi0
     assert build(text, *flags, "--memory-mode", "Mine")["memory_mode"] == "Mine"
     assert str(board) in (tmp_path / "d").read_text()
     board.write_text(settings.replace("200e6", "fast"))
-    assert "'fast'" in build(text, *flags, "--memory-mode", "Mine", fails=True)
-    board.write_text(settings.replace("Sram_clock_scale=1.0", ""))
-    assert "no model compiles" in build(text, "--auto", *flags, "--memory-mode", "Mine", fails=True)
+    assert "vela.ini:2" in build(text, *flags, "--memory-mode", "Mine", fails=True)
 
 
 def test_a_vela_that_wants_too_much_memory_is_stopped(build):
     text = IMAGE + LAYER.format("y", "x") + "output %y"
-    assert "error" in build(text, "--vela-memory", "16M", fails=True)
+    build(text, "--backend", "vela")
+    assert "Vela" in build(text, "--backend", "vela", "--vela-memory", "16M", fails=True)
 
 
 def test_a_goal_for_sram_is_met_or_explained(build):
     text = "input %x: i8[1,64,64,16]\n" + LAYER.format("a", "x") + LAYER.format("b", "a")
     text = (text + LAYER.format("y", "b") + "output %y").replace("[1,8,8,16]", "[1,64,64,16]")
-    free = build(text)["sram_bytes"]
-    assert "Alive at the peak" in build(text, "--max-sram", "64K", fails=True)
-    assert build(text, "--max-sram", str(free))["sram_bytes"] <= free
+    refusal = build(text, "--max-sram", "64K", fails=True)
+    least = int(refusal.split("needs ")[1].split()[0])
+    assert "Alive at the peak" in refusal and 64 << 10 < least < 80 << 10
+    assert build(text, "--max-sram", str(least))["sram_bytes"] == least
+    assert "1 over" in build(text, "--max-sram", str(least - 1), fails=True)
+
+
+@pytest.mark.parametrize("backend", ["own", "vela"])
+def test_a_delegate_gets_the_stream_that_was_verified(backend, tmp_path, monkeypatch):
+    """Vela's own stream for this model lacks a wait."""
+    monkeypatch.setattr(sys, "path", [str(ROOT / "python"), *sys.path])
+    monkeypatch.setenv("TOSA_U55", "tosa-u55")
+    from tosa_u55 import _stream
+
+    model = tmp_path / "m.tosa"
+    run("tosa-u55", "convert", ROOT / "tests/firmware/batch_two_cnn.tir", "-o", model)
+    arrays = _stream.archive(model.read_bytes(), ["--emulate", "--backend", backend])
+    np.savez(tmp_path / "m.npz", **arrays)
+    assert "verified" in run("tosa-u55", "verify", model, tmp_path / "m.npz")

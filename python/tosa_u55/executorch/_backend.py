@@ -60,8 +60,10 @@ def _preprocess(program: ExportedProgram, specs: list[CompileSpec]) -> Preproces
         if PLAN_ONLY in specs:
             _product.require_worthwhile(tosa, settings)
             return arm_vela.VelaCompileResult(b"")
-        build = _product.build(tosa, settings)
-        archive = _bind(build.archive(), ports)
+        archive = _product.build(tosa, settings)
+        # The runtime binds the ports by position.
+        if any(len(archive[f"{side}_offset"]) != count for side, count in ports.items()):
+            raise RewriteError("the delegate's TOSA has other ports than the delegate")
 
         # ExecuTorch packs the archive that it finds in its folder after calling Vela.
         with TemporaryDirectory() as scratch:
@@ -69,24 +71,13 @@ def _preprocess(program: ExportedProgram, specs: list[CompileSpec]) -> Preproces
             Path(folder, "output").mkdir(parents=True, exist_ok=True)
             np.savez(Path(folder, "output", "out_vela.npz"), **archive)
             with patch.object(arm_vela, "vela", SimpleNamespace(main=lambda _arguments: None)):
-                return _stock_compile(build.tosa, spec.dump_intermediate_artifacts_to(folder))
+                return _stock_compile(tosa, spec.dump_intermediate_artifacts_to(folder))
 
     with (
         patch.object(EthosUBackend, "_compile_tosa_flatbuffer", compile_verified),
         patch.object(node_visitor, "get_node_visitors", _exact_visitors),
     ):
         return _stock_preprocess(program, specs)
-
-
-def _bind(archive: dict[str, Any], ports: dict[str, int]) -> dict[str, Any]:
-    """`archive` with exactly the delegate's ports, which the runtime binds by position."""
-    for side, count in ports.items():
-        if len(archive[f"{side}_offset"]) < count:
-            raise RewriteError(f"an {side} of the delegate has no effect, so Vela dropped it")
-        # The build may have added outputs of its own after them.
-        for field in ("shape", "elem_size", "offset", "region"):
-            archive[f"{side}_{field}"] = archive[f"{side}_{field}"][:count]
-    return archive
 
 
 EthosUBackend.preprocess = staticmethod(_preprocess)

@@ -1,17 +1,13 @@
 """Has tosa-u55 price, compile and verify the TOSA of one delegate."""
 
 import functools
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 from executorch.backends.arm.ethosu import EthosUCompileSpec
 
-from .. import RewriteError, _failure, _log, _rewrite, _run
+from .. import RewriteError, _rewrite, _stream
 
 # Any repair may take this much SRAM, and a larger one this many times its operands and
 # results. The CPU would hold those as floats.
@@ -23,7 +19,7 @@ _HAND_OVER_CYCLES = 50_000
 
 @dataclass(frozen=True)
 class Settings:
-    """The flags for tosa-u55, and those that it passes to Vela."""
+    """The flags for tosa-u55, and those that ExecuTorch has for Vela."""
 
     ours: tuple[str, ...]
     vela: tuple[str, ...]
@@ -39,22 +35,9 @@ class Settings:
         )
 
 
-@dataclass(frozen=True)
-class Build:
-    """What Vela read, and the archive that it wrote."""
-
-    tosa: bytes
-    npz: bytes
-
-    def archive(self) -> dict[str, Any]:
-        with np.load(io.BytesIO(self.npz)) as archive:
-            # These hold Python objects, and ExecuTorch does not read them.
-            return {key: archive[key] for key in archive if not key.endswith("_quantization")}
-
-
 def require_worthwhile(tosa: bytes, settings: Settings) -> None:
-    """Raises unless every operator is native or has a repair that pays. Vela is not run."""
-    _, report = _rewrite(tosa, settings.ours)
+    """Raises unless every operator is native or has a repair that pays."""
+    _, report = _rewrite(tosa, ("--no-verify", *settings.ours))
     if not report["written"]:
         raise RewriteError("; ".join(finding["message"] for finding in report["findings"]))
     for step in report["plan"]:
@@ -63,21 +46,10 @@ def require_worthwhile(tosa: bytes, settings: Settings) -> None:
 
 
 @functools.lru_cache(maxsize=64)
-def build(tosa: bytes, settings: Settings) -> Build:
+def build(tosa: bytes, settings: Settings) -> dict[str, Any]:
     """The verified stream. A delegate is built on trial first, so the result is kept."""
     require_worthwhile(tosa, settings)
-    with TemporaryDirectory() as folder:
-        command = ["compile", "-", "-o", folder, "--keep", folder, *settings.ours]
-        done = _run([*command, "--", *settings.vela], tosa)
-        if done.returncode != 0:
-            raise _failure(done)
-        parts = list(Path(folder).glob("part_*"))
-        if len(parts) != 1:
-            raise RewriteError(f"the delegate needs {len(parts)} command streams")
-        _log.info("%s", done.stdout.decode(errors="replace").rstrip())
-        if warnings := done.stderr.decode(errors="replace").rstrip():
-            _log.warning("%s", warnings)
-        return Build(*(next(parts[0].glob(kind)).read_bytes() for kind in ("*.tosa", "*.npz")))
+    return _stream.archive(tosa, [*settings.ours, "--", *settings.vela])
 
 
 def _pays(step: dict[str, Any]) -> bool:

@@ -36,7 +36,7 @@ pub(in crate::firmware) struct Linked<'m> {
 pub(in crate::firmware) struct Called<'m> {
     pub part: &'m Part,
     pub schedule: Option<&'m Schedule>,
-    pub(super) step: NpuCall,
+    pub step: NpuCall,
     /// The user's operator that makes each buffer of its own.
     makers: Vec<(BufferId, Option<Site>)>,
 }
