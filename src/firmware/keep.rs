@@ -12,7 +12,8 @@ type Files = Vec<(PathBuf, Vec<u8>)>;
 pub(super) fn parts(linked: &Linked<'_>, options: &Options) -> Result<(), Error> {
     let folders = linked.calls.iter().enumerate().map(|(number, call)| {
         let (mut files, step) = (call.part.files.clone(), &call.step);
-        let bytes = |all: &[u8], range: &Range<u64>| all[range.start as usize..range.end as usize].to_vec();
+        let bytes =
+            |all: &[u8], range: &Range<u64>| all[range.start as usize..range.end as usize].to_vec();
         let places = serde_json::json!({
             "version": 1,
             "scratch_offset": step.scratch.start,

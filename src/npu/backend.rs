@@ -1,5 +1,7 @@
 //! What the passes need to know of this back end.
 
+use itertools::Itertools;
+
 use super::build::{Sweep, fits_kernel};
 use crate::ir::{Attr, Block, DType, OpKind, OpView};
 use crate::isa::Accelerator;
@@ -27,6 +29,9 @@ const UNWANTED: [&str; 16] = [
     "tile-operand",
     "wide-table",
 ];
+
+/// The most that the magnitudes of one result's weights may add up to.
+const HEAVIEST_FILTER: u64 = 127 << 16;
 
 /// Our own back end, for this NPU.
 pub(crate) struct Own(pub Accelerator);
@@ -76,7 +81,9 @@ impl Backend for Own {
         let can_lower = block.op_ids().all(|op| is_native(block.view(op)));
         let own = can_lower.then(|| super::plan::price(block, self.0)).flatten();
         own.unwrap_or_else(|| {
-            cost::with_graph(block, |graph| cost::of_each_op(self.0, graph, &cost::PlainFusion(graph)))
+            cost::with_graph(block, |graph| {
+                cost::of_each_op(self.0, graph, &cost::PlainFusion(graph))
+            })
         })
     }
 
@@ -101,13 +108,19 @@ fn takes_window(op: OpView<'_>) -> bool {
         && (fits_kernel([rows, columns], is_pool) || fits_kernel([columns, rows], is_pool))
 }
 
-/// Whether no sum of a 16-bit convolution, with its bias, can leave 40 bits.
+/// Whether no filter is too heavy, and no sum of a 16-bit convolution can leave 40 bits.
 fn has_room(op: OpView<'_>) -> bool {
     Convolution::of(op).is_some_and(|conv| {
         let results = conv.output.dims.last().map_or(1, |&depth| depth as u64);
         let terms = conv.weight.element_count().unwrap_or(u64::MAX) / results;
         let bias = || Range::of_value(&conv.bias).abs().hi as u64;
-        conv.input.dtype == DType::I8
-            || terms.saturating_mul(1 << 22).saturating_add(bias()) < 1 << 39
+        let weights = || conv.weight.ints().map(|weight| weight.abs_diff(conv.weight_zp.scalar()));
+        let is_light = terms <= HEAVIEST_FILTER / 255
+            || weights()
+                .chunks(terms as usize)
+                .into_iter()
+                .all(|it| it.sum::<u64>() <= HEAVIEST_FILTER);
+        let is_16_bits = conv.input.dtype == DType::I16;
+        is_light && !(is_16_bits && terms.saturating_mul(1 << 22).saturating_add(bias()) >= 1 << 39)
     })
 }

@@ -65,7 +65,10 @@ impl Ports {
     /// Each input that is a variable, with the output that is its next value.
     fn states(&self) -> Vec<[usize; 2]> {
         let next = |(at, input): (usize, &Input)| {
-            Some([at, self.outputs.iter().position(|state| state.is_some() && *state == input.state)?])
+            Some([
+                at,
+                self.outputs.iter().position(|state| state.is_some() && *state == input.state)?,
+            ])
         };
         self.inputs.iter().enumerate().filter_map(next).collect()
     }
@@ -90,7 +93,11 @@ pub(crate) fn compile(
     }
 
     let least = planner.least_bytes().max(1);
-    let state = network.ports.states().into_iter().map(|[at, _]| network.graph.tensors[network.graph.inputs[at]].size);
+    let state = network
+        .ports
+        .states()
+        .into_iter()
+        .map(|[at, _]| network.graph.tensors[network.graph.inputs[at]].size);
     let (plain, state) = (planner.plain_bytes, state.sum());
     let most = (plain + SPARE_BYTES.min(plain.saturating_sub(state) / 6)).min(cache).max(least);
     let range = most as f64 / least as f64;

@@ -114,13 +114,16 @@ fn stripes_roll_through_residual_blocks() {
     let options = Options { goal: Goal::Size, ..Options::default() };
     let (compiled, one_tensor) = (built(&residual(48), &options), 48 * 48 * 16);
     assert!(compiled.sram < one_tensor, "{compiled}");
-    assert!(compiled.curve.iter().tuple_windows().all(|(a, b)| a.sram < b.sram && a.cycles > b.cycles));
+    assert!(
+        compiled.curve.iter().tuple_windows().all(|(a, b)| a.sram < b.sram && a.cycles > b.cycles)
+    );
 }
 
 #[test]
 fn every_point_of_the_curve_is_a_budget_that_is_met_exactly() {
     let text = residual(32);
-    let within = |bytes| Options { max_sram: Some(bytes), skip_verification: true, ..Options::default() };
+    let within =
+        |bytes| Options { max_sram: Some(bytes), skip_verification: true, ..Options::default() };
     let curve = built(&text, &within(u64::MAX)).curve;
     assert!(curve.len() > 2);
     for point in [curve[0], curve[curve.len() / 2]] {
@@ -129,7 +132,10 @@ fn every_point_of_the_curve_is_a_budget_that_is_met_exactly() {
     }
     let refusal = firmware::build(&Model::from_text(&text).unwrap(), &within(curve[0].sram - 1));
     let Err(Error::OverBudget { message, .. }) = refusal else { panic!("{refusal:?}") };
-    assert!(message.contains(&format!("needs {} bytes of SRAM, 1 over", curve[0].sram)), "{message}");
+    assert!(
+        message.contains(&format!("needs {} bytes of SRAM, 1 over", curve[0].sram)),
+        "{message}"
+    );
 }
 
 #[test]

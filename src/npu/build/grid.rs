@@ -106,7 +106,8 @@ pub(super) fn pixels(arrays: &[&Array], micro: [usize; 2]) -> Vec<Views> {
         let joined = (1..=rows.size).filter(|count| rows.size % count == 0);
         let mut shapes = joined.map(|count| line.split(count * columns.size));
         let least = steps(&[Axis::ONE, line]);
-        outer = shapes.find(|shape| 16 * steps(shape) <= 17 * least).unwrap_or([rows, columns]).into();
+        outer =
+            shapes.find(|shape| 16 * steps(shape) <= 17 * least).unwrap_or([rows, columns]).into();
     }
     let depths = [0, 1, 2].map(|n| arrays.get(n).map_or(1, |array| array.dims[last]));
     let mut all = Vec::new();

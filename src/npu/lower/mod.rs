@@ -22,7 +22,9 @@ use self::curves::Curves;
 use super::Error;
 use super::build::{Array, Builder, Shape};
 use super::graph::Graph;
-use crate::ir::{Block, DType, HashMap, HashSet, OpId, OpKind, OpView, Site, Value, ValueId, Wiring};
+use crate::ir::{
+    Block, DType, HashMap, HashSet, OpId, OpKind, OpView, Site, Value, ValueId, Wiring,
+};
 use crate::isa::{Chip, Element};
 
 /// No Cortex-M addresses more.
@@ -48,7 +50,12 @@ struct Lowering<'m> {
 
 /// Every live operator of `block` has to be [native](super::backend). `origin` gives that of an
 /// operator's layers. `states` pairs each input with an output that is to take its place.
-pub(super) fn lower(block: &Block<'_>, chip: &'static Chip, origin: &dyn Fn(OpId) -> Option<Site>, states: &[[usize; 2]]) -> Result<Graph, Error> {
+pub(super) fn lower(
+    block: &Block<'_>,
+    chip: &'static Chip,
+    origin: &dyn Fn(OpId) -> Option<Site>,
+    states: &[[usize; 2]],
+) -> Result<Graph, Error> {
     let wiring = Wiring::of(block);
     let source = Source { block, wiring: &wiring };
     let is_huge = |value: &&Value<'_>| value.byte_len().is_none_or(|bytes| bytes >= MAX_BYTES);

@@ -32,7 +32,10 @@ pub(super) fn improve(graph: &mut Graph, stores: &Stores, states: &[[usize; 2]])
     let mut sources: Vec<Vec<LayerId>> =
         sources(graph).iter().map(|all| all.iter().map(|it| it.1).unique().collect()).collect();
     // A variable's next value waits until the old one has been read.
-    let next: HashMap<_, _> = states.iter().map(|&[old, new]| (graph.inputs[old], stores.hosts[graph.outputs[new]])).collect();
+    let next: HashMap<_, _> = states
+        .iter()
+        .map(|&[old, new]| (graph.inputs[old], stores.hosts[graph.outputs[new]]))
+        .collect();
     let mut readers = HashMap::<_, Vec<LayerId>>::default();
     for (id, layer) in graph.layers.iter().enumerate() {
         let earlier = readers.get(&stores.hosts[layer.output.tensor]).into_iter().flatten();

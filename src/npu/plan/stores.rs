@@ -84,7 +84,13 @@ fn hosts(graph: &Graph, ports: &Ports) -> Vec<TensorId> {
         .filter(|(_, port)| !port.is_spent || port.state.is_some());
     kept.map(|(input, _)| input).chain(&graph.outputs).for_each(|&tensor| reads[tensor] += 1);
     // A variable's next value has to wait for the old one's place, so it starts in no other's.
-    let states: Vec<TensorId> = graph.outputs.iter().zip(&ports.outputs).filter(|it| it.1.is_some()).map(|it| *it.0).collect();
+    let states: Vec<TensorId> = graph
+        .outputs
+        .iter()
+        .zip(&ports.outputs)
+        .filter(|it| it.1.is_some())
+        .map(|it| *it.0)
+        .collect();
     let mut hosts = (0..graph.tensors.len()).collect_vec();
     for layer in graph.layers.iter().filter(|it| matches!(it.work, Work::Elementwise { .. })) {
         let output = &layer.output;
@@ -97,7 +103,9 @@ fn hosts(graph: &Graph, ports: &Ports) -> Vec<TensorId> {
             let own = layer.reads().filter(|other| other.tensor == view.tensor && is_twin(other));
             !graph.is_constant(view) && own.count() == reads[view.tensor]
         };
-        if let Some(operand) = layer.reads().find(is_free).filter(|_| !states.contains(&output.tensor)) {
+        if let Some(operand) =
+            layer.reads().find(is_free).filter(|_| !states.contains(&output.tensor))
+        {
             hosts[output.tensor] = hosts[operand.tensor];
         }
     }

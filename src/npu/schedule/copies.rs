@@ -97,7 +97,9 @@ impl Schedule {
                 let mut debt = (idle_from - newer).max(older - newer);
                 let is_due = |&id: &usize| {
                     let Fetch { jobs, earliest, .. } = &self.fetches[id];
-                    if jobs.start == at || *earliest < at && idle_from <= ready && durations[id] <= slack {
+                    if jobs.start == at
+                        || *earliest < at && idle_from <= ready && durations[id] <= slack
+                    {
                         return true;
                     }
                     let waits = clock[*earliest.max(&at)] - clock[at];
@@ -111,7 +113,8 @@ impl Schedule {
                 let free = if self.fetches[id].earliest == at { newer } else { older };
                 idle_from = idle_from.max(free) + durations[id];
                 (ends[id], self.fetches[id].start) = (idle_from, at);
-                ready = if self.fetches[id].jobs.start == at { ready.max(idle_from) } else { ready };
+                ready =
+                    if self.fetches[id].jobs.start == at { ready.max(idle_from) } else { ready };
                 started.push(id);
             }
             let copies = [self.jobs[at].fetch, self.jobs[at].table].into_iter().flatten();
