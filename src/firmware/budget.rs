@@ -13,7 +13,8 @@ const FOR_SPEED: f64 = 1.02;
 /// The same under [`Goal::Size`]. It comes to about 1.15 times the cycles of Vela's default.
 const FOR_SIZE: f64 = 1.4;
 /// Nor may the commands of thin stripes take more flash than this, beside the build with least.
-const MOST_FLASH: f64 = 1.4;
+const MOST_FLASH: f64 = 1.5;
+const FREE_FLASH: f64 = 16_384.0;
 /// The curve of a model of several parts has at most so many points.
 const MAX_POINTS: usize = 16;
 /// How many tensors a refusal names.
@@ -73,7 +74,7 @@ fn pick(curve: &[Tradeoff], setup: &Setup<'_>) -> usize {
     };
     let is_enough = |&at: &usize| {
         curve[at].cycles as f64 <= slack * curve[fastest].cycles as f64
-            && curve[at].flash as f64 <= MOST_FLASH * least_flash as f64 + 4096.0
+            && curve[at].flash as f64 <= MOST_FLASH * least_flash as f64 + FREE_FLASH
     };
     left.into_iter().find(is_enough).unwrap_or(fastest)
 }

@@ -3,9 +3,10 @@
 use super::graph::{Layer, Second, View, Work};
 use super::plan::Rows;
 use super::weights::{Arrangement, Traversal};
+use crate::isa::Operator::{Abs, Clz, Max, Min, Mul, Shl};
 use crate::isa::{
     self, Activation, BRICK, Buffers, Chip, Curve, Element, Elementwise, FeatureMap, Function,
-    KERNEL_PIECE, Kernel, Operator, Order, Pool, Space, Streams, Weights,
+    KERNEL_PIECE, Kernel, Order, Pool, Rounding, Space, Streams, Weights,
 };
 
 /// Where a tensor is.
@@ -106,10 +107,14 @@ pub(super) fn kernel(
                 }
                 Second::View(view) => isa::Second::Map(map(&view)),
             };
-            let has_scale =
-                operator.scales_operands() || matches!(operator, Operator::Mul | Operator::Abs);
+            let has_scale = operator.scales_operands() || matches!(operator, Mul | Abs);
             (Function::Elementwise(Elementwise { operator, second, reversed, scaling }), has_scale)
         }
+    };
+    // Where nothing is rounded, Vela leaves the register at double rounding.
+    let rounding = match layer.work {
+        Work::Elementwise { operator: Abs | Clz | Max | Min | Shl, .. } => Rounding::Double,
+        _ => finish.rounding,
     };
     let result = layer.output.element;
     let clip =
@@ -121,7 +126,7 @@ pub(super) fn kernel(
         function,
         ifm: map(&layer.input),
         ofm: map(&layer.output),
-        rounding: finish.rounding,
+        rounding,
         scale: has_scale.then_some(finish.scale),
         activation: Activation {
             curve: curve.unwrap_or(Curve::None),

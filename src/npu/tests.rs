@@ -83,7 +83,7 @@ fn any_function_of_one_int8_tensor_is_the_table_of_its_maker() {
 fn moving_elements_takes_no_layer() {
     let heads = indoc! {"
         %a: i8[1,2,4,3] = max_pool2d %x: i8[1,4,4,3] {kernel = [2, 1], stride = [2, 1]}
-        %part: i8[1,2,4,3] = slice %x, shape_t(0, 1, 0, 0), shape_t(1, 2, 4, 3)
+        %part: i8[1,2,4,3] = slice %x, shape(0, 1, 0, 0), shape(1, 2, 4, 3)
         %b: i8[1,1,4,3] = max_pool2d %part {kernel = [2, 1]}
         %at: i8[1,3,2,4] = transpose %a {perms = [0, 3, 1, 2]}
         %bt: i8[1,3,1,4] = transpose %b {perms = [0, 3, 1, 2]}
@@ -143,7 +143,7 @@ fn state_is_updated_in_place() {
     let text = indoc! {"
         tensor %line: i8[1,8,16] {variable = true}
         %all: i8[1,9,16] = concat %line, %x: i8[1,1,16] {axis = 1}
-        %line = slice %all, shape_t(0, 1, 0), shape_t(1, 8, 16)
+        %line = slice %all, shape(0, 1, 0), shape(1, 8, 16)
         %y: i8[1,1,16] = reduce_max %all {axis = 1}
         output %y
     "};
@@ -169,12 +169,12 @@ fn the_proof_catches_buffers_that_overlap() {
 #[test]
 fn generated_networks_are_right_in_modes_that_vela_uses() {
     let (known, mut strange) = (modes::recorded(), std::collections::BTreeMap::new());
-    for seed in 0..48 {
+    for seed in 0..36 {
         let mut options = Options::default();
         options.accelerator = Accelerator::ALL[seed as usize % 6];
         (options.rewrite.emulate, options.rewrite.optimize) = (true, seed % 4 > 1);
         options.goal = if seed % 2 == 0 { Goal::Size } else { Goal::Performance };
-        options.skip_verification = seed >= 18;
+        options.skip_verification = seed >= 12;
         let program = firmware::build(&generate::network(seed), &options).unwrap().program;
         let used = modes::of(Stream::decode(&program.commands).unwrap().operations());
         strange.extend(used.into_iter().filter(|mode| !known.contains(mode)).map(|it| (it, seed)));

@@ -4,10 +4,36 @@ use std::collections::BTreeSet;
 
 use crate::isa::*;
 
-/// The modes of all the recorded streams in `tests/streams`.
+const LIST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/streams/modes.txt");
+
+/// The modes that have been seen in Vela's streams.
 pub(crate) fn recorded() -> BTreeSet<String> {
     let streams = super::tests::recordings().into_iter().map(|recording| recording.stream());
-    streams.flat_map(|stream| of(stream.operations())).collect()
+    let listed = std::fs::read_to_string(LIST).unwrap();
+    let listed = listed.lines().filter(|line| !line.starts_with('#')).map(String::from);
+    streams.flat_map(|stream| of(stream.operations())).chain(listed).collect()
+}
+
+/// With `VELA_STREAMS=DIR`, adds the modes of each .npz and _vela.tflite file below it to the list.
+#[test]
+fn the_list_has_the_modes_of_velas_files() {
+    let (mut modes, mut pending) = (recorded(), Vec::from_iter(std::env::var_os("VELA_STREAMS")));
+    let is_recording = !pending.is_empty();
+    while let Some(path) = pending.pop() {
+        let entries = std::fs::read_dir(&path).into_iter().flatten();
+        pending.extend(entries.map(|entry| entry.unwrap().path().into()));
+        let bytes = std::fs::read(&path).unwrap_or_default();
+        let starts = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(b"COP1"));
+        modes.extend(
+            starts.filter_map(|at| decode(&bytes[at..]).ok()).flat_map(|it| of(&it.operations)),
+        );
+    }
+    assert!(modes.contains("IFM: tiles [true, false, true, false]"));
+    if is_recording {
+        let head = "# Seen in streams of Vela 5.2.0. src/sim/modes.rs says how to add more.";
+        let lines = [head].into_iter().chain(modes.iter().map(String::as_str));
+        std::fs::write(LIST, lines.map(|line| line.to_owned() + "\n").collect::<String>()).unwrap();
+    }
 }
 
 /// Each mode is a few fields that work together. Sizes, addresses and factors are left out.

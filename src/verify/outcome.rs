@@ -64,8 +64,6 @@ pub struct Mismatch {
     pub cause: Cause,
     /// The first operator of the first model that goes wrong, where it can be found.
     pub culprit: Option<Culprit>,
-    /// The same operator, as the user's model has it.
-    pub(crate) site: Option<Site>,
     pub(super) subject: Subject,
 }
 

@@ -327,7 +327,6 @@ impl<'m> Pair<'m> {
             inference: self.frames.len() as u32,
             cause,
             culprit: site.and_then(|site| Culprit::at(self.model, site)),
-            site,
             subject: self.coverage.subject,
         }
     }

@@ -62,16 +62,6 @@ impl NamedBoard {
                 ARM,
             )
         },
-        Self {
-            mode: "Dedicated_Sram_384KB",
-            ..board(
-                "arm-evaluation-kit-u65",
-                "Arm ML Evaluation Kit, U65",
-                U65_256,
-                "Ethos_U65_High_End",
-                ARM,
-            )
-        },
         board("grove-vision-ai-v2", "Seeed Grove Vision AI V2", U55_64, "Himax_WE2", HIMAX),
         board("himax-we2", "Himax WiseEye2", U55_64, "Himax_WE2", HIMAX),
         Self {

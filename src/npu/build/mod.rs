@@ -126,6 +126,18 @@ impl Builder {
             let zero = self.number(from, 0);
             return self.binary(Operator::Add, [from, &zero], UNSCALED, to, finish);
         }
+        // Vela has no pool take 16 bits to 32, and a product there is only shifted.
+        if from.element.bytes == 2 && to.element.bytes == 4 {
+            let Factor { multiplier, shift } = finish.scale;
+            let mut from = from.clone();
+            if multiplier > i16::MAX as u32 {
+                let one = self.number(&from, 1);
+                from = self.compute(Operator::Mul, [&from, &one], INT32);
+            }
+            let by = self.number(&from, multiplier.into());
+            let finish = Finish { scale: Factor { multiplier: 1, shift }, ..finish.clone() };
+            return self.binary(Operator::Mul, [&from, &by], UNSCALED, to, &finish);
+        }
         // The maximum of one element passes the output unit twice as fast as its average.
         let is_move = finish.scale == Factor::ONE && from.element == to.element;
         let mode = if is_move { Pool::Max } else { Pool::Average };
@@ -272,9 +284,19 @@ impl Builder {
 
     /// Sums along the last axis, which is packed. It is 1 long in `to`.
     pub fn sum_channels(&mut self, from: &Array, to: &Array, finish: &Finish) {
+        // From 8 bits to fewer than 32, Vela sums by a convolution with ones.
+        let depth = from.dims[from.dims.len() - 1];
+        let ones = (from.element.bytes == 1 && to.element.bytes < 4).then(|| Filters {
+            weights: vec![1; depth],
+            shape: [1, 1, 1, depth],
+            is_depthwise: false,
+            channels: vec![(0, finish.scale.multiplier, finish.scale.shift)],
+        });
+        let sliding =
+            ones.map_or(Sliding::Pool(Pool::ReduceSum), |it| Sliding::Convolution(it.into()));
         for views in grid::pixels(&[to, from], [1, 1]) {
             let window = Window { extent: [views[0].shape[0], views[0].shape[1]], ..POINT };
-            self.push(Work::Pool { mode: Pool::ReduceSum, window }, views[1], views[0], finish);
+            self.push(sliding.work(window), views[1], views[0], finish);
         }
     }
 

@@ -24,7 +24,7 @@ pub(in crate::npu) fn fits_kernel([rows, columns]: [usize; 2], is_pool: bool) ->
 }
 
 impl Sliding {
-    fn work(&self, window: Window) -> Work {
+    pub(super) fn work(&self, window: Window) -> Work {
         match self {
             Self::Convolution(filters) => Work::Convolution { window, filters: filters.clone() },
             &Self::Pool(mode) => Work::Pool { mode, window },

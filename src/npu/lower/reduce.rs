@@ -134,8 +134,8 @@ impl<'m> Lowering<'m> {
     }
 
     fn sum_along(&mut self, axis: usize, from: &Array, to: &Array, finish: &Finish) {
-        let is_narrow = from.element.bytes <= 2 && from.dims[axis] <= LONGEST;
-        if is_narrow && !from.is_packed_along(axis) {
+        let suits_pool = matches!((from.element.bytes, to.element.bytes), (1, _) | (2, ..=2));
+        if suits_pool && from.dims[axis] <= LONGEST && !from.is_packed_along(axis) {
             // An average that is not divided.
             return self.pool_once(Pool::Average, axis, from, to, finish);
         }
