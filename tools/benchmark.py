@@ -130,7 +130,7 @@ class Bench:
         return costs
 
     def rewrite(self, model: Path, *flags: str) -> Command:
-        return [self.tool, "rewrite", model, "-o", self.out, *flags]
+        return [self.tool, "rewrite", model, "-o", self.out, "--no-verify", *flags]
 
     def side_by_side(self, title: str, model: Path) -> dict[str, Cost]:
         costs = self.measure(
@@ -192,7 +192,7 @@ def _commands(
         }
     subprocess.run([tool, "convert", model, "-o", text], stdout=subprocess.DEVNULL, check=True)
     emulated = model.with_suffix(".emulated.tosa")
-    emulate: Command = [tool, "rewrite", model, "-o", emulated, "--emulate"]
+    emulate: Command = [tool, "rewrite", model, "-o", emulated, "--emulate", "--no-verify"]
     subprocess.run(emulate, stdout=subprocess.DEVNULL, check=True)
     return {
         "inspect": [tool, "inspect", model],

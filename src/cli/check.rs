@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use tosa_u55::check::{Options, Rule};
-use tosa_u55::diag::{Finding, Report};
+use tosa_u55::diag::{Finding, Report, Severity};
+use tosa_u55::{Model, firmware};
 
 use super::io::{self, Input};
 use super::shapes::ShapeArgs;
@@ -14,10 +15,10 @@ use super::{Failure, Status, explain, print_error, render};
 #[derive(clap::Args)]
 #[command(
     after_help = "This predicts Vela without running it, from its limits and its known faults. \
-    `compile` also tests what Vela really makes of the model."
+    For a .tflite file it also says what `compile` can do, and what that overcomes is a warning."
 )]
 pub(super) struct Args {
-    /// The models, as .tosa or in the text form. All are checked, and the worst status wins
+    /// The models, as .tosa, .tflite or in the text form. All are checked, and the worst status wins
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 
@@ -84,6 +85,8 @@ struct CheckedFile {
     /// Why the file could not be checked.
     error: Option<String>,
     findings: Vec<Finding>,
+    /// What `compile` can do with a `.tflite` file that has findings.
+    compile: Option<String>,
 }
 
 pub(super) fn run(args: Args) -> Result<Status, Failure> {
@@ -93,7 +96,7 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
     for path in &args.files {
         let outcome = check_file(path, &args.shapes, &options);
         let status = match &outcome {
-            Ok(report) if report.passed() => Status::Success,
+            Ok((report, _)) if report.passed() => Status::Success,
             Ok(_) => Status::Illegal,
             Err(_) => Status::Unusable,
         };
@@ -101,18 +104,22 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
         let label = io::label(path);
         match (&outcome, args.format) {
             (Err(failure), _) => print_error(failure),
-            (Ok(report), Format::Text) => {
+            (Ok((report, prospect)), Format::Text) => {
                 io::print(&render::report(&label, report, options.target))?;
+                prospect.iter().try_for_each(|it| io::print(&format!("{label}: {it}\n")))?;
             }
-            (Ok(report), Format::Short) => io::print(&render::short(&label, report))?,
+            (Ok((report, _)), Format::Short) => io::print(&render::short(&label, report))?,
             (Ok(_), Format::Json) => {}
         }
         if args.format == Format::Json {
+            let error = outcome.as_ref().err().map(ToString::to_string);
+            let (report, compile) = outcome.unwrap_or_default();
             files.push(CheckedFile {
                 file: path.to_string_lossy().into_owned(),
                 passed: status == Status::Success,
-                error: outcome.as_ref().err().map(ToString::to_string),
-                findings: outcome.unwrap_or_default().findings,
+                error,
+                findings: report.findings,
+                compile,
             });
         }
     }
@@ -128,9 +135,43 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
     Ok(worst)
 }
 
-fn check_file(path: &Path, shapes: &ShapeArgs, options: &Options) -> Result<Report, Failure> {
+/// Also says what `compile` can do with a `.tflite` file that Vela could not take as TOSA.
+fn check_file(
+    path: &Path,
+    shapes: &ShapeArgs,
+    options: &Options,
+) -> Result<(Report, Option<String>), Failure> {
     let input = Input::open(path)?;
-    let report = tosa_u55::check(&shapes.model(&input)?, options);
+    let model = shapes.model(&input)?;
+    let mut report = tosa_u55::check(&model, options);
     tracing::info!(?path, findings = report.findings.len(), "checked");
-    Ok(report)
+    let is_in_doubt = input.source.is_tflite() && !report.passed();
+    let prospect = is_in_doubt.then(|| try_compile(&model, options, &mut report)).flatten();
+    Ok((report, prospect))
+}
+
+/// Builds `model` and throws the result away. If that needs no flag, the errors of `report` concern
+/// only whoever goes through Vela, and become warnings.
+fn try_compile(model: &Model<'_>, options: &Options, report: &mut Report) -> Option<String> {
+    let mut build = firmware::Options::default();
+    (build.accelerator, build.skip_verification) = (options.target.npu()?.accelerator, true);
+    let mut built = firmware::build(model, &build);
+    if built.is_err() {
+        build.auto = true;
+        built = firmware::build(model, &build);
+    }
+    let command = if build.auto { "tosa-u55 compile --auto" } else { "tosa-u55 compile" };
+    let place = match built.map(|compiled| compiled.placement.cpu_operators.len()) {
+        Ok(0) => "all on the NPU".into(),
+        Ok(count) => format!("with {} on the CPU", render::counted(count, "operator")),
+        Err(firmware::Error::VelaUnusable(_)) => return None,
+        Err(_) => return Some(format!("`{command}` cannot build it either, and says why")),
+    };
+    for finding in report.findings.iter_mut().filter(|_| !build.auto) {
+        if finding.severity == Severity::Error && finding.code.starts_with('U') {
+            finding.notes = vec!["this matters only if you hand Vela the model as TOSA".into()];
+            finding.severity = if options.strict { Severity::Error } else { Severity::Warning };
+        }
+    }
+    Some(format!("`{command}` builds it, {place}"))
 }

@@ -1,5 +1,7 @@
 //! `hunt`, for contributors: builds generated networks, to find faults that no rule knows.
 
+mod vela;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -16,6 +18,10 @@ pub(super) struct Args {
     /// How many seeds to try
     #[arg(long, default_value_t = 60)]
     seeds: u64,
+
+    /// Build nothing, but check Vela's stream for what `rewrite --emulate` writes
+    #[arg(long, conflicts_with_all = ["auto", "optimise"])]
+    rewrite: bool,
 
     /// Optimize each network too
     #[arg(long)]
@@ -45,8 +51,12 @@ pub(super) struct Args {
 /// Fails if any network is refused.
 pub(super) fn run(args: Args) -> Result<Status, Failure> {
     let mut options = Options::default();
-    (options.auto, options.rewrite.emulate, options.rewrite.optimize) = (args.auto, true, args.optimize);
+    (options.auto, options.rewrite.emulate, options.rewrite.optimize) =
+        (args.auto, true, args.optimize);
     (options.vela, options.vela_flags, options.goal) = (args.vela, args.vela_flags, args.optimise);
     let seeds = args.from..args.from.saturating_add(args.seeds);
+    if args.rewrite {
+        return vela::run(seeds, args.optimize, args.save.as_deref(), (&options).into());
+    }
     super::hunt_firmware::run(seeds, args.save.as_deref(), &options)
 }

@@ -1,11 +1,13 @@
-//! `reduce`: a model that Vela gets wrong, cut down for a bug report.
+//! `reduce`: a model that `compile` or Vela gets wrong, cut down for a bug report.
 
 use std::path::PathBuf;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tosa_u55::reduce::{Error, reduce_with_progress};
+use tosa_u55::reduce::{Error, reduce_while, reduce_with_progress};
+use tosa_u55::{Model, firmware};
 
 use super::io::{self, Destination, Form, Input};
+use super::render::counted;
 use super::shapes::ShapeArgs;
 use super::target::TargetArgs;
 use super::vela::VelaArgs;
@@ -36,7 +38,17 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
 
     let input = Input::open(&args.file)?;
     let (model, runs) = (args.shapes.model(&input)?, counter());
-    let outcome = reduce_with_progress(&model, args.vela.settings(npu.accelerator), || runs.inc(1));
+    let mut build = firmware::Options::default();
+    (build.accelerator, build.auto) = (npu.accelerator, true);
+    let fails = |model: &Model<'_>| {
+        runs.inc(1);
+        let error = firmware::build(model, &build).err();
+        matches!(error, Some(firmware::Error::Miscompiled(_) | firmware::Error::Internal(_)))
+    };
+    let ours = reduce_while(&model, fails).transpose();
+    let is_ours = ours.is_some();
+    let settings = args.vela.settings(npu.accelerator);
+    let outcome = ours.unwrap_or_else(|| reduce_with_progress(&model, settings, || runs.inc(1)));
     drop(runs);
     let reduced = match outcome {
         Ok(reduced) => reduced,
@@ -47,7 +59,12 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
         }
     };
     args.destination.write(&reduced.model, Form::Text)?;
-    io::eprint(&format!("{}: {reduced}\n", npu.accelerator))?;
+    let [before, after] = reduced.operators.map(|count| counted(count, "operator"));
+    let line = match is_ours {
+        true => format!("reduced {before} to {after}; `compile --auto` goes wrong on it"),
+        false => reduced.to_string(),
+    };
+    io::eprint(&format!("{}: {line}\n", npu.accelerator))?;
     if reduced.original_constants > 0 {
         io::eprint(&format!(
             "warning: the fault needs {} of the model's own constants; look at them before you \
@@ -58,9 +75,9 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
     Ok(Status::Success)
 }
 
-/// Counts the runs of Vela on a terminal, until it is dropped.
+/// Counts the trials on a terminal, until it is dropped.
 fn counter() -> ProgressBar {
-    let style = ProgressStyle::with_template("{elapsed} reducing: {pos} runs of Vela");
+    let style = ProgressStyle::with_template("{elapsed} reducing: {pos} trials");
     let line = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
     line.set_style(style.expect("the template is valid"));
     line

@@ -1,6 +1,9 @@
 //! `--target` and `--accelerator`, which imply each other.
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use std::ffi::OsStr;
+
+use clap::builder::{PossibleValue, TypedValueParser};
+use clap::{Arg, Command};
 use tosa_u55::target::{Accelerator, Family, Npu, Target};
 
 use super::Failure;
@@ -12,7 +15,7 @@ pub(super) struct TargetArgs {
     target: Option<Kind>,
 
     /// The NPU [default: ethos-u55-128, or ethos-u65-256 with --target u65]
-    #[arg(long, value_name = "NPU", ignore_case = true, value_parser = accelerators())]
+    #[arg(long, value_name = "NPU", ignore_case = true, value_parser = Accelerators)]
     accelerator: Option<Accelerator>,
 }
 
@@ -26,9 +29,25 @@ enum Kind {
     Tosa,
 }
 
-fn accelerators() -> impl TypedValueParser<Value = Accelerator> {
-    let names = Accelerator::ALL.map(|accelerator| accelerator.to_string());
-    PossibleValuesParser::new(names).try_map(|name| name.parse::<Accelerator>())
+/// Lists the names for help and completion, and leaves the message for any other to the library.
+#[derive(Clone)]
+pub(super) struct Accelerators;
+
+impl TypedValueParser for Accelerators {
+    type Value = Accelerator;
+
+    fn parse_ref(
+        &self,
+        command: &Command,
+        arg: Option<&Arg>,
+        value: &OsStr,
+    ) -> Result<Accelerator, clap::Error> {
+        (|name: &str| name.parse::<Accelerator>()).parse_ref(command, arg, value)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(Accelerator::ALL.into_iter().map(|npu| PossibleValue::new(npu.to_string()))))
+    }
 }
 
 impl TargetArgs {

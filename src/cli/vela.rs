@@ -1,4 +1,4 @@
-//! The flags that say which Vela `rewrite`, `reduce` and `hunt` run, and how.
+//! The flags that say which Vela `rewrite` and `reduce` run, and how.
 
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -6,7 +6,7 @@ use crate::faults;
 use crate::fusion::Fusion;
 use crate::ir::{Block, OpView};
 use crate::target::backend::{AnyBackend, Backend, Cures, Detected, Faults};
-use crate::target::{self, Accelerator, Graph, Npu, cost};
+use crate::target::{self, Accelerator, GraphView, Npu, cost};
 
 /// An [`Npu`] is an accelerator with the Vela that compiles for it.
 impl From<Npu> for AnyBackend {
@@ -28,7 +28,7 @@ impl Backend for Npu {
         target::compiles(op)
     }
 
-    fn absorbs_int48(&self, graph: Graph<'_>, op: OpView<'_>) -> bool {
+    fn absorbs_int48(&self, graph: GraphView<'_>, op: OpView<'_>) -> bool {
         graph.absorbs_int48(op)
     }
 
@@ -48,7 +48,7 @@ impl Faults for Npu {
         faults::find(code).is_some()
     }
 
-    fn detect(&self, graph: Graph<'_>) -> Vec<Detected> {
+    fn detect(&self, graph: GraphView<'_>) -> Vec<Detected> {
         faults::detect_in(graph, self).into_iter().map(Detected::from).collect()
     }
 
@@ -60,7 +60,7 @@ impl Faults for Npu {
         faults::cure(block, self, allowed)
     }
 
-    fn avoids_type(&self, graph: Graph<'_>, op: OpView<'_>) -> bool {
+    fn avoids_type(&self, graph: GraphView<'_>, op: OpView<'_>) -> bool {
         graph.narrows(op) || graph.folds(op)
     }
 }

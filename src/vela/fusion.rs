@@ -19,11 +19,11 @@ use crate::spec::typed;
 use crate::target::cost::Fusing;
 use crate::target::limits::NARROW;
 use crate::target::resize::{self, Lowering};
-use crate::target::{Graph, HORIZON, is_erased, is_same_shape, window};
+use crate::target::{GraphView, HORIZON, is_erased, is_same_shape, window};
 
 /// A graph, to which it dereferences, and what becomes of each of its RESCALEs.
 pub(crate) struct Fusion<'g> {
-    graph: Graph<'g>,
+    graph: GraphView<'g>,
     /// By the RESCALE's result.
     fates: Vec<Fate>,
 }
@@ -46,7 +46,7 @@ pub(crate) enum OperandScaling {
 }
 
 impl<'g> Fusion<'g> {
-    pub(crate) fn of(graph: Graph<'g>) -> Self {
+    pub(crate) fn of(graph: GraphView<'g>) -> Self {
         let mut fates = vec![Fate::default(); graph.block.values.len()];
         for (_, rescale) in graph.ops().filter(|(_, op)| op.kind == OpKind::Rescale) {
             let host = Scaling::of(rescale).and_then(|scaling| graph.host_for(rescale, scaling));
@@ -146,14 +146,14 @@ impl Fusing for Fusion<'_> {
 }
 
 impl<'g> Deref for Fusion<'g> {
-    type Target = Graph<'g>;
+    type Target = GraphView<'g>;
 
-    fn deref(&self) -> &Graph<'g> {
+    fn deref(&self) -> &GraphView<'g> {
         &self.graph
     }
 }
 
-impl<'g> Graph<'g> {
+impl<'g> GraphView<'g> {
     /// The RESCALE whose result is `value`, if the reader of `value` could take it over.
     pub(crate) fn scaling_before(self, value: ValueId) -> Option<Scaling> {
         Scaling::of(self.feeder(value)?).filter(|scaling| scaling.can_move_forward())

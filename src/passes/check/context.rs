@@ -7,7 +7,7 @@ use crate::ir::{
     Block, BlockId, HashMap, HashSet, Model, OpId, OpView, ValueId, ValueKind, Wiring,
 };
 use crate::ranges::{Range, Ranges};
-use crate::target::Graph;
+use crate::target::GraphView;
 use crate::target::backend::{Backend, Faults};
 
 /// How far an operator has come through the tiers.
@@ -57,9 +57,14 @@ impl<'m> Context<'m> {
     }
 
     /// Answers a question about an operator's neighbours.
-    pub(crate) fn with_graph<T>(&self, ask: impl FnOnce(Graph<'_>) -> T) -> T {
+    pub(crate) fn with_graph<T>(&self, ask: impl FnOnce(GraphView<'_>) -> T) -> T {
         let (is_valid, range) = (|op| self.passed(op), |value| self.range(value));
-        ask(Graph { block: self.block, wiring: self.wiring, is_valid: &is_valid, range: &range })
+        ask(GraphView {
+            block: self.block,
+            wiring: self.wiring,
+            is_valid: &is_valid,
+            range: &range,
+        })
     }
 
     /// The operators that reach an output and have no error so far, in file order.

@@ -109,19 +109,10 @@ impl Cone {
                 let constant = || vec![own().or(draft.range(*operand).single()); count];
                 columns.entry(*operand).or_insert_with(constant);
             }
-            let operands: Vec<_> = lanes(op)?.iter().map(|operand| &columns[operand]).collect();
-            let column = if Element::arity(op.kind).is_none() {
-                operands[0].clone()
-            } else {
-                let element = Element::of(op)?;
-                let case = |index: usize| {
-                    let mut row = [0; 3];
-                    for (cell, column) in row.iter_mut().zip(&operands) {
-                        *cell = column[index]?;
-                    }
-                    element.apply(&row)
-                };
-                (0..count).map(case).collect()
+            let operands: Vec<_> = lanes(op)?.iter().map(|operand| &columns[operand][..]).collect();
+            let column = match Element::arity(op.kind) {
+                Some(_) => Element::of(op)?.tabulate(&operands),
+                None => operands[0].to_vec(),
             };
             columns.insert(value, column);
         }

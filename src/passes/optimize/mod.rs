@@ -33,7 +33,7 @@ const MAX_ROUNDS: usize = 6;
 
 /// How often a rewrite was applied.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Change {
+pub(crate) struct Tally {
     pub name: &'static str,
     pub summary: &'static str,
     pub count: usize,
@@ -48,21 +48,10 @@ pub(crate) enum Stage {
     AfterLegalizing,
 }
 
-/// How far the cost model is trusted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Trust {
-    /// A change is kept if it gains more than the model's usual error.
-    #[default]
-    Bold,
-    /// Only large gains are kept. It is a second candidate for whoever can ask Vela.
-    Cautious,
-}
-
 #[derive(Clone)]
 struct Setting {
     backend: AnyBackend,
     stage: Stage,
-    trust: Trust,
 }
 
 /// Makes every graph of `model` cheaper for `backend`, with the same outputs for every defined input.
@@ -71,8 +60,7 @@ pub(crate) fn improve(
     model: &mut Model<'_>,
     backend: &AnyBackend,
     stage: Stage,
-    trust: Trust,
-    changes: &mut Vec<Change>,
+    changes: &mut Vec<Tally>,
 ) {
     let is_due = |rewrite: &&Rewrite| {
         (rewrite.is_early || stage == Stage::AfterLegalizing) && backend.wants(rewrite.name)
@@ -81,13 +69,11 @@ pub(crate) fn improve(
     let ids: Vec<BlockId> = model.blocks().map(|(id, _)| id).collect();
     for id in ids {
         let (block, counts) =
-            settle(model[id].clone(), Setting { backend: backend.clone(), stage, trust }, &due);
+            settle(model[id].clone(), Setting { backend: backend.clone(), stage }, &due);
         for (rewrite, &count) in due.iter().zip(&counts).filter(|&(_, &count)| count > 0) {
             match changes.iter_mut().find(|change| change.name == rewrite.name) {
                 Some(change) => change.count += count,
-                None => {
-                    changes.push(Change { name: rewrite.name, summary: rewrite.summary, count })
-                }
+                None => changes.push(Tally { name: rewrite.name, summary: rewrite.summary, count }),
             }
         }
         if counts.iter().any(|&count| count > 0) {

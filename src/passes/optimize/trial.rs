@@ -1,6 +1,5 @@
 //! Decides on a proposal by pricing the operators round it with and without it.
 
-use super::Trust;
 use super::draft::Draft;
 use crate::edit::{Extract, Mark};
 use crate::ir::{HashMap, HashSet, OpId, ValueId, Wiring};
@@ -66,7 +65,7 @@ pub(super) fn best_of_many<'a, T: Copy>(
             let price = Price::of(draft, &ops, with_faults);
             (ops, with_faults, price)
         });
-        after.gain_over(before, draft.setting.trust)
+        after.gain_over(before)
     };
     // Looking for faults takes longer, so it is kept for what would be a gain without them.
     let variants = variants.into_iter();
@@ -143,7 +142,7 @@ impl Price {
             let (wiring, range) =
                 (Wiring::of(block), |id: ValueId| draft.range(originals[id.index()]));
             let graph =
-                target::Graph { block, wiring: &wiring, is_valid: &|_| true, range: &range };
+                target::GraphView { block, wiring: &wiring, is_valid: &|_| true, range: &range };
             if backend.faults().is_none() {
                 troubles += graph.ops().filter_map(|(_, op)| wrapping::product(op, graph)).count();
             }
@@ -166,15 +165,14 @@ impl Price {
     }
 
     /// The cycles saved, if they exceed the error of the estimate for the work that is new.
-    fn gain_over(&self, before: &Self, trust: Trust) -> Option<u64> {
+    fn gain_over(&self, before: &Self) -> Option<u64> {
         let total = |price: &Self| price.cycles.values().copied().fold(0, u64::saturating_add);
         let rises = self.cycles.iter().map(|(value, cycles)| {
             cycles.saturating_sub(before.cycles.get(value).copied().unwrap_or(0))
         });
-        let error = match (rises.fold(0, u64::saturating_add), trust) {
-            (0, _) => 0,
-            (added, Trust::Bold) => 64 + added / 10,
-            (added, Trust::Cautious) => 256 + added / 2,
+        let error = match rises.fold(0, u64::saturating_add) {
+            0 => 0,
+            added => 64 + added / 10,
         };
         let gain = total(before).checked_sub(total(self))?;
         (gain > error && self.troubles <= before.troubles).then_some(gain)

@@ -116,7 +116,7 @@ fn improve<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>,
     let mut optimized = |source: &Model<'a>, stage, options: &Options| {
         let (mut edited, mut all) = (source.clone(), changes.clone());
         edited.mark_origins();
-        optimize::improve(&mut edited, &backend, stage, options.trust, &mut all);
+        optimize::improve(&mut edited, &backend, stage, &mut all);
         let result = (all != changes).then(|| repair(&edited, options).ok()).flatten()?;
         changes = all;
         Some(result.detached(model))

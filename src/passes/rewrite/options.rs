@@ -3,8 +3,6 @@
 use std::sync::Arc;
 
 use crate::check;
-use crate::ir::OpKind;
-use crate::optimize::Trust;
 use crate::target::backend::{AnyBackend, Backend};
 use crate::target::{Npu, Target};
 
@@ -28,9 +26,6 @@ pub struct Options {
     pub budget: Budget,
     /// Whether the caller has checked that the model is sound, which spares checking it again.
     pub(crate) is_sound: bool,
-    pub(crate) trust: Trust,
-    /// In emulation, treat the model's operators of this kind as if the NPU lacked them.
-    pub(crate) distrusted: Option<OpKind>,
 }
 
 /// How far the repair of one operator may expand.
@@ -53,7 +48,6 @@ impl Default for Budget {
 
 impl Options {
     /// Emulation for `backend` in place of Vela, of models that are known to be sound.
-    #[allow(dead_code)]
     pub(crate) fn for_backend(backend: Arc<dyn Backend>) -> Self {
         let target = Target::Npu(Npu::new(backend.accelerator()));
         let check =

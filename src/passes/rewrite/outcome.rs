@@ -143,7 +143,7 @@ impl Change {
 }
 
 impl Optimization {
-    pub(super) fn of(change: optimize::Change) -> Self {
+    pub(super) fn of(change: optimize::Tally) -> Self {
         Self { rule: change.name, summary: change.summary, count: change.count }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::graph::{Edge, Graph};
+use super::graph::{Edge, GraphView};
 use super::{Accelerator, cost};
 use crate::ir::{Block, OpId, OpKind, OpView, Site, ValueId};
 
@@ -28,7 +28,7 @@ pub(crate) trait Backend: Send + Sync {
     }
 
     /// Whether the int48 result of `op` disappears into a RESCALE. The NPU cannot store it.
-    fn absorbs_int48(&self, graph: Graph<'_>, op: OpView<'_>) -> bool {
+    fn absorbs_int48(&self, graph: GraphView<'_>, op: OpView<'_>) -> bool {
         use OpKind::*;
         matches!(op.kind, Conv2d | Conv3d | DepthwiseConv2d | TransposeConv2d)
             && graph.follower(op).is_some_and(|(next, _)| next.kind == Rescale)
@@ -63,7 +63,7 @@ pub(crate) trait Backend: Send + Sync {
 pub(crate) trait Faults {
     fn has_code(&self, code: &str) -> bool;
 
-    fn detect(&self, graph: Graph<'_>) -> Vec<Detected>;
+    fn detect(&self, graph: GraphView<'_>) -> Vec<Detected>;
 
     /// Whether a rule of `rewrite` has to replace `op`.
     fn needs_repair(&self, op: OpView<'_>, allowed: &[&str]) -> bool;
@@ -72,7 +72,7 @@ pub(crate) trait Faults {
     fn cure<'a>(&self, block: Block<'a>, allowed: &[&str]) -> Cures<'a>;
 
     /// Whether the neighbours of `op` let it compile, although the NPU lacks it for its type.
-    fn avoids_type(&self, graph: Graph<'_>, op: OpView<'_>) -> bool;
+    fn avoids_type(&self, graph: GraphView<'_>, op: OpView<'_>) -> bool;
 }
 
 /// How reports speak of a fault.

@@ -12,7 +12,7 @@ pub(crate) const HORIZON: usize = 64;
 
 /// A block, with what the rules that span several operators need to know of it.
 #[derive(Clone, Copy)]
-pub(crate) struct Graph<'g> {
+pub(crate) struct GraphView<'g> {
     pub block: &'g Block<'g>,
     pub wiring: &'g Wiring,
     /// Whether an operator is valid TOSA. No walk returns one that is not.
@@ -42,7 +42,7 @@ pub(crate) fn is_same_shape(first: &[i32], second: &[i32]) -> bool {
     first.eq(second)
 }
 
-impl<'g> Graph<'g> {
+impl<'g> GraphView<'g> {
     /// The valid operators that reach an output or a variable, in file order.
     pub(crate) fn ops(self) -> impl Iterator<Item = (OpId, OpView<'g>)> {
         let kept = move |&op: &OpId| self.wiring.is_live(op) && (self.is_valid)(op);

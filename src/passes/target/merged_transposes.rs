@@ -2,11 +2,11 @@
 
 use smallvec::SmallVec;
 
-use super::graph::{Graph, HORIZON, is_erased};
+use super::graph::{GraphView, HORIZON, is_erased};
 use super::transposition::{Sizes, Swap, Transposition};
 use crate::ir::{OpKind, OpView};
 
-impl Graph<'_> {
+impl GraphView<'_> {
     /// The swap that is too large in a TRANSPOSE, once Vela has merged it with its neighbours.
     pub(crate) fn oversized_transposition(self, op: OpView<'_>) -> Option<Swap> {
         let merges = |next: OpView<'_>| next.kind == OpKind::Transpose && !is_erased(next);

@@ -19,7 +19,7 @@ mod operators;
 mod workload;
 
 pub use crate::isa::{Accelerator, Family, UnknownAccelerator};
-pub(crate) use graph::{Edge, Graph, HORIZON, is_erased, is_same_shape};
+pub(crate) use graph::{Edge, GraphView, HORIZON, is_erased, is_same_shape};
 pub use npu::{Npu, Target, VelaVersion};
 pub(crate) use operators::{
     ArgMaxLimit, acts_on_last_axis, argmax_limit, batch, input_types, misplaces_scalar,
@@ -86,7 +86,12 @@ fn departs(op: OpView<'_>) -> bool {
         OpKind::ArithmeticRightShift => op.attr == Attr::Shift { round: false },
         OpKind::Mul => rounds_twice(op),
         OpKind::Reverse => op.input(0).dtype == DType::I32,
-        OpKind::AvgPool2d | OpKind::MaxPool2d | OpKind::Conv2d | OpKind::Conv3d | OpKind::DepthwiseConv2d | OpKind::TransposeConv2d => window::has_large_kernel(op),
+        OpKind::AvgPool2d
+        | OpKind::MaxPool2d
+        | OpKind::Conv2d
+        | OpKind::Conv3d
+        | OpKind::DepthwiseConv2d
+        | OpKind::TransposeConv2d => window::has_large_kernel(op),
         OpKind::Resize => !resize::is_faithful(op),
         _ => false,
     }

@@ -10,7 +10,7 @@ use crate::edit::{Build, Editor};
 use crate::ir::{Block, DType, OpId, OpView, Site, ValueId, Wiring};
 use crate::ranges::{Range, Ranges};
 use crate::spec::typed;
-use crate::target::Graph;
+use crate::target::GraphView;
 
 pub(crate) const NAME: &str = "wrapping-mul";
 pub(crate) const REMEDY: &str =
@@ -21,7 +21,7 @@ fn plain_product(op: OpView<'_>) -> Option<typed::Mul<'_>> {
 }
 
 /// The range of the product, if `op` is a MUL that can wrap.
-pub(crate) fn product<'g>(op: OpView<'g>, graph: Graph<'g>) -> Option<Range> {
+pub(crate) fn product<'g>(op: OpView<'g>, graph: GraphView<'g>) -> Option<Range> {
     let mul = plain_product(op)?;
     let product = (graph.range)(mul.left.id) * (graph.range)(mul.right.id);
     (!product.fits(DType::I32) && !normalised::product_fits(op, graph)).then_some(product)
@@ -35,7 +35,7 @@ pub(crate) fn find(block: &Block<'_>) -> Vec<OpId> {
     let wiring = &Wiring::of(block);
     let ranges = Ranges::of(block, wiring);
     let (is_valid, range) = (|op| wiring.is_live(op), |value| ranges.get(value));
-    let graph = Graph { block, wiring, is_valid: &is_valid, range: &range };
+    let graph = GraphView { block, wiring, is_valid: &is_valid, range: &range };
     graph.ops().filter(|&(_, op)| product(op, graph).is_some()).map(|(id, _)| id).collect()
 }
 

@@ -7,13 +7,13 @@
 use crate::ir::OpKind::{Add, Clz, LogicalLeftShift, Mul, Sub};
 use crate::ir::{DType, HashMap, OpView, ValueId};
 use crate::ranges::{self, Range};
-use crate::target::{Graph, HORIZON};
+use crate::target::{GraphView, HORIZON};
 
 /// How many pieces `2^30..2^31` is taken in.
 const PIECES: i64 = 64;
 
 /// Whether the operands of `mul` are arithmetic on a normalised value, and their product fits int32.
-pub(super) fn product_fits<'g>(mul: OpView<'g>, graph: Graph<'g>) -> bool {
+pub(super) fn product_fits<'g>(mul: OpView<'g>, graph: GraphView<'g>) -> bool {
     let Some(pivot) = find_pivot(mul, graph) else { return false };
     let step = (1 << 30) / PIECES;
     let pieces = (PIECES..2 * PIECES).map(|piece| Range::new(piece * step, (piece + 1) * step - 1));
@@ -25,11 +25,11 @@ pub(super) fn product_fits<'g>(mul: OpView<'g>, graph: Graph<'g>) -> bool {
 }
 
 /// The operator that makes `value`, if each element comes from the same place in its operands.
-fn arithmetic<'g>(value: ValueId, graph: Graph<'g>) -> Option<OpView<'g>> {
+fn arithmetic<'g>(value: ValueId, graph: GraphView<'g>) -> Option<OpView<'g>> {
     graph.producer(value).filter(|op| matches!(op.kind, Add | Mul | Sub))
 }
 
-fn find_pivot<'g>(mul: OpView<'g>, graph: Graph<'g>) -> Option<ValueId> {
+fn find_pivot<'g>(mul: OpView<'g>, graph: GraphView<'g>) -> Option<ValueId> {
     let mut values = mul.inputs[..2].to_vec();
     for next in 0..2 * HORIZON {
         let value = *values.get(next)?;
@@ -46,7 +46,7 @@ fn find_pivot<'g>(mul: OpView<'g>, graph: Graph<'g>) -> Option<ValueId> {
 }
 
 /// `x << (clz(x) - 1)`, which is undefined for a negative `x`.
-fn is_normalised(value: ValueId, graph: Graph<'_>) -> Option<()> {
+fn is_normalised(value: ValueId, graph: GraphView<'_>) -> Option<()> {
     let shift = graph.producer(value).filter(|op| op.kind == LogicalLeftShift)?;
     let headroom = graph.producer(shift.inputs[1]).filter(|op| op.kind == Sub)?;
     let zeros = graph.producer(headroom.inputs[0]).filter(|op| op.kind == Clz)?;
@@ -57,7 +57,7 @@ fn is_normalised(value: ValueId, graph: Graph<'_>) -> Option<()> {
 /// The ranges while the normalised value is in one piece. `None` says that a sum then overflows,
 /// which leaves the model undefined.
 struct Piece<'g> {
-    graph: Graph<'g>,
+    graph: GraphView<'g>,
     known: HashMap<ValueId, Option<Range>>,
 }
 

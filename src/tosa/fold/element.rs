@@ -107,6 +107,19 @@ impl<'m> Element<'m> {
         scales.iter().any(|scale| *scale != scales[0])
     }
 
+    /// The result for each case, given each operand's values in those cases. `None` stands for
+    /// undefined, in both.
+    pub(crate) fn tabulate(&self, operands: &[&[Option<i64>]]) -> Vec<Option<i64>> {
+        let case = |index: usize| {
+            let mut row = [0; 3];
+            for (cell, column) in row.iter_mut().zip(operands) {
+                *cell = column[index]?;
+            }
+            self.apply(&row[..operands.len()])
+        };
+        (0..operands[0].len()).map(case).collect()
+    }
+
     /// The result for one element of each operand, in channel 0. `None` if a REQUIRE fails.
     pub(crate) fn apply(&self, operands: &[i64]) -> Option<i64> {
         self.apply_in_channel(operands, 0)

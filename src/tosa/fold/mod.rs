@@ -7,8 +7,6 @@ mod element;
 mod float;
 mod grid;
 mod layout;
-#[cfg(test)]
-pub(crate) mod random_graph;
 mod reduce;
 mod scale;
 #[cfg(test)]

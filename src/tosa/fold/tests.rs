@@ -1,5 +1,5 @@
-use super::random_graph::{KINDS, RandomGraph};
 use super::*;
+use crate::generate::any_operator::{KINDS, RandomGraph};
 use crate::interp::{self, Interpreter, Scalar};
 use crate::ir::Model;
 

@@ -12,6 +12,8 @@
 //! assert!(tosa_u55::check(&model, &Options::new(Target::Tosa)).passed());
 //! ```
 
+#[cfg(test)]
+pub(crate) mod any_operator;
 mod arithmetic;
 mod layout;
 mod network;

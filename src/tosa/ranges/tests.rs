@@ -1,7 +1,7 @@
 use std::fmt::Write;
 
 use super::*;
-use crate::fold::random_graph::{KINDS, RandomGraph};
+use crate::generate::any_operator::{KINDS, RandomGraph};
 use crate::interp::{self, Interpreter, Scalar};
 use crate::ir::Model;
 

@@ -7,7 +7,7 @@ use super::{ALL, Fault, Hit};
 use crate::fusion::Fusion;
 use crate::ir::{Block, DType, HashMap, OpKind, OpView, Wiring};
 use crate::ranges::Ranges;
-use crate::target::{Graph, Npu};
+use crate::target::{GraphView, Npu};
 
 type Detect = for<'g> fn(OpView<'g>, &Fusion<'g>) -> Option<Symptom>;
 
@@ -26,11 +26,11 @@ pub(crate) fn detect(block: &Block<'_>, npu: &Npu) -> Vec<Hit> {
     let wiring = Wiring::of(block);
     let ranges = Ranges::of(block, &wiring);
     let (is_valid, range) = (|op| wiring.is_live(op), |value| ranges.get(value));
-    detect_in(Graph { block, wiring: &wiring, is_valid: &is_valid, range: &range }, npu)
+    detect_in(GraphView { block, wiring: &wiring, is_valid: &is_valid, range: &range }, npu)
 }
 
 /// The same, for a caller that has the wiring and the ranges.
-pub(crate) fn detect_in(graph: Graph<'_>, npu: &Npu) -> Vec<Hit> {
+pub(crate) fn detect_in(graph: GraphView<'_>, npu: &Npu) -> Vec<Hit> {
     let fusion = Fusion::of(graph);
     let mut hits = Vec::new();
     let mut add = |fault, subject, symptom| {

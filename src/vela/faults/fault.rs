@@ -8,7 +8,7 @@ use crate::fusion::Fusion;
 use crate::ir::{Block, OpId, OpKind, OpView, ValueId};
 pub(super) use crate::target::backend::Place;
 use crate::target::backend::{Detected, Heading};
-use crate::target::{Edge, Graph, Npu};
+use crate::target::{Edge, GraphView, Npu};
 
 /// One way in which Vela goes wrong.
 pub(crate) struct Fault {
@@ -152,11 +152,11 @@ impl Symptom {
 
 impl Cure {
     /// A copy of the first operand of `op`.
-    pub(super) fn before(op: OpView<'_>, graph: &Graph<'_>) -> Self {
+    pub(super) fn before(op: OpView<'_>, graph: &GraphView<'_>) -> Self {
         Self::on_operand(op, 0, graph)
     }
 
-    pub(super) fn on_operand(op: OpView<'_>, operand: usize, graph: &Graph<'_>) -> Self {
+    pub(super) fn on_operand(op: OpView<'_>, operand: usize, graph: &GraphView<'_>) -> Self {
         // An operator that writes a variable is not that tensor's producer.
         let mut readers = graph.wiring.consumers(op.inputs[operand]).iter().copied();
         let id = graph.wiring.producer(op.outputs[0]);
@@ -165,7 +165,7 @@ impl Cure {
     }
 
     /// A copy of `value` for its first reader, if it has one.
-    pub(super) fn after(value: ValueId, graph: &Graph<'_>) -> Option<Self> {
+    pub(super) fn after(value: ValueId, graph: &GraphView<'_>) -> Option<Self> {
         graph.edge_from(value).map(Self::Barrier)
     }
 

@@ -3,8 +3,7 @@
 //!
 //! Each [`Fault`] is one file under `known/`, with its prose, example, cause and detector. A
 //! detector looks at an operator and its neighbours, and its [`Hit`] carries the cure. `check`
-//! reports the hits, [`cure()`] removes them, and the optimizer makes no new ones. For a fault that
-//! has no entry yet there are [`workarounds`] to try.
+//! reports the hits, [`cure()`] removes them, and the optimizer makes no new ones.
 
 mod cure;
 mod detect;
@@ -21,7 +20,6 @@ pub(crate) use cure::cure;
 pub(crate) use detect::{detect, detect_in, lowering};
 pub(crate) use fault::{Cure, Fault, Hit};
 pub(crate) use known::ALL;
-pub(crate) use workaround::{Workaround, copy, workarounds};
 
 /// The fault with this code or name, in any letter case.
 pub(crate) fn find(code_or_name: &str) -> Option<&'static Fault> {

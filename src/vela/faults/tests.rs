@@ -2,7 +2,8 @@
 //!
 //! `vela-fixtures/faults` has what Vela makes of each example, before and after the cure: its
 //! stream, or a `.failed` file that says why there is none. To record
-//! that anew, run these tests with `VELA=path/to/vela`.
+//! what is missing or
+//! out of date, run these tests with `VELA=path/to/vela`.
 
 use std::fmt::Debug;
 use std::fs::{self, File};
@@ -12,9 +13,9 @@ use std::process::Command;
 use itertools::Itertools;
 
 use super::fault::Scope;
-use super::{ALL, Cure, Fault, cure, detect, workarounds};
+use super::{ALL, Cure, Fault, cure, detect};
 use crate::edit::{Build, Editor};
-use crate::ir::{Block, DType, Model};
+use crate::ir::{DType, Model};
 use crate::sim::{Archive, ArchiveError};
 use crate::target::{Npu, Target};
 use crate::verify::{self, Obstacle, Outcome};
@@ -88,10 +89,13 @@ impl Record {
     fn of(fault: &Fault, state: &str, model: &Model<'_>) -> Self {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("vela-fixtures/faults");
         let record = Self { path: folder.join(format!("{}_{state}", fault.name)) };
-        if let Some(vela) = std::env::var_os("VELA") {
+        let read = || fs::read_to_string(record.path.with_extension("txt")).unwrap_or_default();
+        let has_result = ["npz", "failed"].iter().any(|it| record.path.with_extension(it).exists());
+        let is_current = has_result && read() == outline(model);
+        if let Some(vela) = std::env::var_os("VELA").filter(|_| !is_current) {
             record.refresh(Path::new(&vela), model, npu_with(fault));
         }
-        let recorded = fs::read_to_string(record.path.with_extension("txt")).unwrap_or_default();
+        let recorded = read();
         assert_eq!(recorded, outline(model), "the record of {fault:?} is out of date; set VELA");
         record
     }
@@ -203,28 +207,6 @@ fn a_fault_that_is_switched_off_is_left_alone() {
         let cures = cure(block.clone(), &npu_with(fault), &[fault.code]);
         assert!(cures.block == block && cures.uncured.is_empty(), "{fault:?}");
     }
-}
-
-#[test]
-fn every_workaround_is_exact() {
-    let mut kinds = Vec::new();
-    let is_small =
-        |block: &Block<'_>| block.values.iter().all(|value| value.element_count() < Some(1000));
-    for fault in ALL {
-        let model = example(fault);
-        let block = model.main().unwrap();
-        for op in block.op_ids().filter(|_| is_small(block)) {
-            for workaround in workarounds(block, op) {
-                let mut editor = Editor::of(model.clone());
-                workaround.apply_in(&mut editor, op);
-                let changed = editor.finish();
-                assert!(changed.operator_count() > block.ops.len());
-                assert_exact(&model, &changed, &comparison(), &(fault, op, workaround));
-                kinds.push(workaround.to_string());
-            }
-        }
-    }
-    assert_eq!(kinds.iter().unique().count(), 5);
 }
 
 #[test]

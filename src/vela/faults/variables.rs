@@ -1,7 +1,7 @@
 //! What the faults about variables have in common.
 
 use crate::ir::{Block, HashMap, OpId, OpKind, Value, ValueId};
-use crate::target::Graph;
+use crate::target::GraphView;
 
 /// TOSA knows a variable by its `variable_name`, which is the tensor's unless it is given.
 pub(super) fn identity<'v>(variable: &'v Value<'_>) -> &'v str {
@@ -29,7 +29,7 @@ pub(super) fn writers<'b>(block: &'b Block<'_>) -> HashMap<&'b str, Vec<OpId>> {
     writers
 }
 
-pub(super) fn is_read(variable: ValueId, graph: &Graph<'_>) -> bool {
+pub(super) fn is_read(variable: ValueId, graph: &GraphView<'_>) -> bool {
     graph.wiring.is_output(variable) || graph.readers(variable).next().is_some()
 }
 

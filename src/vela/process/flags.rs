@@ -25,8 +25,6 @@ pub(crate) struct Flags {
     pub config_files: Vec<PathBuf>,
     /// Of every region of memory.
     pub alignment: u64,
-    /// Whether the user has chosen between speed and size.
-    pub is_tuned: bool,
     /// Whether Vela is asked for a listing.
     pub asks_for_details: bool,
 }
@@ -58,7 +56,6 @@ impl Flags {
                 *file = absolute.clone().into();
                 flags.config_files.push(absolute);
             }
-            flags.is_tuned |= is("--optimise") || is("--arena-cache-size");
             flags.asks_for_details |= name.starts_with("--verbose") || name.starts_with("--show");
             flags.words.push(word);
         }
@@ -97,7 +94,6 @@ mod tests {
     fn abbreviations_count() {
         assert_eq!(flags("--cpu-tensor 128").unwrap().alignment, 128);
         assert_eq!(flags("--cpu-tensor-alignment=16").unwrap().alignment, 32);
-        assert!(flags("--opt Size").unwrap().is_tuned);
         assert!(flags("--accel ethos-u55-32").is_err());
     }
 }

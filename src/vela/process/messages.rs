@@ -5,7 +5,7 @@ use super::settings::VelaLimits;
 use crate::diag;
 
 /// Vela prints this when the memory mode puts the weights in SRAM, and then counts them as flash.
-pub(super) const WEIGHTS_IN_SRAM: &str = "Changing const_mem_area from Sram to OnChipFlash";
+const WEIGHTS_IN_SRAM: &str = "Changing const_mem_area from Sram to OnChipFlash";
 
 pub(super) fn log(ended: &Ended) -> String {
     printable(&format!("{}{}", ended.stdout, ended.stderr).replace("\r\n", "\n"))

@@ -5,7 +5,6 @@ mod install;
 mod messages;
 mod running;
 mod settings;
-mod summary;
 mod verdict;
 
 use std::fs;
@@ -15,14 +14,13 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 pub(crate) use flags::Flags;
 pub use running::stop_vela;
 pub use settings::{Error, Failure, Settings, VelaLimits};
-pub(crate) use summary::Summary;
 pub use verdict::{Fault, Verdict};
 
 use crate::edit::{Build, Editor};
 use crate::files::TemporaryFolder;
 use crate::ir::{DType, Model};
 use crate::sim::Archive;
-use crate::target::{Family, VelaVersion};
+use crate::target::VelaVersion;
 use running::Running;
 
 /// An installed Vela, with the user's flags.
@@ -40,12 +38,9 @@ pub struct Vela {
 pub(crate) struct Run {
     /// Exactly as Vela wrote it.
     pub archive: Archive,
-    pub summary: Summary,
     /// What the user should hear of, one line each.
     pub remarks: Vec<String>,
     pub log: String,
-    /// Vela's table of layers as CSV, if the settings ask for it.
-    pub layers: String,
     /// Every file of the run by name, if the settings ask to keep them.
     pub files: Vec<(PathBuf, Vec<u8>)>,
 }
@@ -81,17 +76,7 @@ impl Vela {
 
     /// Runs Vela once on exactly `model`. Nothing is checked: see [`check`](Self::check).
     pub(crate) fn compile(&self, model: &Model<'_>) -> Result<Run, Error> {
-        self.compile_file("model.tosa", &model.to_bytes()?, &[])
-    }
-
-    /// Compiles a file whose `name` has the stem `model`, with `more` flags after the user's.
-    pub(crate) fn compile_file(
-        &self,
-        name: &str,
-        file: &[u8],
-        more: &[String],
-    ) -> Result<Run, Error> {
-        self.run(name, file, more).map_err(|error| match error {
+        self.run(&model.to_bytes()?).map_err(|error| match error {
             Error::Failed(_) => self.mistake_in_settings().map_or(error, Error::Usage),
             other => other,
         })
@@ -105,7 +90,7 @@ impl Vela {
             let input = graph.input("input", DType::I32, &[1, 8]);
             let output = graph.abs(input);
             graph.output("output", output);
-            match self.run("model.tosa", &graph.finish().to_bytes().ok()?, &[]) {
+            match self.run(&graph.finish().to_bytes().ok()?) {
                 Err(Error::Failed(failure)) if failure.is_over_limit => None,
                 Err(error) => Some(format!("no model compiles with these flags for Vela: {error}")),
                 Ok(_) => None,
@@ -114,17 +99,16 @@ impl Vela {
         self.mistake.get_or_init(|| (!self.flags.words.is_empty()).then(try_plainest)?).clone()
     }
 
-    fn run(&self, name: &str, file: &[u8], more: &[String]) -> Result<Run, Error> {
-        let Settings { accelerator, limits, per_layer, keeps_files, .. } = self.settings;
+    fn run(&self, file: &[u8]) -> Result<Run, Error> {
+        let Settings { accelerator, limits, keeps_files, .. } = self.settings;
         let temporary = TemporaryFolder::new()?;
         let folder = temporary.path();
-        let input = folder.join(name);
+        let input = folder.join("model.tosa");
         fs::write(&input, file).map_err(Error::writing(&input))?;
 
         let npu = accelerator.to_string();
         let mut words = vec![input.into_os_string()];
-        words.extend(self.flags.words.iter().cloned().chain(more.iter().map(Into::into)));
-        words.extend(per_layer.then(|| "--verbose-performance".into()));
+        words.extend(self.flags.words.iter().cloned());
         let ours = ["--accelerator-config", &npu, "--output-format", "raw", "--output-dir"];
         words.extend(ours.into_iter().map(Into::into).chain([folder.into()]));
         tracing::debug!(?words, "running Vela");
@@ -140,11 +124,7 @@ impl Vela {
         };
         let read = || -> Result<_, Box<dyn std::error::Error>> {
             let npz = fs::read(folder.join("model_vela.npz")).map_err(|_| "it wrote no .npz")?;
-            let layers = match per_layer {
-                true => fs::read_to_string(folder.join("model_per-layer.csv"))?,
-                false => String::new(),
-            };
-            Ok((Archive::from_bytes(&npz)?, Summary::read(folder, &ended.stdout)?, layers))
+            Ok(Archive::from_bytes(&npz)?)
         };
         let result = match ended.status {
             Some(status) if status.success() => {
@@ -158,19 +138,10 @@ impl Vela {
             },
         };
         match result {
-            Ok((_, summary, _))
-                if summary.scratch_is_in_dram && accelerator.family() == Family::U55 =>
-            {
-                Err(Error::Usage(format!(
-                    "the memory mode {} puts the scratch behind AXI1, over which an Ethos-U55 \
-                     cannot write",
-                    messages::printable(&summary.memory_mode)
-                )))
-            }
-            Ok((archive, summary, layers)) => {
-                let is_listing = self.flags.asks_for_details || per_layer;
-                let remarks = messages::remarks(&ended.stdout).filter(|_| !is_listing).collect();
-                Ok(Run { archive, summary, remarks, log, layers, files })
+            Ok(archive) => {
+                let remarks =
+                    messages::remarks(&ended.stdout).filter(|_| !self.flags.asks_for_details);
+                Ok(Run { archive, remarks: remarks.collect(), log, files })
             }
             Err(message) => {
                 let is_over_limit = ended.status.is_none() || messages::is_out_of_memory(&ended);

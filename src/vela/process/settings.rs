@@ -22,8 +22,6 @@ pub struct Settings {
     pub limits: VelaLimits,
     /// Whether a run hands back all its files, even one that fails.
     pub(crate) keeps_files: bool,
-    /// Whether to get Vela's figures for each layer.
-    pub(crate) per_layer: bool,
 }
 
 /// What one run of Vela may take before it is stopped.

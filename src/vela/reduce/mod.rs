@@ -81,7 +81,24 @@ pub fn reduce_with_progress(
             Verdict::Right(_) | Verdict::Unchecked(_) => None,
         })
     };
-    reduce_with(model, Npu::new(settings.accelerator), &mut run)
+    reduce_with(model, Some(Npu::new(settings.accelerator)), &mut run)
+}
+
+/// Reduces `model` to a few operators for which `fails` still holds, such as that a build of them
+/// goes wrong. `None` if it does not hold for `model`.
+///
+/// # Errors
+///
+/// If the model is not valid TOSA, or has control flow.
+pub fn reduce_while(
+    model: &Model<'_>,
+    mut fails: impl FnMut(&Model<'_>) -> bool,
+) -> Result<Option<Reduced>, Error> {
+    let mut run = |model: &Model<'_>| Ok(fails(model).then_some(Failure::Crash));
+    match reduce_with(model, None, &mut run) {
+        Err(Error::NoFault) => Ok(None),
+        reduced => reduced.map(Some),
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,7 +110,8 @@ enum Failure {
 /// How Vela fails on exactly this model, if it does.
 type Vela<'v> = &'v mut dyn FnMut(&Model<'_>) -> Result<Option<Failure>, Error>;
 
-fn reduce_with(model: &Model<'_>, npu: Npu, vela: Vela<'_>) -> Result<Reduced, Error> {
+/// Without an `npu`, it is not Vela that fails.
+fn reduce_with(model: &Model<'_>, npu: Option<Npu>, vela: Vela<'_>) -> Result<Reduced, Error> {
     if !check::check(model, &check::Options::new(Target::Tosa)).is_sound() {
         return Err(Error::Invalid);
     }
@@ -121,14 +139,14 @@ fn reduce_with(model: &Model<'_>, npu: Npu, vela: Vela<'_>) -> Result<Reduced, E
 }
 
 /// The graphs that a user may have given to Vela. Variables become ports.
-fn starts(model: &Model<'_>, npu: Npu) -> Vec<Block<'static>> {
+fn starts(model: &Model<'_>, npu: Option<Npu>) -> Vec<Block<'static>> {
     let mut pure = model.clone();
     if variables::expose(&mut pure).is_err() {
         pure = model.clone();
     }
     let rewritten = |allow| {
         let mut options = rewrite::Options { emulate: true, ..rewrite::Options::default() };
-        (options.check.target, options.check.allow) = (Target::Npu(npu), allow);
+        (options.check.target, options.check.allow) = (Target::Npu(npu?), allow);
         Some((*rewrite::rewrite(&pure, &options).ok()?.model).clone().detached())
     };
     let uncured = faults::ALL.iter().filter_map(|fault| Rule::find(fault.code)).collect();
@@ -138,7 +156,8 @@ fn starts(model: &Model<'_>, npu: Npu) -> Vec<Block<'static>> {
     blocks
 }
 
-fn known_faults(block: &Block<'_>, npu: Npu) -> Vec<&'static str> {
+fn known_faults(block: &Block<'_>, npu: Option<Npu>) -> Vec<&'static str> {
+    let Some(npu) = npu else { return Vec::new() };
     let mut codes: Vec<_> = faults::detect(block, &npu).iter().map(|hit| hit.fault.code).collect();
     codes.sort_unstable();
     codes.dedup();
@@ -147,7 +166,7 @@ fn known_faults(block: &Block<'_>, npu: Npu) -> Vec<&'static str> {
 
 struct Search<'v> {
     vela: Vela<'v>,
-    npu: Npu,
+    npu: Option<Npu>,
     /// The known faults of the graph that the search started from.
     known: Vec<&'static str>,
     crashes: bool,

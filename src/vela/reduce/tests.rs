@@ -15,7 +15,7 @@ fn has_pattern(block: &Block<'_>) -> bool {
 
 fn reduced(model: &Model<'_>, fails: impl Fn(&Block<'_>) -> bool) -> Result<Reduced, Error> {
     let mut vela = |model: &Model<'_>| Ok(fails(model.main().unwrap()).then_some(Failure::Crash));
-    reduce_with(model, Npu::default(), &mut vela)
+    reduce_with(model, Some(Npu::default()), &mut vela)
 }
 
 #[test]

@@ -28,7 +28,7 @@ const MAX_OPERATORS: usize = 256;
 type Window = Vec<Range<i32>>;
 
 /// A value of which only `window` is computed, from these windows of its leading operands.
-struct Step {
+struct Link {
     value: ValueId,
     window: Window,
     operands: Vec<(ValueId, Window)>,
@@ -43,10 +43,10 @@ fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
 }
 
 /// From the SLICE backwards.
-fn walk(draft: &Draft<'_>, slice: ValueId) -> Vec<Step> {
+fn walk(draft: &Draft<'_>, slice: ValueId) -> Vec<Link> {
     // With each window, how many of the value's readers have asked for it.
     let mut wanted = BTreeMap::from([(slice, (whole(&draft[slice].dims), draft.uses(slice)))]);
-    let mut steps: Vec<Step> = Vec::new();
+    let mut steps: Vec<Link> = Vec::new();
     while let Some((value, (mut window, reads))) = wanted.pop_last() {
         let is_private = reads == draft.uses(value) && steps.len() < MAX_OPERATORS;
         let Some(op) = draft.maker(value).filter(|_| is_private) else { continue };
@@ -69,7 +69,7 @@ fn walk(draft: &Draft<'_>, slice: ValueId) -> Vec<Step> {
             }
             *reads += 1;
         }
-        steps.push(Step { value, window, operands });
+        steps.push(Link { value, window, operands });
     }
     steps
 }
@@ -173,11 +173,11 @@ fn before_reshape(window: &[Range<i32>], to: &[i32], from: &[i32]) -> Option<Win
     Some(result)
 }
 
-fn rebuild(draft: &mut Draft<'_>, steps: &[Step]) -> Option<ValueId> {
+fn rebuild(draft: &mut Draft<'_>, steps: &[Link]) -> Option<ValueId> {
     let mut cropped: HashMap<ValueId, (ValueId, &Window)> = HashMap::default();
     let mut pieces: HashMap<(ValueId, &Window), ValueId> = HashMap::default();
     let mut result = None;
-    for Step { value, window, operands } in steps.iter().rev() {
+    for Link { value, window, operands } in steps.iter().rev() {
         let mut inputs = Vec::new();
         for (operand, needed) in operands {
             let mut start: Vec<i32> = needed.iter().map(|axis| axis.start).collect();

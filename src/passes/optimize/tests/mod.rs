@@ -12,7 +12,7 @@ fn improved<'a>(model: &Model<'a>) -> (Model<'a>, Vec<&'static str>) {
     let (mut model, npu, mut changes) = (model.clone(), Npu::default(), Vec::new());
     model.mark_origins();
     for stage in [Stage::BeforeLegalizing, Stage::AfterLegalizing] {
-        improve(&mut model, &npu.into(), stage, Trust::Bold, &mut changes);
+        improve(&mut model, &npu.into(), stage, &mut changes);
     }
     if let Some(main) = model.main_id().filter(|_| !changes.is_empty()) {
         model[main] = faults::cure(std::mem::take(&mut model[main]), &npu, &[]).block;
@@ -368,17 +368,6 @@ fn a_variable_is_read_before_it_is_written() {
     graph.output("y", y);
     let text = graph.finish().to_text().unwrap();
     assert!(optimized(&text).1.contains(&"table"));
-}
-
-#[test]
-fn a_gain_has_to_be_large_to_satisfy_caution() {
-    let text = "%y: i8[1,3,4,16] = clamp %x: i8[1,3,4,16] {min_val = 0, max_val = 9}\noutput %y";
-    let changes = |trust| {
-        let (mut model, mut changes) = (Model::from_text(text).unwrap(), Vec::new());
-        improve(&mut model, &Npu::default().into(), Stage::AfterLegalizing, trust, &mut changes);
-        changes.len()
-    };
-    assert_eq!([Trust::Bold, Trust::Cautious].map(changes), [1, 0]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Seeded random graphs, which have to stay equal whatever is applied.
 
 use super::*;
-use crate::fold::random_graph::RandomGraph;
+use crate::generate::any_operator::RandomGraph;
 
 /// The native operators, each as often as it should turn up.
 const KINDS: &[OpKind] = {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use smallvec::SmallVec;
 
 use super::rule::{Call, Decline};
-use super::{Draft, Emitter, Purpose, Results};
+use super::{Emitted, Emitter, Purpose, Results};
 use crate::edit;
 use crate::ir::{Block, BlockId, DType, HashSet, Op, OpId, OpKind, Site, Value, ValueId, Wiring};
 use crate::ranges::Range;
@@ -22,7 +22,7 @@ struct Walk<'a> {
 
 impl<'a> Emitter<'a> {
     /// Rewrites one block. Operators that reach no output are left out.
-    pub(in crate::passes::rewrite) fn rewrite(&self, id: BlockId) -> Draft<'a> {
+    pub(in crate::passes::rewrite) fn rewrite(&self, id: BlockId) -> Emitted<'a> {
         let mut walk = self.walk(id);
         let block = walk.block;
         let wiring = Rc::clone(&walk.wiring);

@@ -77,7 +77,7 @@ struct Facts {
 
 /// The new graph. Until it is finished it holds dead operators, and values without a name.
 #[derive(Default)]
-pub(super) struct Draft<'a> {
+pub(super) struct Emitted<'a> {
     pub block: Block<'a>,
     /// By value.
     facts: Vec<Facts>,
@@ -123,10 +123,9 @@ pub(super) struct Emitter<'a> {
     is_for_npu: bool,
     /// The codes of the faults that are to stay.
     allowed: Vec<&'static str>,
-    distrusted: Option<OpKind>,
     purpose: Purpose,
     meter: budget::Meter,
-    draft: RefCell<Draft<'a>>,
+    draft: RefCell<Emitted<'a>>,
     /// By source operator; see [`staged`].
     staged: RefCell<Vec<bool>>,
     /// Whether every rule is in use: throughout if that was asked for, and else within a cure.
@@ -174,7 +173,6 @@ impl<'a> Emitter<'a> {
             backend,
             is_for_npu,
             allowed: options.allowed_codes(),
-            distrusted: options.distrusted,
             purpose,
             meter: budget::Meter::new(options.budget),
             draft: RefCell::default(),
@@ -277,10 +275,7 @@ impl<'a> Emitter<'a> {
         let rules = self.rules.get(call.kind.wire() as usize)?;
         let is_foreign = LazyCell::new(|| {
             let is_integer = |dtype: DType| dtype.bounds().is_some();
-            let is_distrusted = self.distrusted == Some(call.kind) && !self.is_nested();
-            is_integer(call.from)
-                && is_integer(call.dtype)
-                && (is_distrusted || !self.is_native(call))
+            is_integer(call.from) && is_integer(call.dtype) && !self.is_native(call)
         });
         let (depth, offered) = (self.depth.get(), self.site.get());
         for &rule in rules.iter().filter(|rule| !rule.when.needs_emulation() || self.emulates()) {

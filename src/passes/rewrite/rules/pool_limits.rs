@@ -6,9 +6,9 @@
 //! interior in one piece. For a large stride the kernel moves by a divisor of it, and the surplus
 //! is dropped.
 
-use crate::ir::{Attr, OpKind, ValueId};
+use crate::ir::{Attr, DType, OpKind, ValueId};
 use crate::rewrite::emitter::{Apply, Call, Decline, Emitter, Lowered, Rule, When};
-use crate::rewrite::spatial::{SIDEWAYS, Slide, is_past_window_limits};
+use crate::rewrite::spatial::{Convolution, SIDEWAYS, Scale, Slide, is_past_window_limits};
 use crate::target::limits::MAX_PADDED_AVERAGE_KERNEL;
 
 pub(super) const RULE: Rule = Rule {
@@ -22,6 +22,7 @@ pub(super) const RULE: Rule = Rule {
         "%y: i8[1,3,12,1] = avg_pool2d %x: i8[1,3,12,1], i8(3), i8(-4) {kernel = [3, 9], pad = [1, 1, 4, 4]}",
         "%y: i8[1,3,2,2] = avg_pool2d %x: i8[1,261,3,2], i8(3), i8(-4) {kernel = [257, 2], stride = [2, 1]}",
         "%y: i8[1,2,1,1] = max_pool2d %x: i8[1,257,258,1] {kernel = [257, 258], pad = [1, 0, 0, 0]}",
+        "%y: i8[1,1,1,1] = avg_pool2d %x: i8[1,257,258,1], i8(3), i8(-4) {kernel = [257, 258]}",
     ],
 };
 
@@ -63,13 +64,33 @@ fn pool(op: &Call, slides: [Slide; 2], e: &Emitter<'_>) -> Lowered {
         let sideways = native(op, e.transpose(input, &SIDEWAYS), [columns, rows], e);
         return Ok(e.transpose(sideways, &SIDEWAYS));
     }
-    if op.kind == OpKind::AvgPool2d || rows.taps == 1 || columns.taps == 1 {
+    if op.kind == OpKind::AvgPool2d {
+        return average_by_sums(op, slides, e);
+    }
+    if rows.taps == 1 || columns.taps == 1 {
         return Err(Decline::because("its kernel is too large for one operation"));
     }
     // The greatest of a window is the greatest of its rows' greatest.
     let unmoved = |length| Slide::dense(length, length, 1, 0);
     let of_rows = native(op, input, [unmoved(e.dims(input)[1]), columns], e);
     Ok(native(op, of_rows, [rows, unmoved(columns.output)], e))
+}
+
+/// A window without padding, summed by a depthwise convolution, which can be cut into parts.
+fn average_by_sums(op: &Call, slides: [Slide; 2], e: &Emitter<'_>) -> Lowered {
+    let [input, input_zp, output_zp] = op.operands();
+    let (input_zp, output_zp) = e.scalar(input_zp).zip(e.scalar(output_zp)).ok_or(Decline::Pass)?;
+    let count = i64::from(slides[0].taps) * i64::from(slides[1].taps);
+    if op.from != DType::I8 || count > i64::from(i32::MAX) / 256 {
+        return Err(Decline::because("its kernel is too large for one operation"));
+    }
+    let (dims, taps) =
+        ([1, slides[0].taps, slides[1].taps, op.dims[3]], count * i64::from(op.dims[3]));
+    e.reserve(0, taps as u64)?;
+    let weights = e.constant(DType::I8, &dims, (0..taps).map(|_| 1));
+    let (zero_points, scale) = ([input_zp, 0], Scale::mean(count, output_zp));
+    let (slides, scale) = (slides.into(), Some(&scale));
+    Convolution { input, weights, depthwise: true, zero_points, bias: &[0], slides, scale }.emit(e)
 }
 
 /// One pool on `input`, which is just what `slides` read.

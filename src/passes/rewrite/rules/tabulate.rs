@@ -71,7 +71,7 @@ fn cases(op: &Call, e: &Emitter<'_>, steps: usize) -> Option<(ValueId, Vec<Optio
     let scalars: Vec<Option<i64>> = operands.iter().map(|&operand| e.scalar(operand)).collect();
     let mut varying = operands.iter().zip(&scalars).filter(|it| it.1.is_none()).map(|it| *it.0);
     let operand = varying.next().filter(|&first| varying.all(|other| other == first))?;
-    let (root, arguments) = if e.dtype(operand) == I8 {
+    let (root, arguments): (_, Vec<_>) = if e.dtype(operand) == I8 {
         let range = e.range(operand);
         (operand, (range.lo..=range.hi).map(Some).collect())
     } else {
@@ -79,11 +79,11 @@ fn cases(op: &Call, e: &Emitter<'_>, steps: usize) -> Option<(ValueId, Vec<Optio
     };
     e.view(op, |view| {
         let element = Element::of(view).filter(|it| !it.is_per_channel())?;
-        let result = |argument: i64| {
-            let mut all = [0; 3];
-            all.iter_mut().zip(&scalars).for_each(|(it, scalar)| *it = scalar.unwrap_or(argument));
-            element.apply(&all[..scalars.len()])
+        let column = |scalar: &Option<i64>| match scalar {
+            Some(_) => vec![*scalar; arguments.len()],
+            None => arguments.clone(),
         };
-        Some((root, arguments.into_iter().map(|argument| result(argument?)).collect()))
+        let columns: Vec<_> = scalars.iter().map(column).collect();
+        Some((root, element.tabulate(&columns.iter().map(Vec::as_slice).collect::<Vec<_>>())))
     })
 }

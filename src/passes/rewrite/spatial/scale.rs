@@ -69,6 +69,13 @@ impl Scale {
         Self { factors, scale32: false, rounding_mode, zero_point: 0, dtype }
     }
 
+    /// What AVG_POOL2D does to a sum of `count` int8 elements: the specification's `reciprocal_scale`.
+    pub(in crate::passes::rewrite) fn mean(count: i64, zero_point: i64) -> Self {
+        let bits = i64::from((count as u64).next_power_of_two().ilog2());
+        let factors = vec![((((1 << 30) + 1) << bits) / count, 30 + bits)];
+        Self { factors, scale32: true, rounding_mode: RoundingMode::Single, zero_point, dtype: I8 }
+    }
+
     /// This scaling of `factor` times the sums, if the 16-bit multipliers that int48 needs can
     /// express it.
     pub(in crate::passes::rewrite) fn times(&self, factor: i64) -> Option<Self> {

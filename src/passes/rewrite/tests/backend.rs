@@ -21,7 +21,7 @@ impl Backend for Reversing {
     }
 
     fn wants(&self, rewrite: &str) -> bool {
-        rewrite == "cancel-transposes"
+        rewrite == "reuse"
     }
 }
 
@@ -58,7 +58,8 @@ fn all_else_is_repaired_or_an_error() {
 
 #[test]
 fn a_product_that_can_wrap_is_cured() {
-    let model = Model::from_text("%y: i32[8] = mul %a: i32[8], %b: i32[8], i8(0)\noutput %y").unwrap();
+    let model =
+        Model::from_text("%y: i32[8] = mul %a: i32[8], %b: i32[8], i8(0)\noutput %y").unwrap();
     let result = rewrite(&model, &options()).unwrap();
     assert_eq!(result.changes[0].rule, "wrapping-mul");
     let exact = verify::Options { forbid_wrapping: true, ..verify::Options::default() };
@@ -68,14 +69,13 @@ fn a_product_that_can_wrap_is_cured() {
 #[test]
 fn the_optimizer_tries_only_what_it_wants() {
     let model = Model::from_text(
-        "%t: i8[64,32] = transpose %x: i8[32,64] {perms = [1, 0]}
-         %c: i8[64,32] = reverse %t {axis = 0}
-         %y: i8[32,64] = transpose %c {perms = [1, 0]}
-         %z: i32[1,64,64,1] = abs %a: i32[1,64,64,1]
-         output %y, %z",
+        "%a: i32[1,64,64,1] = abs %x: i32[1,64,64,1]
+         %b: i32[1,64,64,1] = abs %x
+         %y: i32[1,64,64,1] = maximum %a, %b
+         output %y",
     )
     .unwrap();
     let result = rewrite(&model, &Options { optimize: true, ..options() }).unwrap();
     let names: Vec<_> = result.optimizations.iter().map(|it| it.rule).collect();
-    assert_eq!(names, ["cancel-transposes"]);
+    assert_eq!(names, ["reuse"]);
 }

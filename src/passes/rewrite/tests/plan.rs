@@ -2,7 +2,7 @@
 
 use super::{emulating, model};
 use crate::diag::Refusal;
-use crate::fold::random_graph::{KINDS, RandomGraph};
+use crate::generate::any_operator::{KINDS, RandomGraph};
 use crate::ir::{DType, OpKind, Site};
 use crate::rewrite::{Cost, Options, Step, plan, rewrite};
 

@@ -1,7 +1,7 @@
 //! Random valid graphs, in which repairs feed each other.
 
 use super::{model, repaired};
-use crate::fold::random_graph::RandomGraph;
+use crate::generate::any_operator::RandomGraph;
 use crate::ir::DType::{Bool, I8, I16, I32};
 use crate::ir::OpKind::{self, *};
 use crate::verify;

@@ -277,7 +277,7 @@ fn what_cannot_be_done_is_refused_with_the_reason() {
     let bias = "%s: i48[1,1,1,1] = conv2d %x: i16[1,1,1,1], i8[1,1,1,1](1), %b: i48[1], i16(0), i8(0) {acc_type = i48}";
     let long =
         "%y: i32[1,1,1,1] = conv2d %x: i8[1,2,2,40000], %w: i8[1,2,2,40000], i32(0), i8(0), i8(0)";
-    let wide = "%y: i8[1,401,401,1] = avg_pool2d %x: i8[1,401,401,1], i8(0), i8(0) {kernel = [401, 401], pad = [200, 200, 200, 200]}";
+    let wide = "%y: i8[1,251,251,1] = avg_pool2d %x: i8[1,251,251,1], i8(0), i8(0) {kernel = [251, 251], pad = [125, 125, 125, 125]}";
     for (text, reason) in [
         (&*format!("{bias}\n{rescale}"), "int48 bias"),
         (long, "could overflow"),

@@ -1,7 +1,7 @@
 //! Which RESCALEs cost nothing, because a neighbour applies them.
 
 use crate::ir::{DType, OpKind, OpView};
-use crate::target::Graph;
+use crate::target::GraphView;
 use crate::target::limits::NARROW;
 
 /// Whether the NPU's elementwise unit runs `kind`.
@@ -25,7 +25,7 @@ pub(crate) trait Fusing {
 }
 
 /// What the hardware offers, judged by kinds and types alone.
-pub(crate) struct PlainFusion<'g>(pub Graph<'g>);
+pub(crate) struct PlainFusion<'g>(pub GraphView<'g>);
 
 impl PlainFusion<'_> {
     fn widens(op: OpView<'_>) -> bool {

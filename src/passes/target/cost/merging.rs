@@ -6,7 +6,7 @@ use super::fusing::{Fusing, is_arithmetic, is_binary};
 use super::machine::Machine;
 use super::pass::{self, End, Place, count};
 use crate::ir::{DType, OpKind, OpView, Value, ValueId};
-use crate::target::{Graph, is_erased};
+use crate::target::{GraphView, is_erased};
 
 fn is_pointwise(kind: OpKind) -> bool {
     use OpKind::*;
@@ -21,15 +21,15 @@ fn width_and_depth(dims: &[i32]) -> [i32; 2] {
 /// A graph on its way to one NPU. It dereferences to the graph.
 #[derive(Clone, Copy)]
 pub(super) struct Merging<'g> {
-    pub graph: Graph<'g>,
+    pub graph: GraphView<'g>,
     pub fusion: &'g dyn Fusing,
     pub machine: &'static Machine,
 }
 
 impl<'g> Deref for Merging<'g> {
-    type Target = Graph<'g>;
+    type Target = GraphView<'g>;
 
-    fn deref(&self) -> &Graph<'g> {
+    fn deref(&self) -> &GraphView<'g> {
         &self.graph
     }
 }

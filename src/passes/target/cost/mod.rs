@@ -20,7 +20,7 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 
-use super::{Accelerator, Graph};
+use super::{Accelerator, GraphView};
 use crate::ir::{Block, ValueId, Wiring};
 use crate::ranges::Range;
 pub(crate) use fusing::{Fusing, PlainFusion, is_arithmetic};
@@ -29,17 +29,17 @@ use merging::Merging;
 pub(crate) use pass::{BRICK, LANES, of_transposition};
 
 /// Answers a question about `block` as a graph of which only the types are known.
-pub(crate) fn with_graph<T>(block: &Block<'_>, ask: impl FnOnce(Graph<'_>) -> T) -> T {
+pub(crate) fn with_graph<T>(block: &Block<'_>, ask: impl FnOnce(GraphView<'_>) -> T) -> T {
     let wiring = Wiring::of(block);
     let range = |value: ValueId| Range::of_type(block[value].dtype);
-    ask(Graph { block, wiring: &wiring, is_valid: &|_| true, range: &range })
+    ask(GraphView { block, wiring: &wiring, is_valid: &|_| true, range: &range })
 }
 
 /// The cycles of each operator, by index. One that is dead, or that merges into a neighbour, takes
 /// none.
 pub(crate) fn of_each_op<'g>(
     accelerator: Accelerator,
-    graph: Graph<'g>,
+    graph: GraphView<'g>,
     fusion: &'g dyn Fusing,
 ) -> Vec<u64> {
     let npu = Merging { graph, fusion, machine: Machine::of(accelerator) };

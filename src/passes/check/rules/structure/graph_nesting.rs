@@ -17,7 +17,7 @@ output %y",
 };
 
 #[derive(Default)]
-struct Graph {
+struct Callee {
     calls: Vec<(OpId, BlockId)>,
     /// Calls of this graph whose own depth is not known yet.
     open_callers: usize,
@@ -29,7 +29,7 @@ fn check(model: &Model<'_>, problems: &mut Vec<Problem>) {
     let ids = || model.blocks().map(|(id, _)| id);
     let mut ready: Vec<_> = ids().filter(|id| graphs[id].open_callers == 0).collect();
     while let Some(id) = ready.pop() {
-        let Graph { calls, depth, .. } = graphs.remove(&id).unwrap_or_default();
+        let Callee { calls, depth, .. } = graphs.remove(&id).unwrap_or_default();
         if let Some(&(op, _)) = calls.first().filter(|_| depth == MAX_NESTING) {
             let problem = Problem::new("control flow is nested too deeply")
                 .label(format!("this is level {}, and the limit is {MAX_NESTING}", depth + 1));
@@ -51,9 +51,9 @@ fn check(model: &Model<'_>, problems: &mut Vec<Problem>) {
     }
 }
 
-fn call_graph(model: &Model<'_>) -> HashMap<BlockId, Graph> {
+fn call_graph(model: &Model<'_>) -> HashMap<BlockId, Callee> {
     let named = model.graphs_by_name();
-    let mut graphs: HashMap<BlockId, Graph> = HashMap::default();
+    let mut graphs: HashMap<BlockId, Callee> = HashMap::default();
     for (id, block) in model.blocks() {
         let mut calls = Vec::new();
         for op in block.op_ids() {
