@@ -33,6 +33,7 @@
 
 // docs/architecture.md has the groups, and tests/layers.rs what each module may import.
 mod base;
+pub mod binary;
 mod cpu;
 pub mod firmware;
 mod front;

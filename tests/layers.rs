@@ -43,13 +43,15 @@ const LAYERS: &[(&str, &str)] = &[
     ("program", "target cpu"),
     ("integer_io", "edit fold ranges"),
     ("verify", "ranges target interp cpu sim program integer_io"),
+    ("binary", "format tflite interp sim program verify"),
     ("optimize", "edit fold ranges target wrapping"),
     ("rewrite", "edit fold ranges target check wrapping integer_io verify optimize"),
     ("variables", "edit"),
     ("process", "edit target sim verify rewrite"),
     (
         "firmware",
-        "edit target check interp cpu sim npu program integer_io verify rewrite variables process",
+        "edit tflite target check interp cpu sim npu program integer_io verify binary rewrite \
+         variables process",
     ),
     ("picture", "text"),
     ("summary", "text"),

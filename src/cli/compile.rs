@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use tosa_u55::firmware::{self, Compiled};
+use tosa_u55::firmware::{self, Compiled, Language};
 
 use super::build::{self, BuildArgs};
 use super::io::{self, Input};
@@ -29,7 +29,10 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
     options.self_test = args.output.self_test;
     options.protected.extend((!io::is_stream(&args.file)).then(|| args.file.clone()));
     options.protected.extend(args.output.inputs());
-    args.output.output().validate_against(&options.protected)?;
+    let output = args.output.output(&args.file)?;
+    options.tflite = output.language == Language::Tflite;
+    options.auto |= options.tflite;
+    output.validate_against(&options.protected)?;
 
     let input = Input::open(&args.file)?;
     let model = args.build.model(&input)?;
@@ -46,7 +49,10 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
     }
     compiled.dependencies.splice(..0, options.protected);
     compiled.dependencies.extend(std::env::current_exe());
-    args.output.finish(&compiled)?;
+    if !options.tflite {
+        compiled.notes.extend(compiled.advice(&output)?);
+    }
+    args.output.finish(&compiled, &output)?;
     Ok(Status::Success)
 }
 

@@ -14,7 +14,7 @@ use tosa_u55::summary::{Operator, Summary, operators};
 
 use super::check::Criteria;
 use super::io::{self, Input};
-use super::run::Compiled;
+use super::run::{Compiled, binary};
 use super::shapes::ShapeArgs;
 use super::{Failure, Status, render};
 
@@ -23,7 +23,7 @@ const FINDINGS_SHOWN: usize = 8;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A model, or the .npz file of `vela --output-format raw`
+    /// A model, a _vela.tflite, a NAME.bin, or the .npz file of `vela --output-format raw`
     file: PathBuf,
 
     /// Also list every operator, numbered as in findings
@@ -82,6 +82,16 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
             }
             Format::Dot | Format::Svg => {
                 return Err("only a model can be drawn, not an .npz".into());
+            }
+        }
+        return Ok(Status::Success);
+    }
+    if let Some(binary) = binary::open(&input)? {
+        match args.format {
+            Format::Text => io::print(&binary::text(&input.label, &binary, args.ops))?,
+            Format::Json => render::print_json(&binary::json(&args.file, &binary))?,
+            Format::Dot | Format::Svg => {
+                return Err("only a model can be drawn, not a compiled file".into());
             }
         }
         return Ok(Status::Success);

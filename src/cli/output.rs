@@ -1,11 +1,11 @@
 //! What `compile` writes and prints.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde_json::{Value, json};
 use tosa_u55::firmware::{
-    Compiled, Descriptions, Language, Memory, Output, Port, PortDescription, StatePair,
+    Compiled, Descriptions, Language, Memory, Output, Port, PortDescription, StatePair, TfliteFile,
 };
 
 use super::render::{self, counted};
@@ -17,13 +17,15 @@ const MAX_LISTED_OPERATORS: usize = 8;
 #[derive(clap::Args)]
 #[group(skip)]
 pub(super) struct Flags {
-    /// The folder for the sources; it is created if it is missing
+    /// The folder for the files; it is created if it is missing [default with --emit tflite: output]
     #[arg(short, long, value_name = "DIR", help_heading = "Output")]
-    output_dir: PathBuf,
+    #[arg(required_unless_present = "emit")]
+    output_dir: Option<PathBuf>,
 
-    /// The stem of the files and the prefix of the C symbols
-    #[arg(long, default_value = "model", help_heading = "Output")]
-    name: String,
+    /// The stem of the files and the prefix of the C symbols [default: model, or with --emit tflite
+    /// the stem of FILE]
+    #[arg(long, help_heading = "Output")]
+    name: Option<String>,
 
     /// What to write
     #[arg(
@@ -72,7 +74,7 @@ pub(super) struct Flags {
     ports: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Emit {
     /// NAME.c, NAME.h and NAME_invoke.c
     C,
@@ -80,6 +82,8 @@ enum Emit {
     Rust,
     /// NAME.bin for updates in the field, and its loader, NAME_image.c and NAME_image.h
     Bin,
+    /// NAME_vela.tflite for TFLite Micro, in place of Vela's; implies --auto
+    Tflite,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -119,18 +123,24 @@ impl Flags {
         self.ports.iter().cloned().collect()
     }
 
-    pub(super) fn output(&self) -> Output {
-        let mut output = Output::new(&self.output_dir);
-        output.name = self.name.clone();
+    /// A `.tflite` file goes where Vela would put it for the model in `file`.
+    pub(super) fn output(&self, file: &Path) -> Result<Output, Failure> {
+        let is_tflite = self.emit == Emit::Tflite;
+        let dir = self.output_dir.clone().or_else(|| is_tflite.then(|| "output".into()));
+        let mut output = Output::new(dir.ok_or("give the folder for the files with `-o DIR`")?);
+        let stem = file.file_stem().filter(|_| is_tflite && !io::is_stream(file));
+        let name = self.name.clone().or(stem.map(|stem| stem.to_string_lossy().into()));
+        output.name = name.unwrap_or(output.name);
         output.language = match self.emit {
             Emit::C => Language::C,
             Emit::Rust => Language::Rust,
             Emit::Bin => Language::Image,
+            Emit::Tflite => Language::Tflite,
         };
         output.command_section = self.command_section.clone();
         output.weights_section = self.weights_section.clone();
         output.depfile = self.depfile.clone();
-        output
+        Ok(output)
     }
 
     /// The file's, and then the flags'.
@@ -148,8 +158,8 @@ impl Flags {
     }
 
     /// Writes the files, and prints the summary with the notes. The warnings are the caller's.
-    pub(super) fn finish(&self, compiled: &Compiled) -> Result<(), Failure> {
-        let files = compiled.write(&self.output())?;
+    pub(super) fn finish(&self, compiled: &Compiled, output: &Output) -> Result<(), Failure> {
+        let files = compiled.write(output)?;
         match self.format {
             Format::Text => io::print(&summary(compiled, &files)),
             Format::Json => render::print_json(&report(compiled, &files)),
@@ -178,7 +188,8 @@ fn summary(model: &Compiled, files: &[PathBuf]) -> String {
     if !on_cpu.is_empty() {
         let (operators, parts) = (placement.npu_operators, placement.npu_parts);
         let libm = if model.needs_libm() { " and the maths library" } else { "" };
-        lines.push(("stack", format!("{} bytes at most, besides the driver{libm}", model.stack())));
+        let stack = format!("{} bytes at most, besides the driver{libm}", model.stack());
+        lines.extend(model.tflite.is_none().then_some(("stack", stack)));
         lines.push((
             "NPU",
             format!("{} in {}", counted(operators, "operator"), counted(parts, "part")),
@@ -190,6 +201,11 @@ fn summary(model: &Compiled, files: &[PathBuf]) -> String {
             let listed = kinds.iter().take(MAX_LISTED_OPERATORS).join(", ");
             lines.push(("CPU", format!("{listed}{more}: {reason}")));
         }
+    }
+    if let Some(TfliteFile { arena, operators, .. }) = &model.tflite {
+        let besides = "TFLite Micro adds its own records and any resource variables";
+        lines.push(("arena", format!("{arena} bytes of tensors; {besides}")));
+        lines.push(("needs", format!("{} in the resolver", operators.join(", "))));
     }
     lines.extend(model.verified.iter().map(|verdict| ("check", verdict.clone())));
     lines.push(("wrote", files.iter().map(|path| io::label(path)).join(", ")));
@@ -223,6 +239,7 @@ fn report(model: &Compiled, files: &[PathBuf]) -> Value {
         "outputs": ports(model.outputs()),
         "variables": ports(model.variables()),
         "placement": model.placement,
+        "tflite": model.tflite,
         "verified": model.verified,
         "notes": model.notes,
         "warnings": model.warnings,
@@ -230,7 +247,7 @@ fn report(model: &Compiled, files: &[PathBuf]) -> Value {
     })
 }
 
-fn port(port: &Port) -> Value {
+pub(super) fn port(port: &Port) -> Value {
     let dtype = port.dtype.to_string();
     // By way of its shortest digits, so that 0.1 does not become 0.10000000149.
     let scale = port.quantization.and_then(|known| known.scale.to_string().parse::<f64>().ok());

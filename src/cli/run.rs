@@ -1,11 +1,13 @@
 //! `run`: a model in the interpreter, or a command stream on the simulator.
 
+pub(super) mod binary;
 mod job;
 mod stream;
 
 use std::path::PathBuf;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tosa_u55::binary::Binary;
 use tosa_u55::check::DYNAMIC_SHAPE;
 use tosa_u55::interp::{self, Interpreter};
 use tosa_u55::sim::Archive;
@@ -20,7 +22,7 @@ pub(super) use stream::Compiled;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A model, or the .npz file of `vela --output-format raw`
+    /// A model, a _vela.tflite, a NAME.bin, or the .npz file of `vela --output-format raw`
     file: PathBuf,
 
     /// The .npy file for an input, by its name or number; PORT= may be left out if there is only
@@ -78,13 +80,27 @@ impl Limits {
 
 pub(super) fn run(args: Args) -> Result<Status, Failure> {
     let input = Input::open(&args.file)?;
-    let refusal = match Archive::is_npz(input.source.bytes()) {
-        true => simulate(&args, &input)?,
-        false => interpret(&args, &args.shapes.model(&input)?, &input)?,
+    let refusal = match binary::open(&input)? {
+        Some(binary) => play(&args, &binary)?,
+        None if Archive::is_npz(input.source.bytes()) => simulate(&args, &input)?,
+        None => interpret(&args, &args.shapes.model(&input)?, &input)?,
     };
     let Some(reason) = refusal else { return Ok(Status::Success) };
     print_error(&format_args!("{}: {reason}", input.label));
     Ok(Status::Illegal)
+}
+
+/// Returns why the file has no result, if it has none.
+fn play(args: &Args, binary: &Binary) -> Result<Option<String>, Failure> {
+    let mut player = match binary.player(&args.limits.options()) {
+        Ok(player) => player,
+        Err(fault) => return Ok(Some(fault.to_string())),
+    };
+    let job = Job::new(args, binary::ports(binary.inputs()), binary::ports(binary.outputs()))?;
+    match job.play(&mut |inputs, _| player.run(inputs)) {
+        Ok(frames) => job.deliver(&frames, true).map(|()| None),
+        Err((frame, fault)) => Ok(Some(format!("{frame}{fault}"))),
+    }
 }
 
 /// Returns why the stream has no result, if it has none.

@@ -9,7 +9,7 @@ use tosa_u55::sim::Archive;
 use tosa_u55::verify::{self, Obstacle, Options, Outcome, verify_with_progress};
 
 use super::io::{self, Input};
-use super::run::{Limits, advice, progress};
+use super::run::{Limits, advice, binary, progress};
 use super::shapes::ShapeArgs;
 use super::{Failure, Status, npy};
 
@@ -20,8 +20,8 @@ pub(super) struct Args {
     /// The original model
     before: PathBuf,
 
-    /// What should compute the same wherever BEFORE is defined: a model, or the .npz of
-    /// `vela --output-format raw`, which is played on our simulator of the NPU
+    /// What should compute the same wherever BEFORE is defined: a model, or else a _vela.tflite, a
+    /// NAME.bin or the .npz of `vela --output-format raw`, which is played on our simulator of the NPU
     after: PathBuf,
 
     /// Use this .npy file for an input instead of generated values
@@ -45,6 +45,9 @@ pub(super) struct Args {
     integer_io: bool,
 
     #[command(flatten)]
+    board: binary::BoardArgs,
+
+    #[command(flatten)]
     shapes: ShapeArgs,
 
     #[command(flatten)]
@@ -59,7 +62,15 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
     (options.trials, options.seed, options.limits) =
         (args.trials, args.seed, args.limits.options());
     options.integer_io = args.integer_io;
-    let outcome = if Archive::is_npz(files[1].source.bytes()) {
+    let compiled = binary::open(&files[1])?;
+    let misfits = args.board.misfits(compiled.as_ref())?;
+    for misfit in &misfits {
+        io::print(&format!("it would fail on that board: {misfit}\n"))?;
+    }
+    let outcome = if let Some(binary) = &compiled {
+        options.inputs = given(&args.input, &before, &options)?;
+        binary.verify(&before, &options, progress("verifying"))
+    } else if Archive::is_npz(files[1].source.bytes()) {
         let archive = Archive::from_bytes(files[1].source.bytes())
             .map_err(|error| format!("{}: {error}", files[1].label))?;
         options.inputs = given(&args.input, &before, &options)?;
@@ -91,7 +102,7 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
     if let (Outcome::Mismatch(mismatch), Some(folder)) = (&outcome, &args.save_inputs) {
         save(&mismatch.inputs, folder, &args)?;
     }
-    Ok(if outcome.is_equal() { Status::Success } else { Status::Illegal })
+    Ok(if outcome.is_equal() && misfits.is_empty() { Status::Success } else { Status::Illegal })
 }
 
 /// The inputs of `model` that `arguments` name. If it cannot run, the comparison says why.

@@ -20,6 +20,8 @@ use crate::target::Accelerator;
 pub struct Compiled {
     pub(crate) program: Program,
     pub(crate) self_test: Option<SelfTest>,
+    /// The file, if [`Options::tflite`](super::Options::tflite) asked for one.
+    pub tflite: Option<TfliteFile>,
     /// The estimate for one run: the sum of `npu_cycles` and `cpu_cycles`.
     pub cycles: u64,
     /// By our timeline of the NPU and the board's memories.
@@ -70,6 +72,20 @@ pub struct Compiled {
     pub(crate) accounts: Vec<Account>,
 }
 
+/// A `_vela.tflite` file, and what the firmware that loads it has to provide.
+#[derive(Clone, Serialize)]
+#[non_exhaustive]
+pub struct TfliteFile {
+    /// The file.
+    #[serde(skip)]
+    pub bytes: Vec<u8>,
+    /// The bytes of the arena that the tensors take. TFLite Micro's own records come on top.
+    #[serde(rename = "arena_bytes")]
+    pub arena: u64,
+    /// The operators that the resolver needs, in the order of their names.
+    pub operators: Vec<String>,
+}
+
 /// What one way to build a model costs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -90,7 +106,7 @@ pub struct Memory {
     pub name: &'static str,
     /// The sum of `contents`.
     pub bytes: u64,
-    /// `scratch`, `fast scratch`, `commands`, `weights` or `CPU code`, each with its bytes.
+    /// `scratch`, `fast scratch`, `commands`, `weights`, `CPU code` or `tables`, each with its bytes.
     pub contents: Vec<(&'static str, u64)>,
 }
 

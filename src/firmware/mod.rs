@@ -28,6 +28,7 @@
 mod account;
 mod budget;
 mod compiled;
+mod container;
 mod describe;
 mod emit;
 mod error;
@@ -42,7 +43,7 @@ mod self_test;
 mod setup;
 mod tasks;
 
-pub use compiled::{Compiled, CpuOperator, CpuReason, Memory, Placement, Tradeoff};
+pub use compiled::{Compiled, CpuOperator, CpuReason, Memory, Placement, TfliteFile, Tradeoff};
 pub use describe::{Descriptions, PortDescription, StatePair};
 pub use emit::{Language, Output};
 pub use error::Error;

@@ -26,6 +26,10 @@ pub struct Options {
     /// Do whatever it takes: pin a dynamic batch to 1, emulate, optimize, and give the CPU what
     /// the NPU cannot or should not run.
     pub auto: bool,
+    /// Build a `_vela.tflite` file for TFLite Micro, which is written as
+    /// [`Language::Tflite`](super::Language::Tflite) and in no other way. It implies `auto`, except
+    /// that the CPU gets only whole operators of a `.tflite` model, and only if it has to.
+    pub tflite: bool,
     /// How [`build`](super::build) rewrites the model. The target is `accelerator`, whatever this
     /// says. With `check.strict`, an untested Vela fails the build too.
     pub rewrite: rewrite::Options,

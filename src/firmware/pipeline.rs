@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
+use super::container::{self, Container};
 use super::link::Linked;
 use super::prepare::Prepared;
 use super::self_test::SelfTest;
@@ -10,7 +11,9 @@ use super::setup::Setup;
 use super::{
     Activity, Compiled, Error, Options, Placement, account, budget, describe, keep, tasks,
 };
+use crate::binary::Binary;
 use crate::ir::Model;
+use crate::isa::Board;
 use crate::program::{Port, Program};
 use crate::rewrite::{Rejected, RetypedPort, Rewritten};
 use crate::target::VelaVersion;
@@ -23,7 +26,11 @@ use crate::verify::{self, Obstacle, Outcome};
 /// If the model is rejected, the firmware is over a limit in `options` or does not compute what
 /// the model does, or Vela is asked for and is missing or fails.
 pub fn build(model: &Model<'_>, options: &Options) -> Result<Compiled, Error> {
+    let options = &Options { auto: options.auto || options.tflite, ..options.clone() };
     let setup = Setup::of(options)?;
+    if options.tflite {
+        container::admit(model, &setup)?;
+    }
     let version = setup.vela.as_ref().map(|vela| vela.version()).transpose()?;
     let untested = version.as_ref().filter(|it| it.0 != VelaVersion::TESTED).map(|(_, version)| {
         format!("Vela {version} is untested: the rules here are those of {}", VelaVersion::TESTED)
@@ -33,10 +40,20 @@ pub fn build(model: &Model<'_>, options: &Options) -> Result<Compiled, Error> {
     }
 
     let prepared = Prepared::of(model, &setup)?;
-    let pure = prepared.pure(options.auto)?;
-    let tasks = tasks::compile(&pure, &setup)?;
-    let (linked, curve) = budget::choose(&pure, &tasks, &setup)?;
+    let container = options.tflite.then(|| Container::of(&prepared, &setup)).transpose()?;
+    let (pure, tasks);
+    let (linked, curve) = match &container {
+        Some(container) => container.link(&setup)?,
+        None => {
+            pure = prepared.pure(options.auto)?;
+            tasks = tasks::compile(&pure, &setup)?;
+            budget::choose(&pure, &tasks, &setup)?
+        }
+    };
     let mut compiled = Compiled { curve, ..account_for(model, &prepared, &linked, &setup)? };
+    if let Some(container) = &container {
+        container.complete(&mut compiled, &linked)?;
+    }
     compiled.vela_version = version.map(|it| it.1).unwrap_or_default();
     compiled.warnings.splice(0..0, untested);
     keep::parts(&linked, options)?;
@@ -53,13 +70,18 @@ pub fn build(model: &Model<'_>, options: &Options) -> Result<Compiled, Error> {
     linked.prove().map_err(Error::Internal)?;
     if !options.skip_verification {
         let mut progress = |done| options.progress.report(Activity::Verifying(done));
-        let trials = verify::Options::default();
-        compiled.verified =
-            match verify::program(&prepared.model, &linked.program, &trials, &mut progress) {
-                equal @ Outcome::Equal(_) => Some(equal.to_string()),
-                wrong @ Outcome::Mismatch(_) => return Err(Error::Miscompiled(wrong.into())),
-                unknown => return Err(Error::Unverified(unknown.into())),
-            };
+        let (outcome, scope) = match container.as_ref().zip(compiled.tflite.as_ref()) {
+            Some((container, file)) => container.verify(file, &prepared.model, &mut progress)?,
+            None => {
+                let trials = verify::Options::default();
+                (verify::program(&prepared.model, &linked.program, &trials, &mut progress), "")
+            }
+        };
+        compiled.verified = match outcome {
+            equal @ Outcome::Equal(_) => Some(format!("{equal}{scope}")),
+            wrong @ Outcome::Mismatch(_) => return Err(Error::Miscompiled(wrong.into())),
+            unknown => return Err(Error::Unverified(unknown.into())),
+        };
     }
     let plan = || SelfTest::plan(&compiled.program, &prepared.model, &verify::Options::default());
     compiled.self_test = options.self_test.then(plan).transpose()?;
@@ -73,6 +95,19 @@ pub fn build(model: &Model<'_>, options: &Options) -> Result<Compiled, Error> {
 /// As for [`build`].
 pub fn compile(rewritten: &Rewritten<'_>, options: &Options) -> Result<Compiled, Error> {
     build(rewritten.original, &Options { rewrite: rewritten.options.clone(), ..options.clone() })
+}
+
+impl Options {
+    /// The board that these options describe. Unless they name one, its NPU is that of `binary`.
+    ///
+    /// # Errors
+    ///
+    /// If the board, its system or its memory mode is unknown.
+    pub fn board_of(&self, binary: &Binary) -> Result<Board, Error> {
+        let own = binary.accelerator().filter(|_| self.board.is_none());
+        let options = Self { accelerator: own.unwrap_or(self.accelerator), ..self.clone() };
+        Ok(Setup::of(&options)?.board)
+    }
 }
 
 fn account_for(

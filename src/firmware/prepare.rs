@@ -73,15 +73,20 @@ impl<'m> Prepared<'m> {
         Ok(Self { model, quantized_ports, notes, warnings, doubts })
     }
 
-    /// With `folds`, what needs no input is computed, which the CPU would otherwise do in every run.
     pub(super) fn pure(&self, folds: bool) -> Result<Pure<'m>, Error> {
-        let mut model = (*self.model).clone();
+        Pure::of((*self.model).clone(), folds)
+    }
+}
+
+impl<'m> Pure<'m> {
+    /// With `folds`, what needs no input is computed, which the CPU would otherwise do in every run.
+    pub(super) fn of(mut model: Model<'m>, folds: bool) -> Result<Self, Error> {
         let variables =
             state::expose(&mut model).map_err(|cause| Error::Unfit(cause.to_string()))?;
         model.import = Default::default();
         if folds {
             constants::fold(&mut model);
         }
-        Ok(Pure { model, variables })
+        Ok(Self { model, variables })
     }
 }

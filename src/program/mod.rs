@@ -11,7 +11,7 @@ pub use port::Port;
 
 use crate::cpu::Kernel;
 pub(crate) use crate::cpu::Place;
-use crate::ir::Site;
+use crate::ir::{Model, Site};
 use crate::target::Accelerator;
 
 /// A whole model, ready to print.
@@ -36,6 +36,20 @@ pub(crate) struct Program {
     pub outputs: Vec<Port>,
     /// What a run leaves in the scratch for the next.
     pub variables: Vec<Port>,
+    /// In order. Only a program that was read from a `.tflite` file has any.
+    pub hosted: Vec<Hosted>,
+}
+
+/// An operator that TFLite Micro computes with a kernel of its own. It is played, never printed.
+#[derive(Clone)]
+pub(crate) struct Hosted {
+    /// How many steps of [`Program::run`] come before it.
+    pub position: usize,
+    pub name: String,
+    /// What it computes, from `operands` to `results`.
+    pub model: Model<'static>,
+    pub operands: Vec<Port>,
+    pub results: Vec<Port>,
 }
 
 #[derive(Clone)]

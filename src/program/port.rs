@@ -23,3 +23,17 @@ pub struct Port {
     /// The integer that stands for zero, which a graph can give without a scale.
     pub zero_point: Option<i32>,
 }
+
+impl Port {
+    /// Bytes without a name or a meaning.
+    pub(crate) fn bytes(offset: u64, size: u64) -> Self {
+        let (name, unsigned, quantization, zero_point) = Default::default();
+        let (dtype, shape) = (DType::I8, vec![size]);
+        Self { name, dtype, unsigned, shape, offset, size, quantization, zero_point }
+    }
+
+    /// The shape, as an [interpreter's tensor](crate::interp::Tensor) has it.
+    pub fn dims(&self) -> Vec<usize> {
+        self.shape.iter().map(|&dim| dim as usize).collect()
+    }
+}

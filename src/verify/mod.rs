@@ -147,7 +147,7 @@ pub(crate) fn program(
     options: &Options,
     progress: &mut dyn FnMut(f64),
 ) -> Outcome {
-    let (mut uses_npu, mut uses_cpu) = (false, false);
+    let (mut uses_npu, mut uses_cpu) = (false, !program.hosted.is_empty());
     Step::walk(&program.run, &mut |step| {
         uses_npu |= matches!(step, Step::Npu(_));
         uses_cpu |= matches!(step, Step::Cpu(_));

@@ -5,8 +5,9 @@
 
 use std::ops::Range;
 
+use crate::interp::{Interpreter, Tensor};
 use crate::ir::{HashMap, Site};
-use crate::program::{CpuCall, NpuCall, Place, Program, Step};
+use crate::program::{CpuCall, Hosted, NpuCall, Place, Program, Step};
 use crate::sim::{self, Memory, Stream};
 use crate::{cpu, interp};
 
@@ -29,6 +30,9 @@ pub enum PlayFault {
     /// An operator on the CPU stops.
     #[error("an operator on the CPU stops, as {0}")]
     Cpu(KernelFault),
+    /// The runtime that loads the file would stop, or does something that is not known here.
+    #[error("{0}")]
+    Host(String),
     /// An output is left as junk, in whole or in part.
     #[error("nothing writes all of the output {0:?}")]
     UnwrittenOutput(String),
@@ -75,6 +79,8 @@ pub(crate) struct Runner<'p> {
     streams: HashMap<u64, (Stream, u64)>,
     /// A broken rule, which is the fault of every run. There are no `streams` then.
     violation: Option<sim::Violation>,
+    /// One for each hosted operator.
+    interpreters: Vec<Interpreter<'p>>,
     scratch: Memory,
     fast_scratch: Memory,
     needs_reset: bool,
@@ -87,6 +93,10 @@ pub(crate) struct Runner<'p> {
 impl<'p> Runner<'p> {
     /// The first run starts from a reset.
     pub(crate) fn new(program: &'p Program) -> Result<Self, PlayFault> {
+        let interpreter = |hosted: &'p Hosted| {
+            Interpreter::new(&hosted.model, &interp::Options::default())
+                .map_err(|error| stops(hosted, error))
+        };
         let mut streams = HashMap::default();
         let (decoded, violation) = match checked_streams(program) {
             Err(PlayFault::Rule(violation)) => (Vec::new(), Some(violation)),
@@ -109,6 +119,7 @@ impl<'p> Runner<'p> {
             program,
             streams,
             violation,
+            interpreters: program.hosted.iter().map(interpreter).collect::<Result<_, _>>()?,
             scratch: Memory::junk(program.scratch_size),
             fast_scratch: Memory::junk(program.fast_scratch_size),
             needs_reset: true,
@@ -139,6 +150,7 @@ impl<'p> Runner<'p> {
         let program = self.program;
         if std::mem::take(&mut self.needs_reset) {
             self.scratch.forget(0..program.scratch_size);
+            self.interpreters.iter_mut().for_each(Interpreter::reset);
             self.play(&program.reset, &mut |_| {})?;
         }
         self.forget_all_but_variables();
@@ -147,7 +159,13 @@ impl<'p> Runner<'p> {
             self.scratch.write(port.offset, bytes);
         }
         self.iterations = 0;
-        self.play(&program.run, watch)?;
+        let mut done = 0;
+        for (number, hosted) in program.hosted.iter().enumerate() {
+            self.play(&program.run[done..hosted.position], watch)?;
+            self.call_host(number)?;
+            done = hosted.position;
+        }
+        self.play(&program.run[done..], watch)?;
         let output = |port: &crate::program::Port| {
             let bytes = self.scratch.read(port.offset..port.offset + port.size);
             bytes.map(<[u8]>::to_vec).ok_or_else(|| PlayFault::UnwrittenOutput(port.name.clone()))
@@ -159,11 +177,11 @@ impl<'p> Runner<'p> {
     pub(super) fn work_per_run(&self) -> u64 {
         let mut work = self.program.scratch_size / 16;
         Step::walk(&self.program.run, &mut |step| work = work.saturating_add(self.work_of(step)));
-        work
+        self.interpreters.iter().map(|it| it.plan().main().work).fold(work, u64::saturating_add)
     }
 
     pub(super) fn work_done(&self) -> u64 {
-        self.work_done
+        self.interpreters.iter().map(Interpreter::work_done).fold(self.work_done, u64::saturating_add)
     }
 
     fn work_of(&self, step: &Step) -> u64 {
@@ -262,6 +280,23 @@ impl<'p> Runner<'p> {
         Ok(())
     }
 
+    fn call_host(&mut self, number: usize) -> Result<(), PlayFault> {
+        let (hosted, mut operands) = (&self.program.hosted[number], Vec::new());
+        for (port, like) in hosted.operands.iter().zip(self.interpreters[number].inputs()) {
+            let bytes = self.read(Place::Scratch(port.offset), port.size)?;
+            let operand = Tensor::from_le_bytes(port.dtype, &port.dims(), bytes);
+            let beyond = |_| stops(hosted, format!("{:?} is out of range", port.name));
+            operands.push(operand.converted(like.dtype).map_err(beyond)?);
+        }
+        let results = self.interpreters[number].run(&operands).map_err(|it| stops(hosted, it))?;
+        for (port, result) in hosted.results.iter().zip(results) {
+            let bytes = result.to_le_bytes(port.dtype);
+            within(self.program.scratch_size, port.offset, bytes.len() as u64)?;
+            self.scratch.write(port.offset, &bytes);
+        }
+        Ok(())
+    }
+
     fn holds(&self, condition: Place) -> Result<bool, PlayFault> {
         Ok(self.read(condition, 1)?[0] != 0)
     }
@@ -296,6 +331,10 @@ pub(crate) fn checked_streams(program: &Program) -> Result<Vec<(u64, Stream)>, P
         }
     };
     calls.into_iter().map(checked).collect()
+}
+
+fn stops(hosted: &Hosted, cause: impl std::fmt::Display) -> PlayFault {
+    PlayFault::Host(format!("{} stops on the CPU: {cause}", hosted.name))
 }
 
 /// `size` bytes from `offset`, if a memory of `limit` bytes has them.

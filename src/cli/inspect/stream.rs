@@ -5,6 +5,7 @@ use tosa_u55::isa::Board;
 use tosa_u55::sim::Slot;
 use tosa_u55::sim::time::Timing;
 
+use crate::cli::run::binary::section;
 use crate::cli::npy::Port;
 use crate::cli::render;
 use crate::cli::run::Compiled;
@@ -35,10 +36,6 @@ pub(super) fn text(file: &str, compiled: &Compiled) -> String {
         ("violations", violations(compiled)),
         ("cycles", cycles),
     ];
-    let section = |(title, lines): (&str, Vec<String>)| match lines.is_empty() {
-        true => format!("{title:11}none\n"),
-        false => format!("{title:11}{}\n", lines.join("\n           ")),
-    };
     let mut text = format!(
         "{}\n{:5} {:>9}  {:14}  operation\n",
         sections.map(section).concat(),

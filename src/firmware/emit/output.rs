@@ -29,6 +29,8 @@ pub enum Language {
     Rust,
     /// `NAME.bin`, for updates in the field, with its loader `NAME_image.c` and `NAME_image.h`.
     Image,
+    /// `NAME_vela.tflite`, of a build with [`Options::tflite`](crate::firmware::Options::tflite).
+    Tflite,
 }
 
 /// Where and how [`Compiled::write`] writes.
@@ -71,10 +73,21 @@ impl Output {
 
     /// The same, given those of [`Compiled::dependencies`] that are known already.
     pub fn validate_against(&self, inputs: &[PathBuf]) -> Result<(), Error> {
-        Names::new(self, false)?;
+        self.names(false)?;
         self.plan(inputs)?;
         // A later dependency may yet make one with `=` possible.
         self.depfile_text(&[inputs, &["vela".into()]].concat()).map(drop)
+    }
+
+    /// The name of a `.tflite` file is no symbol, so it need only be that of a file.
+    fn names(&self, weights_are_in_sram: bool) -> Result<Names, Error> {
+        match self.language {
+            Language::Tflite if self.name.contains(std::path::is_separator) => {
+                Err(Error::Usage(format!("the name {:?} must not be a path", self.name)))
+            }
+            Language::Tflite => Names::new(&Self::new(""), weights_are_in_sram),
+            _ => Names::new(self, weights_are_in_sram),
+        }
     }
 
     fn plan(&self, inputs: &[PathBuf]) -> Result<Outputs, Error> {
@@ -98,6 +111,9 @@ impl Output {
             Language::Image => {
                 &[(".bin", image::image), ("_image.c", image::loader), ("_image.h", image::header)]
             }
+            Language::Tflite => &[("_vela.tflite", |out, model, _| {
+                model.tflite.iter().try_for_each(|file| out.write_all(&file.bytes))
+            })],
         }
     }
 
@@ -150,7 +166,7 @@ impl Compiled {
     }
 
     fn names(&self, output: &Output) -> Result<Names, Error> {
-        let names = Names::new(output, self.has_weights_in_sram())?;
+        let names = output.names(self.has_weights_in_sram())?;
         let mut checksum = Checksum::default();
         for (_, generate) in output.generators() {
             generate(&mut checksum, self, &names).map_err(Error::writing(&output.dir))?;
@@ -170,6 +186,11 @@ impl Compiled {
     }
 
     fn require_printable(&self, language: Language) -> Result<(), Error> {
+        if self.tflite.is_some() != (language == Language::Tflite) {
+            return Err(Error::Usage("`Options::tflite` and `Language::Tflite` go together".into()));
+        } else if self.tflite.is_some() {
+            return Ok(());
+        }
         let program = &self.program;
         let constants = (program.commands.len() + program.weights.len()) as u64;
         if constants.max(program.scratch_size) > MAX_REGION_BYTES {

@@ -43,6 +43,10 @@ pub(super) enum Work<'m> {
         /// The last has the kernel's cycles.
         operators: Vec<CpuOperator>,
     },
+    Hosted {
+        operands: Vec<Home>,
+        results: Vec<BufferId>,
+    },
     Copy {
         from: Home,
         to: BufferId,
@@ -77,6 +81,8 @@ pub(super) struct Drafter<'m> {
     /// Each buffer that was last read by a copy into an arena's input, with that input.
     pub spent: Vec<(BufferId, BufferId)>,
     pub steps: Vec<Draft<'m>>,
+    /// Of the values of the graph that was finished last, which in the end is the main one.
+    pub homes: HashMap<ValueId, Home>,
     pub now: Time,
     repeats: u64,
     pub has_open_loop: bool,
@@ -106,6 +112,7 @@ impl<'m> Drafter<'m> {
             constants: HashMap::default(),
             spent: Vec::new(),
             steps: Vec::new(),
+            homes: HashMap::default(),
             now: 0,
             repeats: 1,
             has_open_loop: false,
@@ -206,9 +213,31 @@ impl<'m> Drafter<'m> {
                     }
                 }
                 Task::Cpu(chain) => self.compute(&mut frame, chain)?,
+                Task::Hosted { inputs, outputs } => self.host(&mut frame, inputs, outputs)?,
             }
         }
-        Ok(block.outputs.iter().map(|&id| self.home(&frame, id)).collect())
+        let results = block.outputs.iter().map(|&id| self.home(&frame, id)).collect();
+        self.homes = frame.homes;
+        Ok(results)
+    }
+
+    fn host(
+        &mut self,
+        frame: &mut Frame<'m>,
+        inputs: &[ValueId],
+        outputs: &[ValueId],
+    ) -> Result<(), Error> {
+        let operands: Vec<Home> = inputs.iter().map(|&id| self.home(frame, id)).collect();
+        let (mut results, mut touched) = (Vec::new(), operands.clone());
+        for &value in outputs {
+            let buffer = self.buffer_for(&frame.block[value])?;
+            self.bind(frame, value, Home::Buffer(buffer));
+            results.push(buffer);
+            touched.push(Home::Buffer(buffer));
+        }
+        operands.iter().for_each(|&home| _ = self.release(home));
+        self.step(Work::Hosted { operands, results }, touched);
+        Ok(())
     }
 
     fn bind(&mut self, frame: &mut Frame<'m>, value: ValueId, home: Home) {

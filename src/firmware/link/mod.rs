@@ -82,8 +82,10 @@ pub(super) fn link<'m>(
     let arguments = block.inputs.iter().map(|&id| drafter.buffer_for(&block[id]));
     let arguments: Vec<BufferId> = arguments.collect::<Result<_, _>>()?;
     let (inputs, states) = arguments.split_at(own_inputs.len());
-    let guarded: Vec<BufferId> =
-        guarded_inputs(block, variables).into_iter().map(|at| inputs[at]).collect();
+    // In TFLite Micro a tensor has one place, and the application fills every input.
+    let is_tflite = setup.options.tflite;
+    let guarded = guarded_inputs(block, variables).into_iter().filter(|_| !is_tflite);
+    let guarded: Vec<BufferId> = guarded.map(|at| inputs[at]).collect();
     for ((variable, &state), &pin) in variables.iter().zip(states).zip(&pins) {
         drafter.buffers[state].pinned = Some(pin);
         drafter.hold(Home::Buffer(state), usize::from(variable.next.is_none()));
@@ -113,7 +115,7 @@ pub(super) fn link<'m>(
         let is_read = |&(from, _): &(Home, BufferId)| from == Home::Buffer(argument);
         let is_needed =
             states.contains(&argument) || outputs.contains(&argument) || moves.iter().any(is_read);
-        if is_needed || drafter.buffers[argument].is_used() {
+        if is_needed || is_tflite || drafter.buffers[argument].is_used() {
             drafter.touch(Home::Buffer(argument), 0);
         }
     }
@@ -156,7 +158,7 @@ pub(super) fn link<'m>(
     let resets = variables.iter().zip(&program.variables);
     program.reset =
         resets.map(|(each, port)| reset(&each.declaration, port, &mut drafter)).collect();
-    Ok(resolve::resolve(program, drafter, offsets, ends))
+    Ok(resolve::resolve(program, drafter, offsets, ends, is_tflite))
 }
 
 /// The buffer that holds a variable's next value, which is `from`, in the memory of `state`. If

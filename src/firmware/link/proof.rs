@@ -66,7 +66,7 @@ impl Proof<'_, '_> {
         for draft in drafts {
             match &draft.work {
                 Work::Npu(call) => self.npu(call)?,
-                Work::Cpu { operands, results, .. } => {
+                Work::Cpu { operands, results, .. } | Work::Hosted { operands, results } => {
                     operands.iter().try_for_each(|&home| self.read(home))?;
                     results.iter().try_for_each(|&id| self.write(id))?;
                     // A kernel may write before it has read all.

@@ -10,7 +10,7 @@ use super::draft::{BufferId, Draft, Drafter, Home, Work};
 use crate::cpu::{self, Place};
 use crate::firmware::CpuOperator;
 use crate::firmware::part::{Code, Part};
-use crate::ir::{HashMap, Model, Site};
+use crate::ir::{HashMap, Model, Site, ValueId};
 use crate::isa::Space;
 use crate::npu::memory::{self, Buffer, Time};
 use crate::npu::{Commands, Schedule, Usage};
@@ -63,6 +63,8 @@ struct Resolver<'r, 'm> {
     stored: HashMap<*const Part, Range<u64>>,
     /// What the dearest call of the NPU costs the CPU.
     dearest_call: u64,
+    /// Whether every call is given the scratch from its start.
+    is_one_region: bool,
 }
 
 pub(super) fn resolve(
@@ -70,6 +72,7 @@ pub(super) fn resolve(
     mut drafter: Drafter<'_>,
     offsets: Vec<u64>,
     ends: Ends,
+    is_one_region: bool,
 ) -> Linked<'_> {
     program.scratch_size = memory::extent(&drafter.buffers, &offsets).max(1);
     program.weights = std::mem::take(&mut drafter.weights);
@@ -89,8 +92,9 @@ pub(super) fn resolve(
         offsets,
         ends,
     };
+    let (stored, dearest_call) = Default::default();
     let mut resolver =
-        Resolver { linked: &mut linked, occupancy, stored: HashMap::default(), dearest_call: 0 };
+        Resolver { linked: &mut linked, occupancy, stored, dearest_call, is_one_region };
     let (run, Cycles(npu, cpu)) = resolver.steps(&steps);
     // Vela's own figure leaves out the call too, so the two can be compared.
     (linked.cpu_cycles, linked.npu_cycles) = (cpu.saturating_sub(resolver.dearest_call), npu);
@@ -108,6 +112,12 @@ pub(super) fn resolve(
 impl Linked<'_> {
     pub(in crate::firmware) fn cycles(&self) -> u64 {
         self.npu_cycles.saturating_add(self.cpu_cycles)
+    }
+
+    /// Where in the scratch a value of the main graph lies.
+    pub(in crate::firmware) fn offset_of(&self, value: ValueId) -> Option<u64> {
+        let Home::Buffer(id) = *self.drafter.homes.get(&value)? else { return None };
+        Some(self.offsets[id])
     }
 
     /// What is alive when the scratch is fullest, largest first. `source` has the origins.
@@ -146,10 +156,13 @@ impl<'m> Resolver<'_, 'm> {
     fn steps(&mut self, drafts: &[Draft<'m>]) -> (Vec<Step>, Cycles) {
         let (mut steps, mut total) = (Vec::new(), Cycles::default());
         for draft in drafts {
-            // Its source has taken the place of its target.
-            if matches!(draft.work, Work::Copy { from, to } if self.place(from) == self.place(Home::Buffer(to)))
-            {
-                continue;
+            match draft.work {
+                // Its source has taken the place of its target.
+                Work::Copy { from, to } if self.place(from) == self.place(Home::Buffer(to)) => {
+                    continue;
+                }
+                Work::Hosted { .. } => continue,
+                _ => {}
             }
             let (repeats, live) = (draft.repeats, self.occupancy[draft.time as usize]);
             self.linked.accounts.push(Account { repeats, live, operations: Vec::new() });
@@ -185,6 +198,7 @@ impl<'m> Resolver<'_, 'm> {
                     cycles,
                 )
             }
+            Work::Hosted { .. } => unreachable!("it is no step"),
             &Work::Copy { from, to } => {
                 let (size, to) = (self.linked.drafter.buffers[to].size, self.linked.offsets[to]);
                 (
@@ -217,7 +231,8 @@ impl<'m> Resolver<'_, 'm> {
         let Linked { program, drafter, offsets, accounts, calls, .. } = &mut *self.linked;
         let line = program.alignment;
         let used = || call.buffers.iter().flatten();
-        let start = used().map(|&id| offsets[id]).min().unwrap_or(0) / line * line;
+        let lowest = used().map(|&id| offsets[id]).min().filter(|_| !self.is_one_region);
+        let start = lowest.unwrap_or(0) / line * line;
         let end = used().map(|&id| offsets[id] + drafter.buffers[id].size).max().unwrap_or(1);
         let (mut makers, mut fast) = (Vec::new(), Vec::new());
         let (commands, fast_scratch_size) = match (call.schedule, &call.part.code) {

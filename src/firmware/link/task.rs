@@ -13,6 +13,8 @@ pub(in crate::firmware) enum Task {
     Npu { part: Box<Part>, inputs: Vec<ValueId>, outputs: Vec<ValueId> },
     /// One operator, or a chain of them for one kernel.
     Cpu(Vec<(OpId, CpuReason)>),
+    /// An operator that TFLite Micro runs. It needs memory, and is no step of the program.
+    Hosted { inputs: Vec<ValueId>, outputs: Vec<ValueId> },
 }
 
 /// The tasks of the main graph, and of each that its control flow reaches.
@@ -22,14 +24,14 @@ impl Task {
     pub(in crate::firmware) fn part(&self) -> Option<&Part> {
         match self {
             Self::Npu { part, .. } => Some(part),
-            Self::Cpu(_) => None,
+            Self::Cpu(_) | Self::Hosted { .. } => None,
         }
     }
 
     /// The values that it reads from memory.
     pub(super) fn operands(&self, block: &Block<'_>) -> Vec<ValueId> {
         let ops: Vec<_> = match self {
-            Self::Npu { inputs, .. } => return inputs.clone(),
+            Self::Npu { inputs, .. } | Self::Hosted { inputs, .. } => return inputs.clone(),
             Self::Cpu(ops) => ops.iter().map(|&(op, _)| block.view(op)).collect(),
         };
         match Kernel::of_chain(&ops) {

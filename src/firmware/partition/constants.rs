@@ -85,7 +85,7 @@ fn interpret(block: &Block<'_>, id: OpId) -> Option<Vec<Vec<u8>>> {
 }
 
 fn brief_kernel(op: OpView<'_>) -> Option<Kernel> {
-    Kernel::of(op).ok().filter(|kernel| kernel.cycles(false) <= MAX_CYCLES)
+    Kernel::of(op).ok().filter(|kernel| kernel.work() <= MAX_CYCLES)
 }
 
 /// The results of `op`, if it has a kernel and `operand` knows all that this reads.
