@@ -18,7 +18,7 @@ pub(super) const FAULT: Fault = Fault {
 %product: i32[1,16,16,32] = mul %x: i8[1,16,16,32], %gain: i8[1,1,1,1], i8(0)
 %y: i8[1,16,16,32] = rescale %product, i32(1073741824), i8(37), i32(0), i8(0)
 output %y",
-    remedy: "repeat the element along one axis first, or compute a single result in int32",
+    remedy: "repeat the element along one axis first",
     detector: Detector::Op(&[Add, Sub, Mul, Maximum, Minimum], detect),
 };
 
@@ -37,18 +37,24 @@ fn detect<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Symptom> {
         let mut image = op.input(operand).dims.iter().rev().take(3);
         is_single(read[operand]) || is_broadcast && image.all(|&dim| dim == 1)
     })?;
-    let rescale = vela.scaling_of(op.inputs[operand]);
     let dims = &op.output().dims;
-    let cure = match (dims.len().saturating_sub(3)..dims.len()).rfind(|&axis| dims[axis] > 1) {
-        Some(axis) => {
-            let rescale = rescale.and_then(|op| vela.wiring.producer(op.outputs[0]));
-            Cure::respell(move |editor, op| spread(editor, op, operand, rescale, axis))
-        }
-        None if rescale.is_some() => Cure::on_operand(op, operand, vela),
-        None => Cure::respell(widen),
-    };
+    if !can_fill_shram(dims, vela.block[read[0]].dtype) {
+        return None;
+    }
+    let axis = dims.iter().rposition(|&dim| dim > 1)?;
+    let rescale = vela.scaling_of(op.inputs[operand]);
+    let rescale = rescale.and_then(|op| vela.wiring.producer(op.outputs[0]));
+    let cure = Cure::respell(move |editor, op| spread(editor, op, operand, rescale, axis));
     let message = format!("Vela keeps no buffer for this operand of {}", op.kind.spec_name());
     Some(Symptom::new(message, Place::Operand(operand), "one element, read from memory", cure))
+}
+
+/// Whether a block of the other operand can leave less SHRAM than it takes, on the smallest NPU.
+fn can_fill_shram(dims: &[i32], dtype: DType) -> bool {
+    let steps = [8, 2, 2].into_iter().chain(std::iter::repeat(1));
+    let padded =
+        dims.iter().rev().zip(steps).map(|(&dim, step)| (dim as u64).next_multiple_of(step));
+    padded.fold(u64::from(dtype.bits() / 8), u64::saturating_mul) > 3 << 10
 }
 
 /// Repeats `operand` along `axis`, before the `rescale` that Vela merges into `op`.
@@ -68,11 +74,4 @@ fn spread(editor: &mut Editor<'_>, op: OpId, operand: usize, rescale: Option<OpI
     }
     let result = editor.repeat(op, |op| op.inputs[operand] = value);
     editor.replace_result(op, result);
-}
-
-/// Only MUL reads narrow operands by itself, and their product fits int32.
-fn widen(editor: &mut Editor<'_>, mul: OpId) {
-    let wide = [0, 1].map(|operand| editor.cast(editor.operands(mul)[operand], DType::I32));
-    let product = editor.repeat(mul, |op| op.inputs[..2].copy_from_slice(&wide));
-    editor.replace_result(mul, product);
 }
