@@ -159,6 +159,16 @@ def division_to_the_last_bit(m: Model, _: str) -> None:
 
 
 @case()
+def floor_div_of_decimals(m: Model, _: str) -> None:
+    """The float 0.1 is a little more than a tenth, so 1 holds it only 9 times."""
+    x = m.input("FLOAT32", [40, 1], runs=[floats(np.arange(-20, 20)).reshape(40, 1)])
+    divisors, results = m.constant([0.1, -0.2, 0.7, 1 / 3], "FLOAT32"), [m.like(x), m.like(x)]
+    for name, y in zip(("FLOOR_DIV", "FLOOR_MOD"), results, strict=True):
+        m.op(name, [x, divisors], [y])
+    m.outputs(*results)
+
+
+@case()
 def through_uint32(m: Model, _: str) -> None:
     m.op("CAST", [m.input("INT16", [6])], [unsigned := m.tensor("UINT32")])
     m.op("CAST", [unsigned], [m.tensor("INT32")])

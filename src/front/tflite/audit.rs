@@ -76,6 +76,9 @@ const KEEP_THE_SCALE: &[Code] = &[
 /// The operators in which an int16 may have a zero point, besides those that only move it.
 const OFFSET_INT16: &[Code] = &[Code::DEQUANTIZE, Code::QUANTIZE, Code::SOFTMAX, Code::SVDF];
 
+/// Their kernels take all constants to be symmetric.
+const RECURRENT: &[Code] = &[Code::SVDF, Code::UNIDIRECTIONAL_SEQUENCE_LSTM];
+
 pub(super) fn options(graph: &Graph<'_>, code: Code) -> Result<()> {
     let operator = graph.operator();
     let is_read = |(table, _, readers): &&(_, _, &[Code])| {
@@ -109,6 +112,13 @@ pub(super) fn tensors(graph: &Graph<'_>, code: Code, moves: bool) -> Result<()> 
         let is_offset = encoding.stored == TensorType::INT16 && encoding.zero_point != 0;
         if is_offset && !moves && !OFFSET_INT16.contains(&code) {
             return refuse("an INT16 with a zero point");
+        }
+        if RECURRENT.contains(&code)
+            && encoding.zero_point != 0
+            && !tensor.is_variable
+            && !tensor.data.is_empty()
+        {
+            return refuse("a zero point of the weights");
         }
         if encoding.is_foreign() && !moves && !takes_foreign(code, encoding.stored) {
             return refuse(&format!("the type {:?}", encoding.stored));

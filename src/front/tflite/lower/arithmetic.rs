@@ -133,16 +133,17 @@ pub(in crate::front::tflite) fn floor_mod(graph: &mut Graph<'_>) -> Result<Value
 /// The quotient and the remainder, from an estimate that is right or one too large.
 fn floored(graph: &mut Graph<'_>) -> Result<[ValueId; 2]> {
     let [dividend, divisor] = graph.pair()?.map(|operand| operand.value);
-    let (estimate, minus_one) = if graph.dtype(dividend) == F32 {
+    let (estimate, [whole, part], minus_one) = if graph.dtype(dividend) == F32 {
         let reciprocal = graph.reciprocal(divisor);
         let quotient = graph.mul(dividend, reciprocal, 0);
         let raised = graph.plus(quotient, bits(0.5));
-        (graph.floor(raised), bits(-1.0))
+        let estimate = graph.floor(raised);
+        (estimate, graph.remainder(dividend, estimate, divisor), bits(-1.0))
     } else {
-        (graph.intdiv(dividend, divisor), -1)
+        let estimate = graph.intdiv(dividend, divisor);
+        (estimate, [dividend, graph.mul(estimate, divisor, 0)], -1)
     };
-    let multiple = graph.mul(estimate, divisor, 0);
-    let rest = graph.sub(dividend, multiple);
+    let rest = graph.sub(whole, part);
     let zero = graph.scalar_like(rest, 0);
     let [rest_below, rest_above] = [graph.greater(zero, rest), graph.greater(rest, zero)];
     let divisor_above = graph.greater(divisor, zero);

@@ -14,11 +14,7 @@ impl Graph<'_> {
         if self.known(divisor).is_some_and(|divisor| divisor.ints().all(is_power_of_two)) {
             return estimate;
         }
-        let ([high, low], [upper, lower]) = (self.halves(estimate), self.halves(divisor));
-        let coarse = [(high, upper), (high, lower), (low, upper)]
-            .into_iter()
-            .fold(dividend, |rest, (left, right)| self.less_product(rest, left, right));
-        let fine = self.mul(low, lower, 0);
+        let [coarse, fine] = self.remainder(dividend, estimate, divisor);
 
         // One step of Newton's leaves it on one of the two floats around the true quotient.
         let rest = self.sub(coarse, fine);
@@ -40,6 +36,20 @@ impl Graph<'_> {
         // With an infinity, or a division by zero, there is no remainder and the estimate stands.
         let has_remainder = self.equal(rest, rest);
         self.select(has_remainder, nearest, estimate)
+    }
+
+    /// Two floats whose difference is `dividend - quotient * divisor`, for a near `quotient`.
+    pub(super) fn remainder(
+        &mut self,
+        dividend: ValueId,
+        quotient: ValueId,
+        divisor: ValueId,
+    ) -> [ValueId; 2] {
+        let ([high, low], [upper, lower]) = (self.halves(quotient), self.halves(divisor));
+        let coarse = [(high, upper), (high, lower), (low, upper)]
+            .into_iter()
+            .fold(dividend, |rest, (left, right)| self.less_product(rest, left, right));
+        [coarse, self.mul(low, lower, 0)]
     }
 
     fn less_product(&mut self, from: ValueId, left: ValueId, right: ValueId) -> ValueId {

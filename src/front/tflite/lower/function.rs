@@ -7,7 +7,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use super::layout::same_type;
 use super::prelude::*;
-use super::scaling::Multiplier;
+use super::scaling::{Multiplier, prescribed};
 use super::sigmoid16;
 use super::steps::bits;
 
@@ -79,6 +79,7 @@ pub(super) fn int16_entries(
 
 pub(in crate::front::tflite) fn logistic(graph: &mut Graph<'_>) -> Result<ValueId> {
     if graph.operand(0)?.dtype == I16 {
+        prescribed(graph.result()?, 1.0 / 32768.0, 0)?;
         return sigmoid16::logistic(graph);
     }
     apply(graph, |real| 1.0 / (1.0 + exponential(-real)), Graph::sigmoid)
@@ -86,6 +87,7 @@ pub(in crate::front::tflite) fn logistic(graph: &mut Graph<'_>) -> Result<ValueI
 
 pub(in crate::front::tflite) fn tanh(graph: &mut Graph<'_>) -> Result<ValueId> {
     if graph.operand(0)?.dtype == I16 {
+        prescribed(graph.result()?, 1.0 / 32768.0, 0)?;
         return sigmoid16::tanh(graph);
     }
     apply(graph, hyperbolic_tangent, Graph::tanh)

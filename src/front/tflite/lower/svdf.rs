@@ -21,9 +21,6 @@ pub(in crate::front::tflite) fn svdf(graph: &mut Graph<'_>) -> Result<ValueId> {
     {
         return Err(unsupported(format!("{:?} with {:?} weights", input.stored, times.stored)));
     }
-    if features.zero_point != 0 || times.zero_point != 0 {
-        return Err(unsupported("a zero point of the weights"));
-    }
     let (units, sum_type) = (filters / rank, if is_float { F32 } else { I32 });
 
     let no_bias = graph.filled(sum_type, &[filters], 0)?;
@@ -69,6 +66,10 @@ pub(in crate::front::tflite) fn svdf(graph: &mut Graph<'_>) -> Result<ValueId> {
         return graph.activate(sums, options.fused_activation_function());
     }
     // The integer kernel leaves its activation to the range of the result.
+    let activation = options.fused_activation_function();
+    if ![Activation::NONE, Activation::RELU].contains(&activation) {
+        return Err(unsupported(format!("the fused activation {activation:?}")));
+    }
     let time_scale = graph.operand_tensor(2)?.encoding.scale;
     Ok(graph.scale(sums, Multiplier::between(&[state.scale, time_scale], result.scale)?, result))
 }
