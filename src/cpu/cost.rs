@@ -123,10 +123,7 @@ impl<'r> Pricing<'r> {
         let shared = shared + (BRANCH + u64::from(plan.flushes) * FLUSH_CHECK) as f64;
         let is_flat =
             plan.steps.iter().all(|step| !matches!(step, Step::Uniform(Statement::For { .. }, _)));
-        // GCC spends on addresses what more vectors save on branches, but not what they save on flags.
-        let is_worth_more =
-            !is_flat || plan.store.is_none() || plan.flushes && each <= LONG_TURN as f64;
-        let most = if is_worth_more { MAX_VECTORS } else { 1 };
+        let most = if is_flat && each > LONG_TURN as f64 { 1 } else { MAX_VECTORS };
         let mut best = (f64::INFINITY, 1);
         for vectors in 1..=most.min(plan.count / plan.lane.count()) {
             plan.vectors = vectors;

@@ -4,7 +4,7 @@
 //! CRC-32 of the outputs. So flash holds only a seed, a range for each input, and the CRC that the
 //! same runs give here. `emit/c/self_test.c.in` has the layout of that plan.
 //!
-//! The last bits of `expf` and its like differ between maths libraries, and a CRC forgives nothing.
+//! The last bits of `logf` and its like differ between maths libraries, and a CRC forgives nothing.
 //! So in these runs, a copy of its operand stands in for such a kernel.
 
 use std::fmt::Display;

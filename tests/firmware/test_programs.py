@@ -251,9 +251,12 @@ def test_the_report_for_ci_is_alone_on_standard_output(tmp_path):
 
 
 def test_the_self_test_does_not_depend_on_the_maths_library(tmp_path):
-    compile_every_form(QEMU_EXAMPLE / "text.tir", tmp_path)
-    (tmp_path / "tanh.c").write_text("float tanhf(float x) { return x * 0; }")
-    run("cc", "-fno-builtin", "-shared", "tanh.c", "-o", "libm.so", cwd=tmp_path)
+    text = (QEMU_EXAMPLE / "text.tir").read_text()
+    (tmp_path / "m.tir").write_text(text.replace("= tanh", "= erf"))
+    compile_every_form(tmp_path / "m.tir", tmp_path)
+    assert "erff(" in (tmp_path / "model_invoke.c").read_text()
+    (tmp_path / "erf.c").write_text("float erff(float x) { return x * 0; }")
+    run("cc", "-fno-builtin", "-shared", "erf.c", "-o", "libm.so", cwd=tmp_path)
     for form in ("c", "image", "rust"):
         env = {"LD_PRELOAD": "./libm.so", "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0"}
         assert run(*build(form, tmp_path), cwd=tmp_path, env=env) == "self-test 0\n"

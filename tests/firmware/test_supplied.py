@@ -19,13 +19,18 @@ int model_operator_add_gap(const struct tosa_u55_operator *op,
     {
         ((int8_t *)outputs[0])[i] = (int8_t)(from[i] + op->options[0] + pair[1] - pair[0]);
     }
-    return from[0] < 0 || user_arg || strcmp(op->name, "Add*/\\"Gap") || strcmp(op->domain, "mine") ||
-        op->options_size != 1 || op->index != (pair[0] == 7) || op->input_count != 2 ||
+    return from[0] < 0 || user_arg || strcmp(op->name, "Add*/\\"Gap") ||
+        strcmp(op->domain, "mine") || op->options_size != 1 ||
+        op->index != (pair[0] == 7) || op->input_count != 2 ||
         op->inputs[1].type != TOSA_U55_INT16 || op->outputs[0].shape[3] != 4;
 }
 """
 IN_RUST = """
-fn model_operator_add_gap(op: &model::Operator, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> bool {
+fn model_operator_add_gap(
+    op: &model::Operator,
+    inputs: &[&[u8]],
+    outputs: &mut [&mut [u8]],
+) -> bool {
     let more = inputs[1][2].wrapping_sub(inputs[1][0]).wrapping_add(op.options[0]);
     outputs[0].iter_mut().zip(inputs[0]).for_each(|(to, from)| *to = from.wrapping_add(more));
     inputs[0][0] < 128 && op.name == "Add*/\\"Gap" && op.outputs[0].shape == [1, 8, 8, 4]

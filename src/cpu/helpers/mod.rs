@@ -113,7 +113,7 @@ macro_rules! helpers {
 impl Helper {
     /// Whether the last bit of the result depends on the C library.
     pub(super) fn is_transcendental(self) -> bool {
-        matches!(self, Self::Log | Self::Pow | Self::Sin | Self::Cos | Self::Tanh | Self::Erf)
+        matches!(self, Self::Log | Self::Pow | Self::Sin | Self::Cos | Self::Erf)
     }
 }
 
@@ -167,7 +167,6 @@ helpers! {
         Pow powf(f32, f32) = pow, 80, 1800;
         Sin sinf(f32) = sin, 42, 1000;
         Cos cosf(f32) = cos, 42, 1000;
-        Tanh tanhf(f32) = tanh, 108, 900;
         Erf erff(f32) = erf, 114, 1500;
     }
 }

@@ -1,6 +1,6 @@
 //! Formulas for the operators that compute each element from those at the same position.
 
-use super::exponential::exp;
+use super::exponential::{exp, tanh};
 use crate::cpu::builder::{Builder, Unsupported};
 use crate::cpu::expr::Expr;
 use crate::cpu::helpers::Helper;
@@ -61,7 +61,7 @@ pub(super) fn unary(code: &mut Builder<'_>, cells: &[Expr]) -> Result<Expr, Unsu
         OpKind::Rsqrt => one() / Expr::call(Helper::Sqrt, [x]),
         OpKind::Sigmoid => one() / (one() + exp(code, -x)),
         OpKind::Sin => Expr::call(Helper::Sin, [x]),
-        _ => Expr::call(Helper::Tanh, [x]),
+        _ => tanh(code, x),
     };
     Ok(encode(op.output().dtype, value))
 }

@@ -1,4 +1,5 @@
-//! EXP from sums and products, so that it has a Helium form, and the same bits on every platform.
+//! EXP and TANH from plain arithmetic, so that they have a Helium form, and the same bits on every
+//! platform.
 
 use std::f32::consts::LOG2_E;
 
@@ -29,4 +30,21 @@ pub(super) fn exp(code: &mut Builder<'_>, x: Expr) -> Expr {
     let half = code.name("half", &n >> 1);
     let power = |exponent: Expr| Expr::call(Helper::UnpackBf16, [(exponent + 127) * 128]);
     series * power(half.clone()) * power(n - half)
+}
+
+/// A leading term less a quotient. Near 0 that is from Lambert's continued fraction, and further
+/// out it is `1 - 2 / (exp(2x) + 1)`. The error is about two units in the last place.
+pub(super) fn tanh(code: &mut Builder<'_>, x: Expr) -> Expr {
+    let x = code.name("x", x);
+    let size = code.name("size", Expr::call(Helper::Abs, [x.clone()]));
+    let (square, grown) = (code.name("square", &size * &size), exp(code, &size + &size));
+    let [above, below] = [&[14.0, 315.0][..], &[15.0, 420.0, 945.0]].map(|factors| {
+        let factors = factors.iter().copied().map(Expr::float);
+        factors.reduce(|sum, factor| sum * &square + factor).unwrap_or(Expr::float(0.0))
+    });
+    let is_near = code.name("is_near", size.clone().less(Expr::float(0.75)));
+    let above = is_near.clone().select(above * square * &size, Expr::float(2.0));
+    let below = is_near.clone().select(below, grown + Expr::float(1.0));
+    let result = code.name("result", is_near.select(size, Expr::float(1.0)) - above / below);
+    x.less(Expr::float(0.0)).select(-result.clone(), result)
 }

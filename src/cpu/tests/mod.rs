@@ -159,14 +159,22 @@ fn only_the_functions_that_platforms_round_differently_are_inexact() {
 }
 
 #[test]
-fn exp_is_within_a_unit_in_the_last_place() {
-    let graph = &graph("f32[65536] = exp %x: f32[65536]");
-    let reals: Vec<_> = (0..65536).map(|step| step as f32 / 335.0 - 105.0).collect();
-    let operands = vec![reals.iter().flat_map(|real| real.to_le_bytes()).collect()];
-    let results = Trial { graph, operands, in_place: false, expected: None }.evaluate().unwrap();
-    for (&real, bytes) in reals.iter().zip(results[0].as_chunks().0) {
-        let nearest = f64::from(real).exp() as f32;
-        assert!(nearest.to_bits().abs_diff(u32::from_le_bytes(*bytes)) <= 1, "{real}");
+fn exp_and_tanh_are_within_units_in_the_last_place() {
+    let cases: [(_, fn(f64) -> f64, _, _); 2] =
+        [("exp", f64::exp, 105.0, 1), ("tanh", f64::tanh, 4.0, 2)];
+    for (name, precise, reach, units) in cases {
+        let graph = &graph(&format!("f32[65536] = {name} %x: f32[65536]"));
+        let reals: Vec<_> = (0..65536).map(|step| (step as f32 / 32767.3 - 1.0) * reach).collect();
+        let operands = vec![reals.iter().flat_map(|real| real.to_le_bytes()).collect()];
+        let results =
+            Trial { graph, operands, in_place: false, expected: None }.evaluate().unwrap();
+        for (&real, bytes) in reals.iter().zip(results[0].as_chunks().0) {
+            let nearest = precise(real.into()) as f32;
+            assert!(
+                nearest.to_bits().abs_diff(u32::from_le_bytes(*bytes)) <= units,
+                "{name} {real}"
+            );
+        }
     }
 }
 

@@ -50,7 +50,7 @@ pub fn loader(out: &mut dyn Write, model: &Compiled, names: &Names) -> io::Resul
         static const uint32_t own_version = {VERSION}, own_npu = {npu:#x};
         static const uint32_t own_memory_mode = {memory_mode:#x}u, own_ports = {ports:#x}u, own_code = {code:#x}u;
 
-        static const bool ties_away = {ties_away};
+        static const bool own_ties_away = {ties_away};
 
         /* How the mark of a model's state starts. */
         static const char mark_magic[] = "{magic}";
