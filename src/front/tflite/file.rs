@@ -217,6 +217,12 @@ impl<'a> Tensor<'a> {
         String::from_utf8_lossy(self.name)
     }
 
+    /// Converters join dozens of names into one.
+    pub(super) fn short_name(&self) -> Cow<'a, str> {
+        const LONGEST: usize = 120;
+        String::from_utf8_lossy(&self.name[..self.name.len().min(LONGEST)])
+    }
+
     /// As the file has it, if there is one scale.
     pub(super) fn quantization(&self) -> Option<Quantization> {
         let Encoding { scale, zero_point, .. } = self.encoding;

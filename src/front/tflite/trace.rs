@@ -41,8 +41,9 @@ impl Graph<'_> {
                 None => self.name_of(value, index),
             });
             let element = tensor.encoding.stored.variant_name().unwrap_or_default();
+            let name = tensor.short_name().into();
             let quantization = tensor.quantization();
-            let traced = OriginalTensor { element, quantization, value, dims, folded };
+            let traced = OriginalTensor { name, element, quantization, value, dims, folded };
             self.original.tensors.insert(index, traced);
         }
     }

@@ -157,7 +157,6 @@ fn bind(
     tensors: flatbuffers::Vector<'_, i32>,
     values: &[ValueId],
 ) -> Result<()> {
-    const LONGEST_NAME: usize = 120;
     ensure!(tensors.len() == values.len(), "{} values for {} tensors", values.len(), tensors.len());
     for (index, &value) in tensors.iter().zip(values) {
         let tensor = graph.tensor(index)?;
@@ -172,7 +171,7 @@ fn bind(
             return Err(unsupported(format!("the type {stored:?} for {}", quoted(tensor.name))));
         }
         graph.scope.values.insert(index, value);
-        let name = String::from_utf8_lossy(&tensor.name[..tensor.name.len().min(LONGEST_NAME)]);
+        let name = tensor.short_name();
         if !name.is_empty() && graph.scope.names.insert(name.to_string()) {
             graph.scope.editor.name(value, name);
         }

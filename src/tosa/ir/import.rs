@@ -57,6 +57,8 @@ pub(crate) struct OriginalOperator {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct OriginalTensor {
+    /// As in the file, but cut short if it is long. It may be empty.
+    pub name: String,
     /// The file's type, such as `UINT8`.
     pub element: &'static str,
     pub quantization: Option<Quantization>,
