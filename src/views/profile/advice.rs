@@ -1,12 +1,13 @@
-//! Looks for changes to the model that would pay, and prices each by building it.
+//! Looks for changes to the options or the model that would pay, and prices each by building it.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::report::{Advice, Processor, Profile, Remedy, Subject};
+use super::report::{Advice, Bottleneck, Processor, Profile, Remedy, Subject};
 use super::variants::{is_convolution, port_of, with_channels, without_transpose};
+use crate::firmware::Options;
 use crate::ir::{Model, OpKind, OpView, Site, Wiring};
 
 /// The NPU keeps channels in blocks of this many.
@@ -15,6 +16,11 @@ const BLOCK: i32 = 16;
 const WORTHWHILE: u64 = 20;
 /// Of each kind, since every one takes a build.
 const MAX_VARIANTS: usize = 3;
+/// A smaller build is offered if it takes at most one part in this many more cycles.
+const BEARABLE: u64 = 2;
+
+/// The profile of a model under some options, if it can be built.
+pub(super) type Build<'b> = &'b dyn Fn(&Model<'_>, &Options) -> Option<Profile>;
 
 /// An operator of the model with its cycles.
 struct Costed<'m> {
@@ -24,12 +30,91 @@ struct Costed<'m> {
     on_cpu: bool,
 }
 
-/// `cost` gives the cycles and the SRAM of a model, if it can be built.
+/// `profile` is that of `model` under `options`.
 pub(super) fn find(
     model: &Model<'_>,
+    options: &Options,
     profile: &Profile,
-    cost: impl Fn(&Model<'_>) -> Option<(u64, u64)>,
+    build: Build<'_>,
 ) -> Vec<Advice> {
+    let least = (profile.cycles / WORTHWHILE).max(1);
+    let operators = costed(model, profile);
+    let variants =
+        channels(model, &operators, least).into_iter().chain(layouts(model, &operators, least));
+    let of_models =
+        variants.filter_map(|(remedy, variant)| Some((remedy, build(&variant, options)?)));
+    let flags = flags(model, options, profile, least).into_iter();
+    let of_flags = flags.filter_map(|(remedy, options)| Some((remedy, build(model, &options)?)));
+    let built =
+        of_models.chain(of_flags).filter(|(_, it)| it.cycles <= profile.cycles).collect_vec();
+
+    // The floats at the ports need no new training.
+    let cut = built.iter().find(|(remedy, _)| *remedy == Remedy::IntegerIo);
+    let (operators, in_floats) = floats(cut.map_or(profile, |(_, cut)| cut));
+    let quantized =
+        (Remedy::Quantize { operators }, profile.cycles.saturating_sub(in_floats), profile.sram);
+
+    let priced = built.into_iter().map(|(remedy, built)| (remedy, built.cycles, built.sram));
+    let advice =
+        priced.chain([quantized]).chain(points(profile)).map(|(remedy, cycles, sram)| Advice {
+            remedy,
+            cycles,
+            sram,
+            cycles_saved: profile.cycles.saturating_sub(cycles),
+            sram_saved: profile.sram.saturating_sub(sram),
+        });
+    let pays = |advice: &Advice| {
+        advice.cycles_saved >= least || advice.sram_saved > profile.sram / WORTHWHILE
+    };
+    advice.filter(pays).sorted_by_key(|advice| Reverse(advice.cycles_saved)).collect()
+}
+
+/// The other options that could save `least` cycles.
+fn flags(
+    model: &Model<'_>,
+    options: &Options,
+    profile: &Profile,
+    least: u64,
+) -> Vec<(Remedy, Options)> {
+    let mut all = Vec::new();
+    let mut offer = |remedy, change: fn(&mut Options)| {
+        let mut changed = options.clone();
+        change(&mut changed);
+        all.push((remedy, changed));
+    };
+    // The commands lie with the weights.
+    let is_slow =
+        |cause| matches!(cause, Bottleneck::Flash | Bottleneck::Dram | Bottleneck::Commands);
+    let waiting = profile.timeline.iter().filter(|moment| moment.waits_for.is_some_and(is_slow));
+    if waiting.map(|moment| moment.cycles).fold(0, u64::saturating_add) >= least {
+        offer(Remedy::WeightsInSram, |options| {
+            options.vela_flags.extend(["--memory-mode".into(), "Sram_Only".into()]);
+            options.max_sram = None;
+        });
+    }
+    let has_float_port = model.main().is_some_and(|main| {
+        main.inputs.iter().chain(&main.outputs).any(|&id| main[id].dtype.is_float())
+    });
+    if has_float_port && !options.rewrite.integer_io {
+        offer(Remedy::IntegerIo, |options| options.rewrite.integer_io = true);
+    }
+    if !(options.auto || options.rewrite.optimize) {
+        offer(Remedy::Optimize, |options| options.rewrite.optimize = true);
+    }
+    all
+}
+
+/// The fastest point of the curve, and the smallest that is not much slower, with their cycles and SRAM.
+fn points(profile: &Profile) -> impl Iterator<Item = (Remedy, u64, u64)> {
+    let most = profile.cycles.saturating_add(profile.cycles / BEARABLE);
+    let mut offered =
+        profile.curve.iter().filter(move |point| point.cycles <= most).filter_map(|point| {
+            Some((Remedy::MaxSram { bytes: point.max_sram? }, point.cycles, point.sram))
+        });
+    [offered.next(), offered.next_back()].into_iter().flatten()
+}
+
+fn costed<'m>(model: &'m Model<'_>, profile: &Profile) -> Vec<Costed<'m>> {
     let costed = profile.entries.iter().filter_map(|entry| {
         let Subject::Operator(operator) = &entry.subject else { return None };
         let block = &model
@@ -41,22 +126,7 @@ pub(super) fn find(
         let on_cpu = entry.processor == Some(Processor::Cpu);
         Some(Costed { site: operator.site, op, cycles: entry.cycles, on_cpu })
     });
-    let operators: Vec<_> = costed.collect();
-    let least = (profile.cycles / WORTHWHILE).max(1);
-
-    let variants =
-        channels(model, &operators, least).into_iter().chain(layouts(model, &operators, least));
-    let priced = variants.filter_map(|(remedy, variant)| {
-        let (cycles, sram) = cost(&variant)?;
-        let (cycles_saved, sram_saved) =
-            (profile.cycles.checked_sub(cycles)?, profile.sram.saturating_sub(sram));
-        Some(Advice { remedy, cycles_saved, sram_saved })
-    });
-    let pays = |advice: &Advice| {
-        advice.cycles_saved >= least || advice.sram_saved > profile.sram / WORTHWHILE
-    };
-    let all = priced.chain([floats(&operators)]).filter(pays);
-    all.sorted_by_key(|advice| Reverse(advice.cycles_saved)).collect()
+    costed.collect()
 }
 
 /// Counts of channels that are at most a quarter of a block over a whole number of blocks.
@@ -105,16 +175,11 @@ fn layouts<'m>(
     variants.take(MAX_VARIANTS).collect()
 }
 
-fn floats(operators: &[Costed<'_>]) -> Advice {
-    let in_floats = operators.iter().filter(|costed| {
-        costed.on_cpu
-            && costed
-                .op
-                .input_values()
-                .chain(costed.op.output_values())
-                .any(|value| value.dtype.is_float())
+/// How many operators compute in floats on the CPU, and their cycles.
+fn floats(profile: &Profile) -> (usize, u64) {
+    let in_floats = profile.entries.iter().filter(|entry| {
+        entry.processor == Some(Processor::Cpu)
+            && matches!(&entry.subject, Subject::Operator(operator) if operator.has_floats)
     });
-    let (operators, cycles_saved) = in_floats
-        .fold((0, 0u64), |(count, sum), costed| (count + 1, sum.saturating_add(costed.cycles)));
-    Advice { remedy: Remedy::Quantize { operators }, cycles_saved, sram_saved: 0 }
+    in_floats.fold((0, 0), |(count, sum), entry| (count + 1, sum.saturating_add(entry.cycles)))
 }

@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::report::{Entry, Moment, Operator, Overhead, Processor, Profile, Subject};
+use super::report::{Bottleneck, Entry, Moment, Overhead, Point, Processor, Profile, Subject};
+use super::rows::{self, Rows};
 use crate::cpu::{self, Kernel, Place};
-use crate::diag::Origin;
-use crate::firmware::{Account, Compiled};
-use crate::ir::{HashMap, HashSet, Model, OpView, Site};
+use crate::firmware::{Account, Compiled, Tradeoff};
+use crate::ir::{HashMap, HashSet, Site};
 use crate::program::{CpuCall, NpuCall, Step};
-use crate::spec::Shown;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Owner {
-    Operator(Site),
+    /// A place in [`Rows::operators`].
+    Operator(usize),
     Overhead(Overhead),
 }
 
@@ -23,15 +23,22 @@ const OTHER: Owner = Owner::Overhead(Overhead::Other);
 
 struct Charge {
     owner: Owner,
-    processor: Processor,
+    /// `None` on the CPU.
+    waits_for: Option<Bottleneck>,
     cycles: u64,
+    macs: u64,
     sram: u64,
+}
+
+impl Charge {
+    fn processor(&self) -> Processor {
+        if self.waits_for.is_some() { Processor::Npu } else { Processor::Cpu }
+    }
 }
 
 struct Ledger<'c> {
     compiled: &'c Compiled,
-    /// The operators of the user's model that compute something.
-    operators: HashMap<Site, OpView<'c>>,
+    rows: &'c Rows<'c>,
     charges: Vec<Charge>,
     flash: BTreeMap<Owner, u64>,
     /// What is in flash once, however often it is used.
@@ -40,14 +47,10 @@ struct Ledger<'c> {
     stored_streams: HashSet<u64>,
 }
 
-/// `model` has its origins marked.
-pub(super) fn account(model: &Model<'_>, compiled: &Compiled) -> Profile {
-    let views = model.blocks().flat_map(|(_, block)| block.op_ids().map(|id| block.view(id)));
-    let operators =
-        views.filter(|op| !op.inputs.is_empty()).filter_map(|op| Some((op.origin?, op)));
+pub(super) fn account<'c>(rows: &'c Rows<'c>, compiled: &'c Compiled) -> Profile {
     let mut ledger = Ledger {
         compiled,
-        operators: operators.collect(),
+        rows,
         charges: Vec::new(),
         flash: BTreeMap::new(),
         printed: HashSet::default(),
@@ -106,7 +109,9 @@ pub(super) fn shares(total: u64, weights: &[u64]) -> Vec<u64> {
 
 impl<'c> Ledger<'c> {
     fn owner(&self, origin: Option<Site>) -> Owner {
-        origin.filter(|site| self.operators.contains_key(site)).map_or(OTHER, Owner::Operator)
+        origin
+            .and_then(|site| self.rows.sites.get(&site))
+            .map_or(OTHER, |&(row, _)| Owner::Operator(row))
     }
 
     fn store(&mut self, owner: Owner, bytes: u64) {
@@ -121,9 +126,10 @@ impl<'c> Ledger<'c> {
         (scratch.min(size("scratch")) + fast + size("weights")).min(self.compiled.sram)
     }
 
-    fn on_cpu(&mut self, owner: Owner, cycles: u64, live: u64) {
-        let sram = self.sram(live, 0);
-        self.charges.push(Charge { owner, processor: Processor::Cpu, cycles, sram });
+    fn on_cpu(&mut self, owner: Owner, cycles: u64, live: u64) -> &mut Charge {
+        let (at, sram) = (self.charges.len(), self.sram(live, 0));
+        self.charges.push(Charge { owner, waits_for: None, cycles, macs: 0, sram });
+        &mut self.charges[at]
     }
 
     fn kernel(&mut self, call: &'c CpuCall, live: u64, repeats: u64) {
@@ -131,7 +137,9 @@ impl<'c> Ledger<'c> {
         let is_in_place = kernel
             .in_place()
             .is_some_and(|at| call.operands[at] == Place::Scratch(call.results[0]));
-        self.on_cpu(owner, kernel.cycles(is_in_place).saturating_mul(repeats), live);
+        let op = call.origin.and_then(|site| self.rows.sites.get(&site));
+        self.on_cpu(owner, kernel.cycles(is_in_place).saturating_mul(repeats), live).macs =
+            op.map_or(0, |&(_, op)| rows::macs(op)).saturating_mul(repeats);
         if self.printed.insert(kernel) {
             self.store(owner, kernel.code_bytes());
         }
@@ -149,12 +157,25 @@ impl<'c> Ledger<'c> {
         let cycles = shares(exact.sum::<f64>().round() as u64, &weights);
         let commands = shares(call.commands.end - call.commands.start, &vec![1; operations.len()]);
         let is_new = self.stored_streams.insert(call.weights.start);
+        // A rewrite may multiply by zeros, or copy by a convolution, and neither is the model's work.
+        let mut unspent = HashMap::default();
         for ((usage, [scratch, fast]), cycles, commands) in
             itertools::izip!(operations, cycles, commands)
         {
             let (owner, sram) = (self.owner(usage.origin), self.sram(*scratch, *fast));
-            let cycles = cycles.saturating_mul(*repeats);
-            self.charges.push(Charge { owner, processor: Processor::Npu, cycles, sram });
+            let asked =
+                if let Owner::Operator(row) = owner { self.rows.operators[row].1 } else { 0 };
+            let left = unspent.entry(owner).or_insert(asked);
+            let macs = usage.multiplications.min(*left);
+            *left -= macs;
+            let [cycles, macs] = [cycles, macs].map(|count| count.saturating_mul(*repeats));
+            self.charges.push(Charge {
+                owner,
+                waits_for: Some(usage.cause.into()),
+                cycles,
+                macs,
+                sram,
+            });
             self.store(owner, commands + if is_new { usage.flash } else { 0 });
         }
     }
@@ -165,64 +186,71 @@ impl<'c> Ledger<'c> {
             self.charges.iter().filter(|charge| charge.cycles > 0).map(|charge| charge.owner);
         let stored = self.flash.iter().filter(|(_, bytes)| **bytes > 0).map(|(&owner, _)| owner);
         let owners =
-            self.operators.keys().map(|&site| Owner::Operator(site)).chain(overheads).chain(stored);
-        let entry = |owner: Owner| {
-            let own = charges.get(&owner).map_or(&[][..], Vec::as_slice);
-            let entry = Entry {
-                subject: self.subject(owner),
-                processor: own
-                    .iter()
-                    .max_by_key(|charge| charge.cycles)
-                    .map(|charge| charge.processor),
-                cycles: own.iter().map(|charge| charge.cycles).fold(0, u64::saturating_add),
-                sram: own.iter().map(|charge| charge.sram).max().unwrap_or(0),
-                flash: self.flash.get(&owner).copied().unwrap_or(0),
-            };
-            (owner, entry)
-        };
+            (0..self.rows.operators.len()).map(Owner::Operator).chain(overheads).chain(stored);
+        let entry =
+            |owner| (owner, self.entry(owner, charges.get(&owner).map_or(&[], Vec::as_slice)));
         let mut entries: Vec<_> = owners.unique().map(entry).collect();
         entries.sort_by_key(|(owner, entry)| (Reverse((entry.cycles, entry.flash)), *owner));
         let ranks: HashMap<_, _> = entries.iter().map(|(owner, _)| *owner).zip(0..).collect();
-        let moments = self.charges.iter().filter(|charge| charge.cycles > 0).map(
-            |&Charge { owner, processor, cycles, sram }| Moment {
-                entry: ranks[&owner],
-                processor,
-                cycles,
-                sram,
-            },
-        );
+        let moments = self.charges.iter().filter(|charge| charge.cycles > 0).map(|charge| {
+            let &Charge { owner, waits_for, cycles, sram, .. } = charge;
+            Moment { entry: ranks[&owner], processor: charge.processor(), waits_for, cycles, sram }
+        });
         let joined = moments.coalesce(|first, next| {
             match first == (Moment { cycles: first.cycles, ..next }) {
                 true => Ok(Moment { cycles: first.cycles.saturating_add(next.cycles), ..first }),
                 false => Err((first, next)),
             }
         });
-        Profile {
-            accelerator: self.compiled.accelerator().to_string(),
-            cycles: self.compiled.cycles,
-            sram: self.compiled.sram,
-            flash: self.compiled.flash(),
+        let compiled = self.compiled;
+        let point = |&Tradeoff { sram, cycles, flash }: &Tradeoff| {
+            let chosen = (sram, cycles) == (compiled.sram, compiled.cycles);
+            Point { sram, cycles, flash, chosen, max_sram: Some(sram) }
+        };
+        let mut profile = Profile {
+            accelerator: compiled.accelerator().to_string(),
+            cycles: compiled.cycles,
+            milliseconds: compiled.milliseconds,
+            sram: compiled.sram,
+            flash: compiled.flash(),
             timeline: joined.collect(),
-            entries: entries.into_iter().map(|(_, entry)| entry).collect(),
-            advice: Vec::new(),
-            notes: self.compiled.notes.clone(),
-        }
+            curve: compiled.curve.iter().map(point).collect(),
+            notes: compiled.notes.clone(),
+            ..Profile::default()
+        };
+        let timed =
+            |(_, it): (_, Entry)| Entry { milliseconds: profile.milliseconds_of(it.cycles), ..it };
+        profile.entries = entries.into_iter().map(timed).collect();
+        profile
     }
 
-    fn subject(&self, owner: Owner) -> Subject {
-        let site = match owner {
-            Owner::Operator(site) => site,
-            Owner::Overhead(overhead) => return Subject::Overhead { overhead },
+    fn entry(&self, owner: Owner, charges: &[&Charge]) -> Entry {
+        let sum = |of: &dyn Fn(&Charge) -> u64| {
+            charges.iter().map(|&it| of(it)).fold(0, u64::saturating_add)
         };
-        let op = self.operators[&site];
-        let result = op.output_values().next();
-        let typed = result.map(|value| format!("{}{}", value.dtype, Shown(&value.dims)));
-        Subject::Operator(Operator {
-            operator: op.kind.spec_name(),
-            result: result.map(|value| value.name.to_string()).unwrap_or_default(),
-            result_type: typed.unwrap_or_default().replace("-1", "?"),
-            origin: Origin::parse(&op.location),
-            site,
-        })
+        let on_npu = |count: fn(&Charge) -> u64| sum(&|it| it.waits_for.map_or(0, |_| count(it)));
+        let (cycles, npu_cycles, npu_macs) =
+            (sum(&|it| it.cycles), on_npu(|it| it.cycles), on_npu(|it| it.macs));
+        let causes = charges.iter().filter_map(|charge| charge.waits_for).unique();
+        let longest = causes.max_by_key(|&cause| {
+            sum(&|it| if it.waits_for == Some(cause) { it.cycles } else { 0 })
+        });
+        let waits_for = longest.filter(|_| npu_cycles >= cycles - npu_cycles);
+        let processor = if waits_for.is_some() { Processor::Npu } else { Processor::Cpu };
+        let possible = npu_cycles as f64 * f64::from(self.compiled.accelerator().macs());
+        Entry {
+            subject: match owner {
+                Owner::Operator(row) => Subject::Operator(self.rows.operators[row].0.clone()),
+                Owner::Overhead(overhead) => Subject::Overhead { overhead },
+            },
+            processor: charges.first().map(|_| processor),
+            cycles,
+            milliseconds: None,
+            macs: sum(&|it| it.macs),
+            utilization: (npu_macs > 0).then(|| (npu_macs as f64 / possible).min(1.0)),
+            waits_for,
+            sram: charges.iter().map(|charge| charge.sram).max().unwrap_or(0),
+            flash: self.flash.get(&owner).copied().unwrap_or(0),
+        }
     }
 }

@@ -15,14 +15,20 @@
 
 mod advice;
 mod ledger;
+mod names;
 mod report;
+mod rows;
 mod svg;
 mod table;
 #[cfg(test)]
 mod tests;
 mod variants;
 
-pub use report::{Advice, Entry, Moment, Operator, Overhead, Processor, Profile, Remedy, Subject};
+pub use report::{
+    Advice, Bottleneck, Entry, Moment, Operator, Overhead, Point, Processor, Profile, Remedy,
+    Subject,
+};
+use rows::Rows;
 
 use crate::firmware::{self, Error, Options};
 use crate::ir::Model;
@@ -32,18 +38,29 @@ impl Profile {
     ///
     /// # Errors
     ///
-    /// As for [`firmware::build`], except that the limits on cycles and flash do not apply.
+    /// As for [`firmware::build`], except that a limit on cycles or flash that no build meets is dropped.
     pub fn of(model: &Model<'_>, options: &Options) -> Result<Self, Error> {
         let mut model = model.clone();
         model.mark_origins();
-        let options = Options { max_cycles: None, max_flash: None, ..options.clone() };
-        let mut profile = ledger::account(&model, &firmware::build(&model, &options)?);
-
-        let options = Options { skip_verification: true, keep: None, ..options };
-        let cost = |variant: &Model<'_>| {
-            firmware::build(variant, &options).ok().map(|built| (built.cycles, built.sram))
+        let rows = Rows::of(&model);
+        let unlimited = Options { max_cycles: None, max_flash: None, ..options.clone() };
+        let is_limited = options.max_cycles.or(options.max_flash).is_some();
+        let mut profile = match firmware::build(&model, options) {
+            Err(Error::OverBudget { message, .. }) if is_limited => {
+                let mut profile = ledger::account(&rows, &firmware::build(&model, &unlimited)?);
+                profile.notes.push(format!(
+                    "{message}, so this build ignores the limits on cycles and flash"
+                ));
+                profile
+            }
+            built => ledger::account(&rows, &built?),
         };
-        profile.advice = advice::find(&model, &profile, cost);
+
+        let options = Options { skip_verification: true, keep: None, ..unlimited };
+        let build = |variant: &Model<'_>, options: &Options| {
+            Some(ledger::account(&rows, &firmware::build(variant, options).ok()?))
+        };
+        profile.advice = advice::find(&model, &options, &profile, &build);
         Ok(profile)
     }
 }

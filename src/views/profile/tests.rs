@@ -1,10 +1,12 @@
 use indoc::indoc;
 
 use super::ledger::shares;
-use super::{Entry, Moment, Operator, Processor, Profile, Remedy, Subject, advice, variants};
+use super::names::{abridged, rounded, size};
+use super::rows::Rows;
+use super::{Bottleneck, Entry, Moment, Processor, Profile, Remedy, Subject, advice, variants};
 use crate::check::{self, check};
 use crate::firmware::{self, Options};
-use crate::ir::{Model, OpKind, Site};
+use crate::ir::{Model, OpKind};
 use crate::target::Target;
 
 const NCHW_17: &str = indoc! {"
@@ -24,19 +26,23 @@ fn operator(entry: &Entry) -> &str {
 
 /// One in which each operator of `model` takes 1,000 cycles on `processor`.
 fn even_profile(model: &Model<'_>, processor: Processor) -> Profile {
-    let (block, main) = (model.main_id().unwrap(), model.main().unwrap());
-    let entry = |op| {
-        let view = main.view(op);
-        let (operator, result) = (view.kind.spec_name(), view.output().name.to_string());
-        let site = Site { block, op };
-        let operator = Operator { operator, result, result_type: "T".into(), origin: None, site };
-        let (subject, processor) = (Subject::Operator(operator), Some(processor));
-        Entry { subject, processor, cycles: 1000, sram: 2048, flash: 10 }
+    let mut model = model.clone();
+    model.mark_origins();
+    let waits_for = (processor == Processor::Npu).then_some(Bottleneck::Arithmetic);
+    let entry = |(operator, macs)| Entry {
+        subject: Subject::Operator(operator),
+        processor: Some(processor),
+        cycles: 1000,
+        milliseconds: None,
+        macs,
+        utilization: (macs > 0).then(|| macs as f64 / 128e3),
+        waits_for,
+        sram: 2048,
+        flash: 10,
     };
-    let entries: Vec<_> =
-        main.op_ids().filter(|&op| !main[op].inputs.is_empty()).map(entry).collect();
+    let entries: Vec<_> = Rows::of(&model).operators.into_iter().map(entry).collect();
     let count = entries.len() as u64;
-    let moment = |entry| Moment { entry, processor, cycles: 1000, sram: 2048 };
+    let moment = |entry| Moment { entry, processor, waits_for, cycles: 1000, sram: 2048 };
     let timeline = (0..entries.len()).map(moment).collect();
     let accelerator = "ethos-u55-128".into();
     Profile {
@@ -60,33 +66,41 @@ fn shares_add_up() {
 #[test]
 fn advice_is_priced_on_valid_variants() {
     let model = Model::from_text(NCHW_17).unwrap();
-    let cost = |variant: &Model<'_>| {
+    let cost = |variant: &Model<'_>, _: &Options| {
         assert!(check(variant, &check::Options::new(Target::Tosa)).passed());
         let main = variant.main().unwrap();
         let transposes = main.ops.iter().filter(|op| op.kind == OpKind::Transpose).count() as u64;
         let channels = main[main.outputs[0]].dims[3] as u64;
-        Some((500 * transposes + 3500 * (channels - 16), 1024 * (channels - 15)))
+        let (cycles, sram) = (500 * transposes + 3500 * (channels - 16), 1024 * (channels - 15));
+        Some(Profile { cycles, sram, ..Profile::default() })
     };
     let mut profile = even_profile(&model, Processor::Npu);
-    profile.advice = advice::find(&model, &profile, cost);
+    profile.advice = advice::find(&model, &Options::default(), &profile, &cost);
     assert_eq!(
         profile.table(2),
         indoc! {"
-            cycles   share  SRAM  flash  on   operator
-              1000   25.0%  2048     10  NPU  TRANSPOSE %t: T
-              1000   25.0%  2048     10  NPU  CONV2D %a: T
-              2000   50.0%  2048     20       and 2 more
-              4000  100.0%  2048     40       in all, on ethos-u55-128
+            cycles   share  ms   MACs  use  SRAM  flash  on   waits for   operator
+              1000   25.0%   -      -    -  2048     10  NPU  arithmetic  TRANSPOSE %t: i8[1,32,32,3]
+              1000   25.0%   -  52.2k  41%  2048     10  NPU  arithmetic  CONV2D %a: i32[1,32,32,17]
+              2000   50.0%   -      -       2048     20                   and 2 more
+              4000  100.0%   -  52.2k       2048     40                   in all, on ethos-u55-128
 
-            Cycles are estimates. SRAM is all the bytes alive while an operator runs.
-            peak: TRANSPOSE %t: T
+            Cycles are estimates. `use` is the share of the NPU's multipliers at work. \
+            SRAM is all that is alive.
+            peak: TRANSPOSE %t: i8[1,32,32,3]
+            the NPU waits for: arithmetic 100.0%
+
             advice: the NPU works on channels in blocks of 16, so retrain with 16 in place of 17: \
-            it saves 3500 cycles (87.5%) and 1024 bytes of SRAM (50.0%)
+            500 cycles instead of 4k, in 1 KiB less of SRAM
             advice: the model transposes its input %x, so export that as [1,32,32,3]: \
-            it saves 500 cycles (12.5%)
+            3.50k cycles instead of 4k
         "}
     );
-    assert_eq!(advice::find(&model, &profile, |_| Some((3990, 2048))), []);
+    let barely = Profile { cycles: 3990, ..profile.clone() };
+    assert_eq!(
+        advice::find(&model, &Options::default(), &profile, &|_, _| Some(barely.clone())),
+        []
+    );
 }
 
 #[test]
@@ -102,10 +116,10 @@ fn names_stay_text() {
     let model = Model::from_text(&text).unwrap();
     let profile = even_profile(&model, Processor::Cpu);
     let svg = profile.to_svg();
-    assert!(svg.contains(r"<title>EXP %&lt;/title&gt;&lt;a&gt;&amp;\n\u{1b}: T"), "{svg}");
+    assert!(svg.contains(r"<title>EXP %&lt;/title&gt;&lt;a&gt;&amp;\n\u{1b}: f32[4]"), "{svg}");
     assert!(!svg.contains("<a>") && !profile.table(9).contains('\u{1b}'));
     assert_eq!(
-        advice::find(&model, &profile, |_| None)[0].remedy,
+        advice::find(&model, &Options::default(), &profile, &|_, _| None)[0].remedy,
         Remedy::Quantize { operators: 1 }
     );
 }
@@ -135,4 +149,76 @@ fn a_profile_adds_up_to_its_build() {
         let is_advised = profile.advice.iter().any(|advice| advice.remedy == channels);
         assert_eq!(is_advised, largest == "CONV2D", "{}", profile.table(9));
     }
+}
+
+#[test]
+fn long_names_are_cut_where_they_differ() {
+    let deep = |start: &str, end: &str| format!("{start}/{}/{end}", "encoder/block".repeat(4));
+    let names = [deep("m", "conv_1"), deep("m", "conv_2"), "relu;bias;conv".into(), "x".repeat(50)];
+    assert_eq!(
+        abridged(&names.each_ref().map(String::as_str)),
+        [
+            "…/blockencoder/block/conv_1",
+            "…/blockencoder/block/conv_2",
+            "relu",
+            &("x".repeat(36) + "…")
+        ]
+    );
+    assert_eq!(abridged(&["relu;a", "relu;b"]), ["relu;a", "relu;b"]);
+    let alike = [deep("m", "1"), deep("m", "2"), deep("n", "1"), deep("n", "2")];
+    assert_eq!(abridged(&alike.each_ref().map(String::as_str)), alike);
+}
+
+#[test]
+fn numbers_are_rounded_to_three_digits() {
+    assert_eq!([999, 82_827, 999_600, 1_043_000].map(rounded), ["999", "82.8k", "1.00M", "1.04M"]);
+    assert_eq!([1000, 307_200].map(size), ["1000 bytes", "300 KiB"]);
+}
+
+#[test]
+fn a_layer_that_waits_for_flash_is_offered_sram_at_its_true_price() {
+    let text = indoc! {"
+        %a: i32[1,1,1,64] = conv2d %x: i8[1,1,1,256], \
+        i8[64,1,1,256](1, -20, 33, 5, -77, 120, 9, ...), i32[64](1, ...), i8(0), i8(0)
+        %y: i8[1,1,1,64] = rescale %a, i32(1073741824), i8(40), i32(0), i8(0)
+        output %y
+    "};
+    let model = Model::from_text(text).unwrap();
+    let board = Some("grove-vision-ai-v2".into());
+    let mut options = Options { board, skip_verification: true, ..Options::default() };
+    let profile = Profile::of(&model, &options).unwrap();
+    let (layer, advice) = (&profile.entries[0], &profile.advice[0]);
+    assert_eq!((layer.macs, layer.waits_for), (64 * 256, Some(Bottleneck::Flash)));
+    assert_eq!(layer.utilization, Some(256.0 / layer.cycles as f64));
+    assert!((layer.milliseconds.unwrap() * 400e3 - layer.cycles as f64).abs() < 1e-6);
+    options.vela_flags = vec!["--memory-mode=Sram_Only".into()];
+    let built = firmware::build(&model, &options).unwrap();
+    assert_eq!(advice.remedy, Remedy::WeightsInSram);
+    assert_eq!((advice.cycles, advice.sram), (built.cycles, built.sram));
+}
+
+#[test]
+fn each_point_of_the_curve_is_built_by_its_limit() {
+    let text = indoc! {"
+        %a: i32[1,32,32,32] = conv2d %x: i8[1,32,32,4], i8[32,1,1,4](1, -2, 3, ...), i32[32](1, ...), i8(0), i8(0)
+        %b: i8[1,32,32,32] = rescale %a, i32(1073741824), i8(34), i32(0), i8(0)
+        %y: i8[1,8,8,32] = max_pool2d %b {kernel = [4, 4], stride = [4, 4]}
+        output %y
+    "};
+    let model = Model::from_text(text).unwrap();
+    let options = Options { skip_verification: true, ..Options::default() };
+    let profile = Profile::of(&model, &options).unwrap();
+    assert!(profile.curve.len() > 1);
+    assert_eq!(profile.curve.iter().filter(|point| point.chosen).count(), 1);
+    assert_eq!(profile.to_svg().matches("<circle").count(), profile.curve.len());
+    for point in &profile.curve {
+        let limited = Options { max_sram: point.max_sram, ..options.clone() };
+        let built = firmware::build(&model, &limited).unwrap();
+        assert_eq!(
+            (built.sram, built.cycles, built.flash()),
+            (point.sram, point.cycles, point.flash)
+        );
+    }
+    let hopeless = Profile::of(&model, &Options { max_cycles: Some(1), ..options }).unwrap();
+    assert_eq!((hopeless.cycles, hopeless.notes.len()), (profile.cycles, 1));
 }
