@@ -1,7 +1,5 @@
 //! Argument parsing, rendering and exit codes. One file a subcommand.
 
-#[cfg(target_os = "linux")]
-mod allocator;
 mod build;
 mod check;
 mod compile;
