@@ -23,8 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(super) struct BuildArgs {
-    /// Do whatever it takes: pin a dynamic batch to 1, emulate, optimize, and run on the CPU what
-    /// does not suit the NPU
+    /// Do whatever it takes to build the model, on the CPU where need be
     #[arg(long)]
     auto: bool,
 
@@ -32,7 +31,7 @@ pub(super) struct BuildArgs {
     #[arg(long, conflicts_with = "verify")]
     no_verify: bool,
 
-    /// Take the NPU, the clock and the memories of this board; a wrong name lists them
+    /// Take this board's NPU, clock and memories; a wrong name lists them
     #[arg(long, help_heading = BOARD, value_name = "NAME")]
     board: Option<String>,
 
@@ -60,7 +59,7 @@ pub(super) struct BuildArgs {
     #[arg(long, help_heading = BUDGET, value_name = "GOAL", default_value = "Performance")]
     optimise: Goal,
 
-    /// Take the fastest build within this much SRAM, such as 262144, 0x40000 or 256K
+    /// Take the fastest build within this much SRAM, such as 256K
     #[arg(long, help_heading = BUDGET, value_name = "SIZE", value_parser = size)]
     max_sram: Option<u64>,
 

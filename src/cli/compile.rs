@@ -2,19 +2,23 @@
 
 use std::path::PathBuf;
 
-use tosa_u55::firmware::{self, Compiled, Language};
+use tosa_u55::firmware::{self, Compiled, Error, Language};
+use tosa_u55::verify::Outcome;
 
 use super::build::{self, BuildArgs};
+use super::data::Given;
 use super::io::{self, Input};
+use super::run::{binary, progress};
 use super::{Failure, Status, output, render};
-
-/// A model can have thousands of changes. `rewrite --format json` lists them all.
-const CHANGES_SHOWN: usize = 20;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// A .tosa or .tflite file, or the text form
     file: PathBuf,
+
+    /// Also check the firmware on your own data for an input, as `run` takes it
+    #[arg(long, value_name = "PORT=PATH", conflicts_with = "no_verify")]
+    input: Vec<String>,
 
     #[command(flatten)]
     output: output::Flags,
@@ -41,7 +45,29 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
         Ok(compiled) => compiled,
         Err(error) => return build::fail(&input.label, error, &options),
     };
-    args.output.tell(&changes(&compiled))?;
+    if !args.input.is_empty() {
+        let ports = binary::ports(compiled.inputs());
+        let given = Given::read(&args.input, &ports)?;
+        options.protected.extend(given.files().filter(|path| !io::is_stream(path)).map(Into::into));
+        let outcome = compiled.verify(&given.tensors(&ports)?, progress("verifying"));
+        io::eprint(&given.blame(&outcome))?;
+        let coverage = match outcome {
+            Outcome::Equal(coverage) => coverage,
+            Outcome::Mismatch(_) => {
+                return build::fail(&input.label, Error::Miscompiled(outcome.into()), &options);
+            }
+            _ => return Err(format!("{}: on your inputs, {outcome}", input.label).into()),
+        };
+        let (count, left_out) = (coverage.compared, coverage.discarded);
+        let verdict = compiled.verified.get_or_insert_default();
+        *verdict += &format!("; and on {count} of your own");
+        verdict.extend(
+            (left_out > 0).then(|| format!(", not on {left_out} where the model has no result")),
+        );
+    }
+    if tracing::enabled!(tracing::Level::INFO) {
+        args.output.tell(&changes(&compiled))?;
+    }
     build::show_log(&compiled.log, &options)?;
     io::eprint(&render::short(&input.label, &compiled.report))?;
     for warning in &compiled.warnings {
@@ -56,15 +82,7 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
     Ok(Status::Success)
 }
 
-/// Those that cost much and everything about ports are always shown.
 fn changes(compiled: &Compiled) -> String {
-    let all = compiled.changes.iter().enumerate();
-    let shown = all.filter(|(at, change)| *at < CHANGES_SHOWN || change.expensive);
-    let mut lines: Vec<String> = shown.map(|(_, change)| change.to_string()).collect();
-    let hidden = compiled.changes.len() - lines.len();
-    lines.extend((hidden > 0).then(|| format!("and {hidden} more operators were replaced")));
-    lines.extend(compiled.optimizations.iter().map(ToString::to_string));
-    lines.extend(compiled.retyped_ports.iter().map(ToString::to_string));
-    lines.extend(compiled.quantized_ports.iter().map(ToString::to_string));
-    lines.into_iter().map(|line| line + "\n").collect()
+    let changes = compiled.changes.iter().map(|change| format!("{change}\n"));
+    changes.chain(compiled.optimizations.iter().map(|it| format!("{it}\n"))).collect()
 }

@@ -5,7 +5,9 @@ mod check;
 mod compile;
 mod completions;
 mod convert;
+mod data;
 mod explain;
+mod help;
 mod hunt;
 mod hunt_firmware;
 mod inspect;
@@ -19,6 +21,7 @@ mod rewrite;
 mod run;
 mod shapes;
 mod signals;
+mod summary;
 mod target;
 mod vela;
 mod verify;
@@ -41,7 +44,7 @@ use tracing_subscriber::prelude::*;
                   usage or an unreadable file. `-` is standard input or output."
 )]
 struct Cli {
-    /// Log to standard error; repeat for more detail. RUST_LOG overrides this
+    /// Log to standard error; repeat for more. RUST_LOG overrides this
     #[arg(short, long, global = true, action = ArgAction::Count)]
     verbose: u8,
 
@@ -51,11 +54,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Turn a model into C or Rust, checked on our simulator of the NPU
+    /// Turn a model into C, Rust or a _vela.tflite, checked on our simulator of the NPU
+    #[command(mut_args = help::tier, after_help = help::MORE, after_long_help = help::LOOKALIKES)]
     Compile(compile::Args),
-    /// Show the cycles and memory of each of a model's operators
+    /// Show why a model is slow or large, by its own operators, and what would help
+    #[command(mut_args = help::tier, after_help = help::MORE, after_long_help = help::LOOKALIKES)]
     Profile(profile::Args),
-    /// Summarise a model or a command stream, list its operators or draw it
+    /// Summarise a model or a compiled file, list its operators or draw it
     Inspect(inspect::Args),
     /// Say what Vela would refuse or get wrong, and why
     Check(check::Args),
@@ -65,9 +70,9 @@ enum Command {
     Rewrite(rewrite::Args),
     /// Shrink a model that Vela gets wrong to a few operators, for a bug report
     Reduce(reduce::Args),
-    /// Run a model, or Vela's command stream, on .npy inputs
+    /// Run a model or a compiled file on your own inputs
     Run(run::Args),
-    /// Check that a model, or Vela's command stream, computes what a model does
+    /// Check that a model or a compiled file computes what a model does
     Verify(verify::Args),
     /// Convert .tflite to .tosa, or between .tosa and the text form
     Convert(convert::Args),

@@ -2,22 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use itertools::Itertools;
 use serde_json::{Value, json};
 use tosa_u55::firmware::{
-    Compiled, Descriptions, Language, Memory, Output, Port, PortDescription, StatePair, TfliteFile,
+    Compiled, Descriptions, Language, Memory, Output, Port, PortDescription, StatePair,
 };
 
-use super::render::{self, counted};
-use super::{Failure, io};
-
-/// More would bury the summary. The JSON has them all.
-const MAX_LISTED_OPERATORS: usize = 8;
+use super::{Failure, io, render, summary};
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub(super) struct Flags {
-    /// The folder for the files; it is created if it is missing [default with --emit tflite: output]
+    /// The folder for the files [default with --emit tflite: output]
     #[arg(short, long, value_name = "DIR", help_heading = "Output")]
     #[arg(required_unless_present = "emit")]
     output_dir: Option<PathBuf>,
@@ -161,55 +156,10 @@ impl Flags {
     pub(super) fn finish(&self, compiled: &Compiled, output: &Output) -> Result<(), Failure> {
         let files = compiled.write(output)?;
         match self.format {
-            Format::Text => io::print(&summary(compiled, &files)),
+            Format::Text => io::print(&summary::text(compiled, &files)),
             Format::Json => render::print_json(&report(compiled, &files)),
         }
     }
-}
-
-fn summary(model: &Compiled, files: &[PathBuf]) -> String {
-    let Compiled { cycles, npu_cycles, cpu_cycles, placement, .. } = model;
-    let mut lines: Vec<_> = model.notes.iter().map(|note| ("note", note.clone())).collect();
-    let target = [&model.accelerator().to_string(), &model.system_config, &model.memory_mode];
-    lines.push(("target", target.iter().filter(|part| !part.is_empty()).join(", ")));
-    let time = model.milliseconds.map(|time| format!(", {time:.3} ms")).unwrap_or_default();
-    let split = format!(": {npu_cycles} on the NPU, {cpu_cycles} on the CPU");
-    let split = if *cpu_cycles == 0 { "" } else { &split };
-    lines.push(("cycles", format!("{cycles}{time} (an estimate){split}")));
-    for Memory { name, bytes, contents, .. } in &model.memories {
-        let contents = contents.iter().filter(|(_, bytes)| *bytes > 0);
-        let split = contents.map(|(what, bytes)| format!("{bytes} of {what}")).join(", ");
-        lines.push((
-            name,
-            format!("{bytes} bytes{}{split}", if split.is_empty() { "" } else { ": " }),
-        ));
-    }
-    let on_cpu = &placement.cpu_operators;
-    if !on_cpu.is_empty() {
-        let (operators, parts) = (placement.npu_operators, placement.npu_parts);
-        let libm = if model.needs_libm() { " and the maths library" } else { "" };
-        let stack = format!("{} bytes at most, besides the driver{libm}", model.stack());
-        lines.extend(model.tflite.is_none().then_some(("stack", stack)));
-        lines.push((
-            "NPU",
-            format!("{} in {}", counted(operators, "operator"), counted(parts, "part")),
-        ));
-        let kinds = on_cpu.iter().counts_by(|placed| (placed.reason, &placed.operator));
-        for (reason, kinds) in &kinds.into_iter().sorted().chunk_by(|((reason, _), _)| *reason) {
-            let kinds: Vec<_> = kinds.map(|((_, kind), count)| format!("{count} {kind}")).collect();
-            let more = if kinds.len() > MAX_LISTED_OPERATORS { " and more" } else { "" };
-            let listed = kinds.iter().take(MAX_LISTED_OPERATORS).join(", ");
-            lines.push(("CPU", format!("{listed}{more}: {reason}")));
-        }
-    }
-    if let Some(TfliteFile { arena, operators, .. }) = &model.tflite {
-        let besides = "TFLite Micro adds its own records and any resource variables";
-        lines.push(("arena", format!("{arena} bytes of tensors; {besides}")));
-        lines.push(("needs", format!("{} in the resolver", operators.join(", "))));
-    }
-    lines.extend(model.verified.iter().map(|verdict| ("check", verdict.clone())));
-    lines.push(("wrote", files.iter().map(|path| io::label(path)).join(", ")));
-    lines.iter().map(|(head, text)| format!("{head:7} {text}\n")).collect()
 }
 
 fn report(model: &Compiled, files: &[PathBuf]) -> Value {
@@ -238,6 +188,11 @@ fn report(model: &Compiled, files: &[PathBuf]) -> Value {
         "inputs": ports(model.inputs()),
         "outputs": ports(model.outputs()),
         "variables": ports(model.variables()),
+        "curve": model.curve,
+        "changes": model.changes,
+        "optimizations": model.optimizations,
+        "retyped_ports": model.retyped_ports,
+        "quantized_ports": model.quantized_ports,
         "placement": model.placement,
         "tflite": model.tflite,
         "verified": model.verified,

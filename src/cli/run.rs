@@ -25,9 +25,10 @@ pub(super) struct Args {
     /// A model, a _vela.tflite, a NAME.bin, or the .npz file of `vela --output-format raw`
     file: PathBuf,
 
-    /// The .npy file for an input, by its name or number; PORT= may be left out if there is only
-    /// one. A file with one more leading axis is a sequence of frames
-    #[arg(long, value_name = "PORT=FILE", help_heading = "Ports")]
+    /// The data for an input, by its name or number; PORT= may be left out if there is only one.
+    /// PATH is a .npy file with one frame, a sequence or a batch; raw bytes; or a folder of such
+    /// files. Floats are quantized for a port that has a scale
+    #[arg(long, value_name = "PORT=PATH", help_heading = "Ports")]
     input: Vec<String>,
 
     /// The .npy file to write an output to. With none, the outputs are printed
@@ -122,10 +123,8 @@ fn interpret(args: &Args, model: &Model<'_>, input: &Input) -> Result<Option<Str
         Ok(interpreter) => interpreter,
         Err(error) => return Ok(Some(format!("{error}{}", advice(&error)))),
     };
-    let ports = |ports, meanings: Vec<Meaning>| {
-        let with_sign =
-            |(port, meaning): (Port, Meaning)| Port { unsigned: meaning.unsigned, ..port };
-        Port::list(ports).into_iter().zip(meanings).map(with_sign).collect()
+    let ports = |ports: &[interp::Port], meanings: Vec<Meaning>| {
+        Port::list(ports.iter().cloned().zip(meanings))
     };
     let inputs = ports(interpreter.inputs(), model.input_meanings());
     let job = Job::new(args, inputs, ports(interpreter.outputs(), model.output_meanings()))?;

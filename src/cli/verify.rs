@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use tosa_u55::Model;
 use tosa_u55::files::Outputs;
-use tosa_u55::interp::{Interpreter, Tensor};
+use tosa_u55::interp::Tensor;
 use tosa_u55::sim::Archive;
 use tosa_u55::verify::{self, Obstacle, Options, Outcome, verify_with_progress};
 
+use super::data::Given;
 use super::io::{self, Input};
 use super::run::{Limits, advice, binary, progress};
 use super::shapes::ShapeArgs;
@@ -24,9 +24,13 @@ pub(super) struct Args {
     /// NAME.bin or the .npz of `vela --output-format raw`, which is played on our simulator of the NPU
     after: PathBuf,
 
-    /// Use this .npy file for an input instead of generated values
-    #[arg(long, value_name = "NAME=FILE", help_heading = INPUTS)]
+    /// Use your own data for an input, as `run` takes it, instead of generated values
+    #[arg(long, value_name = "PORT=PATH", help_heading = INPUTS)]
     input: Vec<String>,
+
+    /// Allow outputs to differ by N steps, and say how many differ and how often the top class changes
+    #[arg(long, value_name = "N")]
+    tolerance: Option<u64>,
 
     /// How many generated inputs to compare on [default: by the models' size]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), help_heading = INPUTS)]
@@ -61,24 +65,30 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
     let mut options = Options::default();
     (options.trials, options.seed, options.limits) =
         (args.trials, args.seed, args.limits.options());
-    options.integer_io = args.integer_io;
+    (options.integer_io, options.tolerance) = (args.integer_io, args.tolerance);
+    // If the model cannot run, the comparison says why.
+    let given = match options.inputs_of(&before).map(npy::Port::list) {
+        Ok(ports) => {
+            let given = Given::read(&args.input, &ports)?;
+            let named = given.tensors(&ports)?.into_iter().zip(ports);
+            options.inputs = named.filter_map(|(tensor, port)| port.name.zip(tensor)).collect();
+            given
+        }
+        Err(_) => Given(Vec::new()),
+    };
     let compiled = binary::open(&files[1])?;
     let misfits = args.board.misfits(compiled.as_ref())?;
     for misfit in &misfits {
         io::print(&format!("it would fail on that board: {misfit}\n"))?;
     }
     let outcome = if let Some(binary) = &compiled {
-        options.inputs = given(&args.input, &before, &options)?;
         binary.verify(&before, &options, progress("verifying"))
     } else if Archive::is_npz(files[1].source.bytes()) {
         let archive = Archive::from_bytes(files[1].source.bytes())
             .map_err(|error| format!("{}: {error}", files[1].label))?;
-        options.inputs = given(&args.input, &before, &options)?;
         verify::stream(&before, &archive, &options, progress("verifying"))
     } else {
         let after = args.shapes.model(&files[1])?;
-        // AFTER has the ports that `--integer-io` leaves.
-        options.inputs = given(&args.input, &after, &options)?;
         verify_with_progress(&before, &after, &options, progress("verifying"))
     };
     let advice = match &outcome {
@@ -98,23 +108,11 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
         },
         _ => "",
     };
-    io::print(&format!("{outcome}{advice}\n"))?;
+    io::print(&format!("{outcome}{advice}\n{}", given.blame(&outcome)))?;
     if let (Outcome::Mismatch(mismatch), Some(folder)) = (&outcome, &args.save_inputs) {
         save(&mismatch.inputs, folder, &args)?;
     }
     Ok(if outcome.is_equal() && misfits.is_empty() { Status::Success } else { Status::Illegal })
-}
-
-/// The inputs of `model` that `arguments` name. If it cannot run, the comparison says why.
-fn given(
-    arguments: &[String],
-    model: &Model<'_>,
-    options: &Options,
-) -> Result<Vec<(String, Tensor)>, Failure> {
-    let Ok(interpreter) = Interpreter::new(model, &options.limits) else { return Ok(Vec::new()) };
-    let ports = interpreter.inputs();
-    let given = ports.iter().zip(npy::read_inputs(arguments, ports)?);
-    Ok(given.filter_map(|(port, tensor)| Some((port.name.clone(), tensor?))).collect())
 }
 
 /// Files go by position, because a tensor's name may be any text.

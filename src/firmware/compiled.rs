@@ -3,13 +3,14 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::link::Account;
 use super::self_test::SelfTest;
 use crate::diag::Report;
 use crate::integer_io::QuantizedPort;
-use crate::ir::Model;
+use crate::ir::{HashMap, Model};
 use crate::program::{Port, Program};
 use crate::rewrite::{Change, Optimization, RetypedPort};
 use crate::target::Accelerator;
@@ -68,6 +69,8 @@ pub struct Compiled {
     pub dependencies: Vec<PathBuf>,
     /// The model with its final ports. Its operators have origins in the user's.
     pub(crate) source: Model<'static>,
+    /// The most SRAM that the board lets a build take, if it says.
+    pub(crate) sram_of_board: Option<u64>,
     /// One for each step, in the order of [`Step::walk`](crate::program::Step::walk).
     pub(crate) accounts: Vec<Account>,
 }
@@ -175,6 +178,34 @@ impl Compiled {
     /// The state that a run leaves in the scratch memory for the next.
     pub fn variables(&self) -> &[Port] {
         &self.program.variables
+    }
+
+    /// Each reason in words, with the kinds of operator that it holds for and how many there are
+    /// of each. An operator of a `.tflite` file counts once, under its own name.
+    pub fn cpu_work(&self) -> Vec<(String, Vec<(String, usize)>)> {
+        let original = self.source.import.original.as_deref();
+        let blocks = self.source.blocks().map(|(_, block)| block);
+        let ops = blocks.flat_map(|block| block.op_ids().map(|id| block.view(id)));
+        let makers: HashMap<&str, _> =
+            ops.filter_map(|op| Some((&*op.output_values().next()?.name, op))).collect();
+        let placed = self.placement.cpu_operators.iter().enumerate().map(|(at, placed)| {
+            let op = makers.get(&*placed.result);
+            let own = op.and_then(|op| original?.operator_at(&op.location));
+            let has_floats = op.is_some_and(|op| {
+                op.input_values().chain(op.output_values()).any(|value| value.dtype.is_float())
+            });
+            let kind = own.map_or(&placed.operator, |own| &own.name);
+            (own.map(|own| own.index).ok_or(at), (!has_floats, placed.reason, kind))
+        });
+        // Of an operator's several reasons, floats come first.
+        let kinds = placed.into_grouping_map().min().into_values().counts().into_iter().sorted();
+        let reasons = kinds.chunk_by(|&((is_integer, reason, _), _)| (is_integer, reason));
+        let words = |key: (bool, CpuReason)| match key {
+            (false, CpuReason::Unsupported) => "the NPU has no floats".to_owned(),
+            (_, reason) => reason.to_string(),
+        };
+        let kind = |((_, _, kind), count): ((_, _, &String), _)| (kind.clone(), count);
+        reasons.into_iter().map(|(key, kinds)| (words(key), kinds.map(kind).collect())).collect()
     }
 
     /// The bytes of constant data and CPU code. Unlike Vela's figure, this counts the commands.

@@ -12,12 +12,13 @@ use super::{
     Activity, Compiled, Error, Options, Placement, account, budget, describe, keep, tasks,
 };
 use crate::binary::Binary;
+use crate::interp::Tensor;
 use crate::ir::Model;
 use crate::isa::Board;
 use crate::program::{Port, Program};
 use crate::rewrite::{Rejected, RetypedPort, Rewritten};
 use crate::target::VelaVersion;
-use crate::verify::{self, Obstacle, Outcome};
+use crate::verify::{self, Obstacle, Outcome, PlayFault};
 
 /// Turns a model into firmware that fits, and checks that on our simulator of the NPU.
 ///
@@ -58,6 +59,10 @@ pub fn build(model: &Model<'_>, options: &Options) -> Result<Compiled, Error> {
     compiled.warnings.splice(0..0, untested);
     keep::parts(&linked, options)?;
     budget::enforce(&compiled, &linked, options)?;
+    if container.is_some() {
+        // Its parts' origins, which are not in this model, have been used for the last time.
+        compiled.source = (*prepared.model).clone().detached();
+    }
     // Strictness comes last, so that it cannot change the firmware.
     if options.rewrite.check.strict && !compiled.report.findings.is_empty() {
         compiled.report.forbid_warnings();
@@ -95,6 +100,23 @@ pub fn build(model: &Model<'_>, options: &Options) -> Result<Compiled, Error> {
 /// As for [`build`].
 pub fn compile(rewritten: &Rewritten<'_>, options: &Options) -> Result<Compiled, Error> {
     build(rewritten.original, &Options { rewrite: rewritten.options.clone(), ..options.clone() })
+}
+
+impl Compiled {
+    /// Whether the firmware equals its model on `inputs`, which go with [`inputs`](Self::inputs) by
+    /// position. A tensor with one more leading axis is a sequence of frames, and an input that is
+    /// `None` is generated. `progress` is told the share of the work done, from 0 to 1.
+    pub fn verify(&self, inputs: &[Option<Tensor>], mut progress: impl FnMut(f64)) -> Outcome {
+        let main = self.source.main().into_iter();
+        let names = main.flat_map(|main| main.inputs.iter().map(|&id| main[id].name.to_string()));
+        let inputs = names.zip(inputs).filter_map(|(name, given)| Some((name, given.clone()?)));
+        let options = verify::Options { inputs: inputs.collect(), ..verify::Options::default() };
+        match self.tflite.as_ref().map(|file| Binary::of_tflite(&file.bytes)) {
+            None => verify::program(&self.source, &self.program, &options, &mut progress),
+            Some(Ok(binary)) => binary.verify(&self.source, &options, progress),
+            Some(Err(error)) => Obstacle::Unplayable(PlayFault::Host(error.to_string())).into(),
+        }
+    }
 }
 
 impl Options {
@@ -143,6 +165,7 @@ fn account_for(
         warnings: prepared.warnings.clone(),
         dependencies: setup.dependencies.clone(),
         source: (*prepared.model).clone().detached(),
+        sram_of_board: setup.board.arena_cache_size.filter(|_| !setup.board.has_weights_in_sram()),
         accounts: linked.accounts.clone(),
         program,
         ..Compiled::default()

@@ -20,6 +20,7 @@
 //! ```
 
 mod culprit;
+mod deviation;
 mod firmware;
 mod needs;
 mod novelty;
@@ -38,6 +39,7 @@ mod tests;
 mod twins;
 mod wording;
 
+pub use deviation::Deviation;
 pub use outcome::{Cause, Coverage, Culprit, Difference, Mismatch, Obstacle, Outcome, Subject};
 pub use runner::{KernelFault, PlayFault};
 pub(crate) use runner::{Runner, checked_streams};
@@ -48,6 +50,7 @@ use std::borrow::Cow;
 use crate::interp::{self, Tensor};
 use crate::ir::Model;
 use crate::program::{Program, Step};
+use crate::spec::Meaning;
 use crate::{integer_io, sim};
 use pair::Pair;
 use search::{Effort, search};
@@ -64,6 +67,9 @@ pub struct Options {
     /// Values for inputs, by name. The others are generated; if there are none, one run decides.
     /// A tensor with one more leading axis than its port is a sequence of frames.
     pub inputs: Vec<(String, Tensor)>,
+    /// By how many [steps](Deviation) an output may differ. With this, or with several frames, the
+    /// comparison goes on after a difference, and the outcome has a [`Deviation`].
+    pub tolerance: Option<u64>,
     /// Cut the quantize and dequantize steps off both models' float ports first, as
     /// [`integer_io`](crate::integer_io) does, and compare what is left.
     pub integer_io: bool,
@@ -82,6 +88,7 @@ impl Default for Options {
             trials: None,
             seed: 0,
             inputs: Vec::new(),
+            tolerance: None,
             integer_io: false,
             limits: interp::Options::default(),
             forbid_wrapping: false,
@@ -169,6 +176,29 @@ pub(crate) fn sample_inputs(model: &Model<'_>, options: &Options) -> Option<Vec<
 }
 
 impl Options {
+    /// The inputs on which `model` is compared under these options, each with its meaning.
+    ///
+    /// # Errors
+    ///
+    /// If the model cannot be run.
+    pub fn inputs_of(
+        &self,
+        model: &Model<'_>,
+    ) -> Result<Vec<(interp::Port, Meaning)>, interp::Error> {
+        let mut model = Cow::Borrowed(model);
+        let cut = if self.integer_io { integer_io::cut(model.to_mut()) } else { Vec::new() };
+        let described = |(port, mut meaning): (&interp::Port, Meaning)| {
+            if let Some(known) =
+                cut.iter().find(|it| it.name == port.name).map(|it| it.quantization)
+            {
+                (meaning.scale, meaning.zero_point) = (Some(known.scale), Some(known.zero_point));
+            }
+            (port.clone(), meaning)
+        };
+        let interpreter = interp::Interpreter::new(&model, &self.limits)?;
+        Ok(interpreter.inputs().iter().zip(model.input_meanings()).map(described).collect())
+    }
+
     fn prepare<'m, 'a>(&self, model: &'m Model<'a>) -> Cow<'m, Model<'a>> {
         let mut model = Cow::Borrowed(model);
         if self.integer_io {

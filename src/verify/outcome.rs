@@ -1,12 +1,13 @@
 //! What a verification found.
 
+use super::deviation::Deviation;
 use super::runner::PlayFault;
 use super::slots::SlotError;
 use crate::diag::Origin;
 use crate::interp::{self, Fault, Port, Scalar, Tensor, coordinates};
 use crate::ir::{Model, Site};
 
-/// The answer. It displays as one line for a person, or two for a mismatch of models.
+/// The answer. It displays as one line for a person, or up to three for a difference.
 #[derive(Debug)]
 #[must_use]
 #[non_exhaustive]
@@ -47,6 +48,8 @@ pub struct Coverage {
     pub subject: Subject,
     /// An inner tensor that both models have, and that differed although no output did.
     pub inner_difference: Option<String>,
+    /// The differences that the tolerance allowed, if there were any.
+    pub deviation: Option<Deviation>,
     pub(super) floats: bool,
     pub(super) stateful: bool,
 }
@@ -60,6 +63,10 @@ pub struct Mismatch {
     pub inputs: Vec<(String, Tensor)>,
     /// Which inference since the reset, from 1. Only a model with variables runs more than one.
     pub inference: u32,
+    /// Which of the given frames, from 0, if several were given.
+    pub frame: Option<usize>,
+    /// The differences on all the inputs, if the comparison went on after this one.
+    pub deviation: Option<Deviation>,
     /// How they disagree.
     pub cause: Cause,
     /// The first operator of the first model that goes wrong, where it can be found.
@@ -71,7 +78,7 @@ pub struct Mismatch {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Culprit {
-    /// The operator, as the specification spells it.
+    /// The operator, as the model's format spells it: TOSA's `CONV2D`, or TFLite's `FULLY_CONNECTED`.
     pub operator: String,
     /// The name of the tensor that it computes.
     pub tensor: String,
@@ -190,6 +197,7 @@ impl Coverage {
             exhaustive: false,
             subject,
             inner_difference: None,
+            deviation: None,
             floats: false,
             stateful: false,
         }
@@ -204,9 +212,12 @@ impl Culprit {
         });
         let (_, op) =
             ops.find(|(own, op)| op.origin.unwrap_or(*own) == site && !op.inputs.is_empty())?;
+        let original = model.import.original.as_deref();
+        let own = original.and_then(|original| original.operator_at(&op.location));
+        let result = own.and_then(|own| original?.tensors.get(own.outputs.first()?)?.value.clone());
         Some(Self {
-            operator: op.kind.spec_name(),
-            tensor: op.output_values().next()?.name.to_string(),
+            operator: own.map_or_else(|| op.kind.spec_name(), |own| own.name.clone()),
+            tensor: result.or_else(|| Some(op.output_values().next()?.name.to_string()))?,
             origin: Origin::parse(&op.location),
         })
     }

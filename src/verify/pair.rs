@@ -4,13 +4,14 @@
 //! starts from a reset and is longer than the last, so that both the start and a full delay line
 //! are seen.
 
+use super::deviation::Gauge;
 use super::firmware::Firmware;
 use super::novelty::Novelty;
 use super::twins::{Reach, Twins};
 use super::{Cause, Coverage, Culprit, Difference, Mismatch, Obstacle, Options, Outcome, Subject};
 use super::{culprit, ports};
 use crate::interp::plan::Plan;
-use crate::interp::{self, Error, Fault, Interpreter, Port, Tensor};
+use crate::interp::{self, Error, Fault, Interpreter, Port, Tensor, coordinates};
 use crate::ir::{Model, OpId};
 use crate::program::Program;
 
@@ -35,6 +36,11 @@ pub(super) struct Pair<'m> {
     loop_bounds: (u64, u64),
     coverage: Coverage,
     last_fault: Option<Box<Fault>>,
+    /// With this, a difference of values does not end the comparison, and the first one waits.
+    gauge: Option<Gauge>,
+    first_mismatch: Option<Box<Mismatch>>,
+    /// Which of several given frames is being compared.
+    pub frame: Option<usize>,
 }
 
 enum After<'m> {
@@ -124,6 +130,9 @@ impl<'m> Pair<'m> {
             loop_bounds: (limits.max_iterations, limits.max_iterations),
             coverage: Coverage::none(subject),
             last_fault: None,
+            gauge: None,
+            first_mismatch: None,
+            frame: None,
             before,
         })
     }
@@ -147,8 +156,8 @@ impl<'m> Pair<'m> {
 
     /// Whether something short of the outputs says that the two sides differ.
     pub(super) fn has_lead(&self) -> bool {
-        self.coverage.inner_difference.is_some()
-            || matches!(&self.after, After::Model(_, twins) if twins.has_edit)
+        let has_edit = matches!(&self.after, After::Model(_, twins) if twins.has_edit);
+        self.gauge.is_none() && (self.coverage.inner_difference.is_some() || has_edit)
     }
 
     /// The expected work of one comparison.
@@ -182,6 +191,11 @@ impl<'m> Pair<'m> {
         self.sequence_length = usize::MAX;
     }
 
+    /// Allows outputs to differ by `tolerance` steps, and measures by how much they do.
+    pub(super) fn measure(&mut self, tolerance: u64) {
+        self.gauge = Some(Gauge::new(self.model, self.before.outputs(), tolerance));
+    }
+
     /// An error if the two sides do not agree on `inputs`.
     pub(super) fn compare(&mut self, inputs: &[Tensor]) -> Result<Trial, Outcome> {
         if self.frames.len() == self.sequence_length {
@@ -195,6 +209,12 @@ impl<'m> Pair<'m> {
         self.before.set_max_iterations(self.loop_bounds.0);
         let cause = match self.run_both(inputs) {
             Ok(None) => return Ok(self.agree()),
+            Ok(Some(cause @ Cause::Values { .. })) if self.gauge.is_some() => {
+                if self.first_mismatch.is_none() {
+                    self.first_mismatch = Some(Box::new(self.explain(cause)));
+                }
+                return Ok(self.agree());
+            }
             Ok(Some(cause)) => cause,
             Err(Stop::Before(Error::Undefined(fault))) => return Ok(self.discard(fault, false)),
             Err(Stop::Before(Error::LoopBound(fault))) => return Ok(self.discard(fault, true)),
@@ -207,10 +227,14 @@ impl<'m> Pair<'m> {
     pub(super) fn conclude(self, exhaustive: bool) -> Result<Coverage, Outcome> {
         let Coverage { compared, discarded, subject, .. } = self.coverage;
         let (floats, stateful) = (self.plan().has_floats(), self.is_stateful());
+        let deviation = self.gauge.map(|it| it.deviation).filter(|it| it.differing_inputs > 0);
+        if let Some(mismatch) = self.first_mismatch {
+            return Err(Outcome::Mismatch(Box::new(Mismatch { deviation, ..*mismatch })));
+        }
         match (compared, self.last_fault) {
             (0, Some(last)) => Err(Obstacle::NeverDefined { discarded, last, subject }.into()),
             (0, None) => Err(Obstacle::NoTrials.into()),
-            _ => Ok(Coverage { exhaustive, floats, stateful, ..self.coverage }),
+            _ => Ok(Coverage { exhaustive, deviation, floats, stateful, ..self.coverage }),
         }
     }
 
@@ -262,8 +286,22 @@ impl<'m> Pair<'m> {
                 }
             }
         };
-        let mut outputs = before.outputs().iter().zip(expected.iter().zip(&found));
-        let output = outputs.find_map(|(port, (a, b))| Difference::between(&port.name, a, b));
+        let ports = before.outputs();
+        let output = match &mut self.gauge {
+            Some(gauge) => {
+                gauge.measure(&expected, &found).map(|(output, flat, [before, after])| {
+                    let Port { name, shape, .. } = &ports[output];
+                    Difference {
+                        tensor: name.clone(),
+                        index: coordinates(shape, flat),
+                        before,
+                        after,
+                    }
+                })
+            }
+            None => itertools::izip!(ports, &expected, &found)
+                .find_map(|(port, a, b)| Difference::between(&port.name, a, b)),
+        };
         Ok(output.map(|output| Cause::Values { first: output.clone(), output }))
     }
 
@@ -325,6 +363,8 @@ impl<'m> Pair<'m> {
         Mismatch {
             inputs: self.ports.iter().enumerate().map(input).collect(),
             inference: self.frames.len() as u32,
+            frame: self.frame,
+            deviation: None,
             cause,
             culprit: site.and_then(|site| Culprit::at(self.model, site)),
             subject: self.coverage.subject,

@@ -181,7 +181,10 @@ impl<'p> Runner<'p> {
     }
 
     pub(super) fn work_done(&self) -> u64 {
-        self.interpreters.iter().map(Interpreter::work_done).fold(self.work_done, u64::saturating_add)
+        self.interpreters
+            .iter()
+            .map(Interpreter::work_done)
+            .fold(self.work_done, u64::saturating_add)
     }
 
     fn work_of(&self, step: &Step) -> u64 {

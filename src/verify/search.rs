@@ -46,6 +46,10 @@ pub(super) fn search(
     progress: &mut dyn FnMut(f64),
 ) -> Result<Coverage, Outcome> {
     let given = ports::given(&pair.ports, &options.inputs)?;
+    let has_frames = given.iter().any(|frames| frames.len() > 1);
+    if has_frames || options.tolerance.is_some() {
+        pair.measure(options.tolerance.unwrap_or(0));
+    }
     let (mut exhaustive, mut swept) = (false, 0.0);
     if options.inputs.is_empty()
         && let Some(sweep) = Sweep::plan(&pair, options.sweep_work.min(2 * effort.work))
@@ -56,8 +60,8 @@ pub(super) fn search(
     if exhaustive {
         return pair.conclude(true);
     }
-    if given.iter().all(|frames| !frames.is_empty()) {
-        replay(&mut pair, &given)?;
+    if has_frames || given.iter().all(|frames| !frames.is_empty()) {
+        replay(&mut pair, &given, options.seed, progress)?;
     } else {
         let progress = &mut |done| progress(swept + done * (1.0 - swept));
         sample(&mut pair, &given, effort, options, progress)?;
@@ -82,20 +86,36 @@ pub(super) fn first_defined(mut pair: Pair<'_>, seed: u64) -> Option<Vec<Tensor>
     None
 }
 
-/// Compares on the given frames. An input that has fewer than the others starts again.
-fn replay(pair: &mut Pair<'_>, given: &[Vec<Tensor>]) -> Result<(), Outcome> {
-    let count = match given.iter().map(Vec::len).max() {
-        Some(count @ 2..) => count,
-        _ if pair.is_stateful() => STATEFUL_INFERENCES,
-        _ => 1,
-    };
+/// Compares on the given frames. An input that has fewer than the others starts again, and one
+/// that has none is generated.
+fn replay(
+    pair: &mut Pair<'_>,
+    given: &[Vec<Tensor>],
+    seed: u64,
+    progress: &mut dyn FnMut(f64),
+) -> Result<(), Outcome> {
+    let several = given.iter().map(Vec::len).max().filter(|&count| count > 1);
+    let count = several.unwrap_or(if pair.is_stateful() { STATEFUL_INFERENCES } else { 1 });
+    let mut sampler = sampler(pair, given, seed);
     pair.keep_state();
     for frame in 0..count {
-        let inputs: Vec<_> =
-            given.iter().map(|frames| frames[frame % frames.len()].clone()).collect();
-        pair.compare(&inputs)?;
+        let mut inputs = sampler.draw();
+        for (input, frames) in inputs.iter_mut().zip(given).filter(|(_, all)| !all.is_empty()) {
+            *input = frames[frame % frames.len()].clone();
+        }
+        pair.frame = several.map(|_| frame);
+        match pair.compare(&inputs)? {
+            Trial::Agreed { novelty, .. } => sampler.accepted(inputs, novelty),
+            Trial::Discarded(it) => sampler.rejected(&pair.inputs_reaching(it.op), it.endless),
+        }
+        progress((frame + 1) as f64 / count as f64);
     }
     Ok(())
+}
+
+/// One that holds each given input at its first frame.
+fn sampler(pair: &Pair<'_>, given: &[Vec<Tensor>], seed: u64) -> Sampler {
+    Sampler::new(pair, given.iter().map(|frames| frames.first().cloned()).collect(), seed)
 }
 
 fn sample(
@@ -105,11 +125,7 @@ fn sample(
     options: &Options,
     progress: &mut dyn FnMut(f64),
 ) -> Result<(), Outcome> {
-    let mut sampler = Sampler::new(
-        pair,
-        given.iter().map(|frames| frames.first().cloned()).collect(),
-        options.seed,
-    );
+    let mut sampler = sampler(pair, given, options.seed);
     let (start, mut tally) = (pair.work_done(), Tally::default());
     let mut nearest: Option<(Reach, Vec<Tensor>)> = None;
     loop {

@@ -26,6 +26,9 @@ impl fmt::Display for Coverage {
             }
             Subject::Cpu => "the plan of CPU kernels equals the model",
         })?;
+        if self.deviation.is_some() {
+            f.write_str(" within the tolerance")?;
+        }
         let (count, plural) = (self.compared, if self.compared == 1 { "" } else { "s" });
         match (self.exhaustive, self.stateful) {
             (true, _) => write!(f, " on every possible input, in {count} run{plural}")?,
@@ -38,16 +41,19 @@ impl fmt::Display for Coverage {
         if let count @ 1.. = self.discarded {
             write!(f, "; discarded {count} on which {} has no result", self.subject.names()[0])?;
         }
-        match self.inner_difference.as_ref().filter(|_| !self.exhaustive) {
-            Some(name) => write!(f, "; the inner tensor {name:?} differs, but no output did"),
-            None => Ok(()),
+        match (&self.deviation, self.inner_difference.as_ref().filter(|_| !self.exhaustive)) {
+            (Some(deviation), _) => write!(f, "\n{deviation}"),
+            (_, Some(name)) => write!(f, "; the inner tensor {name:?} differs, but no output did"),
+            _ => Ok(()),
         }
     }
 }
 
 impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.inference > 1 {
+        if let Some(frame) = self.frame {
+            write!(f, "in frame {frame}, ")?;
+        } else if self.inference > 1 {
             write!(f, "in inference {}, ", self.inference)?;
         }
         match &self.cause {
@@ -58,10 +64,10 @@ impl fmt::Display for Mismatch {
             Cause::Undefined(fault) => write!(f, "BEFORE is defined but AFTER is not: {fault}")?,
             Cause::Fault(fault) => write!(f, "{fault}")?,
         }
-        match self.culprit.as_ref().filter(|_| self.subject != Subject::Model) {
-            Some(culprit) => write!(f, "; the first operator that goes wrong is {culprit}"),
-            None => Ok(()),
+        if let Some(culprit) = self.culprit.as_ref().filter(|_| self.subject != Subject::Model) {
+            write!(f, "; the first operator that goes wrong is {culprit}")?;
         }
+        self.deviation.iter().try_for_each(|deviation| write!(f, "\n{deviation}"))
     }
 }
 

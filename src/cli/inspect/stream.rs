@@ -5,10 +5,10 @@ use tosa_u55::isa::Board;
 use tosa_u55::sim::Slot;
 use tosa_u55::sim::time::Timing;
 
-use crate::cli::run::binary::section;
 use crate::cli::npy::Port;
 use crate::cli::render;
 use crate::cli::run::Compiled;
+use crate::cli::run::binary::section;
 
 pub(super) fn text(file: &str, compiled: &Compiled) -> String {
     let Compiled { archive, stream } = compiled;

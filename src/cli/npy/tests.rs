@@ -1,11 +1,11 @@
 use tosa_u55::Model;
-use tosa_u55::interp::{Interpreter, Options};
+use tosa_u55::verify::Options;
 
 use super::*;
 
 fn inputs(text: &str) -> Vec<Port> {
     let model = Model::from_text(text).unwrap();
-    Port::list(Interpreter::new(&model, &Options::default()).unwrap().inputs())
+    Port::list(Options::default().inputs_of(&model).unwrap())
 }
 
 fn port(of_type: &str) -> Port {
@@ -26,14 +26,14 @@ fn any_integer_type_and_order_gives_the_same_tensor() {
     for bytes in
         [file("'<i8'", "False", "(2, 3)", &wide), file("'>i2'", "True", "(2, 3)", &big_endian)]
     {
-        assert_eq!(decode(&bytes, &port).unwrap(), expected);
+        assert_eq!(decode(&bytes, &port).unwrap().tensor, expected);
     }
 }
 
 #[test]
 fn an_unsigned_port_takes_uint8() {
     let port = Port { unsigned: true, ..port("i8[2]") };
-    let tensor = decode(&file("'|u1'", "False", "(2,)", &[7, 200]), &port).unwrap();
+    let tensor = decode(&file("'|u1'", "False", "(2,)", &[7, 200]), &port).unwrap().tensor;
     assert_eq!(tensor, Tensor::from_ints(DType::I8, &[2], [7, -56]).unwrap());
 }
 
@@ -45,7 +45,7 @@ fn the_reference_models_small_floats_are_read() {
         ("f8e4m3[2]", "'<V1'", &[0x81, 0x7e], [-1.0 / 512.0, 448.0]),
     ] {
         let port = port(of_type);
-        let tensor = decode(&file(descr, "False", "(2,)", data), &port).unwrap();
+        let tensor = decode(&file(descr, "False", "(2,)", data), &port).unwrap().tensor;
         assert_eq!(tensor, Tensor::from_floats(port.dtype, &[2], expected).unwrap());
     }
 }
@@ -81,7 +81,7 @@ fn what_is_written_reads_back() {
         };
         let tensor = tensor.unwrap();
         let bytes = encode(port.dtype, false, &[2], tensor.elements());
-        assert_eq!(decode(&bytes, &port).unwrap(), tensor);
+        assert_eq!(decode(&bytes, &port).unwrap().tensor, tensor);
     }
 }
 

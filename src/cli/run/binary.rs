@@ -53,7 +53,8 @@ impl BoardArgs {
         }
         let binary = binary.ok_or("the flags of a board go with a _vela.tflite or a NAME.bin")?;
         let mut wanted = BoardOptions::default();
-        wanted.accelerator = self.accelerator.or(binary.accelerator().filter(|_| named[0].is_none()));
+        wanted.accelerator =
+            self.accelerator.or(binary.accelerator().filter(|_| named[0].is_none()));
         [wanted.board, wanted.system, wanted.mode] = named.map(Option::clone);
         (wanted.config_files, wanted.arena_cache_size) = (self.config.clone(), self.max_sram);
         Ok(binary.misfits(&Board::resolve(&wanted)?))
@@ -72,6 +73,7 @@ pub(in crate::cli) fn ports(ports: &[Port]) -> Vec<npy::Port> {
         dtype: port.dtype,
         shape: port.dims(),
         unsigned: port.unsigned,
+        quantization: port.quantization.map(|it| (it.scale, it.zero_point)),
     };
     ports.iter().enumerate().map(port).collect()
 }
@@ -155,13 +157,17 @@ pub(in crate::cli) fn profile_text(binary: &Binary, board: &Board) -> String {
     let share = |(cause, cycles)| {
         format!("{cycles:>10} {:5.1}%  {cause}", 100.0 * cycles as f64 / total.max(1) as f64)
     };
-    let fast = (binary.fast_scratch > 0).then(|| format!("{} of fast scratch", binary.fast_scratch));
+    let fast =
+        (binary.fast_scratch > 0).then(|| format!("{} of fast scratch", binary.fast_scratch));
     let sections = [
         ("target", vec![format!("{}, {}, {}", board.accelerator, board.system, board.mode)]),
         ("cycles", vec![format!("{total}{time} on the NPU (an estimate)")]),
         ("by cause", binary.causes(board).into_iter().map(share).collect()),
         ("by call", vec![calls.iter().join(", ")]),
-        ("memory", [format!("{} bytes of tensors", binary.arena)].into_iter().chain(fast).collect()),
+        (
+            "memory",
+            [format!("{} bytes of tensors", binary.arena)].into_iter().chain(fast).collect(),
+        ),
         ("left out", on_cpu(binary)),
     ];
     sections.map(section).concat()

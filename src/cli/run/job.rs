@@ -3,11 +3,11 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use tosa_u55::DType;
-use tosa_u55::interp::{self, Scalar, Tensor};
+use tosa_u55::interp::{Scalar, Tensor};
 
 use super::Args;
-use crate::cli::npy::{self, Port};
+use crate::cli::data::{Given, tensor_of, wrong_count};
+use crate::cli::npy::{self, Layout, Port};
 use crate::cli::{Failure, io};
 
 /// How many elements of an output are printed.
@@ -23,6 +23,7 @@ type Infer<'i, E> = &'i mut dyn FnMut(&[Tensor], &mut dyn FnMut(f64)) -> Result<
 pub(super) struct Job {
     /// For each input, one tensor for every frame or one for all.
     inputs: Vec<Vec<Tensor>>,
+    given: Given,
     /// `None` for a single run, whose outputs get no axis for the frames.
     frames: Option<usize>,
     /// Each output that is fed back, with its input.
@@ -36,9 +37,9 @@ impl Job {
     pub(super) fn new(args: &Args, inputs: Vec<Port>, outputs: Vec<Port>) -> Result<Self, Failure> {
         let destinations = args.output.iter().map(|text| npy::bind(text, "output", &outputs));
         let destinations = destinations.collect::<Result<Vec<_>, _>>()?;
-        let sources = npy::bind_inputs(&args.input, &inputs)?;
+        let given = Given::read(&args.input, &inputs)?;
         let files = io::Writing::plan(
-            sources.iter().flatten().chain([&args.file]).map(PathBuf::as_path),
+            given.files().chain([&*args.file]),
             destinations.iter().map(|(_, path)| path.as_path()),
         )?;
         let state = args.state.iter().map(|pair| state_pair(pair, &inputs, &outputs));
@@ -46,32 +47,28 @@ impl Job {
 
         let mut frames = args.frames.map(|count| count as usize);
         let mut sequences = Vec::new();
-        for (port, source) in inputs.iter().zip(&sources) {
+        for (port, data) in inputs.iter().zip(&given.0) {
             let is_state = state.iter().any(|&(_, input)| input == port.position);
-            let tensor = match source {
-                Some(path) => npy::read(path, port)?,
+            sequences.push(match data {
+                Some(data) if data.layout == Layout::One => data.frames.clone(),
+                Some(data) => {
+                    let count = data.frames.len();
+                    let expected = if is_state { 1 } else { *frames.get_or_insert(count) };
+                    if count != expected {
+                        return Err(wrong_count(port, count, expected));
+                    }
+                    data.frames.clone()
+                }
                 None if is_state => {
                     let zero =
                         if port.dtype.is_float() { Scalar::Float(0.0) } else { Scalar::Int(0) };
                     let count = port.shape.iter().product();
-                    tensor_of(port.dtype, &port.shape, std::iter::repeat_n(zero, count))?
+                    vec![tensor_of(port.dtype, &port.shape, std::iter::repeat_n(zero, count))?]
                 }
                 None => Err(format!("the input {port} is missing; give it as --input PORT=FILE"))?,
-            };
-            if tensor.shape() == port.shape {
-                sequences.push(vec![tensor]);
-                continue;
-            }
-            let (count, size) = (tensor.shape()[0], port.shape.iter().product());
-            let expected = if is_state { 1 } else { *frames.get_or_insert(count) };
-            if count != expected {
-                return Err(format!("the input {port} has {count} frames, not {expected}").into());
-            }
-            let mut elements = tensor.elements();
-            let frame = |_| tensor_of(port.dtype, &port.shape, elements.by_ref().take(size));
-            sequences.push((0..count).map(frame).collect::<Result<_, _>>()?);
+            });
         }
-        Ok(Self { inputs: sequences, frames, state, outputs, destinations, files })
+        Ok(Self { inputs: sequences, given, frames, state, outputs, destinations, files })
     }
 
     /// An error comes with the words that name its frame.
@@ -92,14 +89,17 @@ impl Job {
     }
 
     fn name_of(&self, frame: usize) -> String {
-        self.frames.map_or(String::new(), |_| format!("frame {frame}: "))
+        let file = self.given.file_of(frame).map(|file| format!(" ({file})")).unwrap_or_default();
+        self.frames.map_or(String::new(), |_| format!("frame {frame}{file}: "))
     }
 
     /// Only TFLite has unsigned types. TOSA's files, as the reference model's, hold the bits as signed.
     pub(super) fn deliver(mut self, frames: &Frames, is_tflite: bool) -> Result<(), Failure> {
+        let is_batch = self.given.0.iter().flatten().any(|data| data.layout == Layout::Batch);
         for (position, path) in &self.destinations {
             let port = &self.outputs[*position];
-            let shape: Vec<usize> = self.frames.iter().chain(&port.shape).copied().collect();
+            let frame = port.shape.strip_prefix(&[1]).filter(|_| is_batch).unwrap_or(&port.shape);
+            let shape: Vec<usize> = self.frames.iter().chain(frame).copied().collect();
             let elements = frames.iter().flat_map(|outputs| outputs[*position].elements());
             self.files.add(
                 path,
@@ -129,21 +129,6 @@ fn state_pair(pair: &str, inputs: &[Port], outputs: &[Port]) -> Result<(usize, u
         return Err(format!("the output {from} does not fit the input {to}").into());
     }
     Ok((output, input))
-}
-
-fn tensor_of(
-    dtype: DType,
-    shape: &[usize],
-    elements: impl Iterator<Item = Scalar>,
-) -> Result<Tensor, interp::Error> {
-    let number = |element| match element {
-        Scalar::Int(value) => (value, 0.0),
-        Scalar::Float(value) => (0, f64::from(value)),
-    };
-    match dtype.is_float() {
-        true => Tensor::from_floats(dtype, shape, elements.map(|element| number(element).1)),
-        false => Tensor::from_ints(dtype, shape, elements.map(|element| number(element).0)),
-    }
 }
 
 fn show(port: &Port, tensor: &Tensor) -> String {

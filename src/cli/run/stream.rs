@@ -62,7 +62,7 @@ fn ports<'m>(slots: &[Slot], maps: impl Iterator<Item = &'m FeatureMap>) -> Vec<
         };
         let shape = slot.shape.iter().map(|&extent| extent as usize);
         let unsigned = may_be_unsigned && first.is_some_and(|map| !map.element.signed);
-        Port { name: None, position, dtype, shape: shape.collect(), unsigned }
+        Port { name: None, position, dtype, shape: shape.collect(), unsigned, quantization: None }
     };
     slots.iter().enumerate().map(port).collect()
 }

@@ -205,7 +205,14 @@ impl<'c> Ledger<'c> {
         let compiled = self.compiled;
         let point = |&Tradeoff { sram, cycles, flash }: &Tradeoff| {
             let chosen = (sram, cycles) == (compiled.sram, compiled.cycles);
-            Point { sram, cycles, flash, chosen, max_sram: Some(sram) }
+            Point {
+                sram,
+                cycles,
+                flash,
+                chosen,
+                max_sram: (chosen || compiled.sram_of_board.is_none_or(|most| sram <= most))
+                    .then_some(sram),
+            }
         };
         let mut profile = Profile {
             accelerator: compiled.accelerator().to_string(),

@@ -42,6 +42,9 @@ impl Profile {
     pub fn of(model: &Model<'_>, options: &Options) -> Result<Self, Error> {
         let mut model = model.clone();
         model.mark_origins();
+        // The parts of a `_vela.tflite` file are lowered afresh, and have no origins in `model`.
+        let auto = options.auto || options.tflite;
+        let options = &Options { auto, tflite: false, ..options.clone() };
         let rows = Rows::of(&model);
         let unlimited = Options { max_cycles: None, max_flash: None, ..options.clone() };
         let is_limited = options.max_cycles.or(options.max_flash).is_some();

@@ -222,3 +222,20 @@ fn each_point_of_the_curve_is_built_by_its_limit() {
     let hopeless = Profile::of(&model, &Options { max_cycles: Some(1), ..options }).unwrap();
     assert_eq!((hopeless.cycles, hopeless.notes.len()), (profile.cycles, 1));
 }
+
+#[test]
+fn a_row_of_a_tflite_model_is_its_own_operator() {
+    let source =
+        crate::Source::open(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/stripes.tflite"))
+            .unwrap();
+    let mut model = source.model().unwrap();
+    model.mark_origins();
+    let rows = Rows::of(&model);
+    let named = rows.operators.iter().map(|(it, _)| (it.index.unwrap(), &*it.operator));
+    let file = &model.import.original.as_ref().unwrap().operators;
+    assert_eq!(
+        named.collect::<Vec<_>>(),
+        file.iter().map(|it| (it.index, &*it.name)).collect::<Vec<_>>()
+    );
+    assert!(rows.sites.len() > 2 * rows.operators.len());
+}

@@ -74,10 +74,12 @@ fn cells(port: &Port) -> [String; 3] {
     let dims = port.shape.as_ref().map(|dims| dims.iter().map(dim).collect::<Vec<_>>().join(","));
     let dtype =
         if port.unsigned { format!("u{}", port.dtype.bits()) } else { port.dtype.to_string() };
+    let scale = port.scale.map(|it| format!(", scale {it}")).unwrap_or_default();
+    let zero_point = port.zero_point.map(|it| format!(", zero point {it}")).unwrap_or_default();
     [
         printable(&port.name, 120),
         format!("{dtype}[{}]", printable(dims.as_deref().unwrap_or("*"), 80)),
-        port.bytes.map_or_else(|| "dynamic".to_owned(), size),
+        port.bytes.map_or_else(|| "dynamic".to_owned(), size) + &scale + &zero_point,
     ]
 }
 

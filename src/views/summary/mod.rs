@@ -12,7 +12,7 @@ use crate::ir::{Block, DType, HashMap, Model, OpKind, SoftwareVersion, Value, Va
 use crate::spec::{self, Features, Meaning};
 
 /// A model on one screen. It displays as a small table.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
     /// The version of TOSA that the file is stamped with.
@@ -36,7 +36,7 @@ pub struct Summary {
 }
 
 /// An input or output of a model.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Port {
     /// The tensor's name.
@@ -49,6 +49,10 @@ pub struct Port {
     pub shape: Option<Vec<i32>>,
     /// Its size, if the shape is static.
     pub bytes: Option<u64>,
+    /// The real distance between two of its integers. A TOSA file does not have it.
+    pub scale: Option<f32>,
+    /// The integer that stands for zero, if the model says.
+    pub zero_point: Option<i32>,
 }
 
 /// How often a kind of operator occurs.
@@ -124,6 +128,8 @@ fn ports(block: &Block<'_>, ids: &[ValueId], meanings: Vec<Meaning>) -> Vec<Port
             unsigned: meaning.unsigned,
             shape: ranked.then(|| value.dims.to_vec()),
             bytes: value.byte_len().filter(|_| ranked),
+            scale: meaning.scale,
+            zero_point: meaning.zero_point,
         }
     };
     ids.iter().zip(meanings).map(|(&id, meaning)| port(&block[id], meaning)).collect()
