@@ -42,6 +42,9 @@ use crate::ir::{Attr, DType, Model, ValueId};
 use machine::Machine;
 use plan::{Graph, Plan, Step};
 
+/// From the bytes of the operands, and a result's number, type and count of elements, to its bytes.
+pub(crate) type StandIn = fn(&[Vec<u8>], usize, DType, usize) -> Vec<u8>;
+
 /// Limits on a run.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -58,6 +61,8 @@ pub struct Options {
     pub(crate) forbid_wrapping: bool,
     /// Skip the iterations of a loop that change only its counter. Firmware runs them all.
     pub(crate) skip_settled_loops: bool,
+    /// What computes a CUSTOM, which is otherwise refused.
+    pub(crate) stand_in: Option<StandIn>,
 }
 
 impl Default for Options {
@@ -68,6 +73,7 @@ impl Default for Options {
             tolerate_bias_overflow: false,
             forbid_wrapping: false,
             skip_settled_loops: true,
+            stand_in: None,
         }
     }
 }

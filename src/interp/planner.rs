@@ -20,6 +20,7 @@ impl<'m> Plan<'m> {
         let main = model.main_id().ok_or_else(|| unsupported("the model has no graph"))?;
         let mut planner = Planner {
             model,
+            has_stand_in: options.stand_in.is_some(),
             names: model.graphs_by_name(),
             planned: HashMap::default(),
             variable_names: HashMap::default(),
@@ -44,6 +45,7 @@ impl<'m> Plan<'m> {
 
 struct Planner<'m> {
     model: &'m Model<'m>,
+    has_stand_in: bool,
     names: HashMap<&'m str, BlockId>,
     planned: HashMap<BlockId, usize>,
     variable_names: HashMap<&'m str, usize>,
@@ -106,6 +108,7 @@ impl<'m> Planner<'m> {
             OpKind::Const | OpKind::ConstShape => Ok(None),
             OpKind::Variable if op.inputs.is_empty() => Ok(None),
             OpKind::Variable if op.outputs.len() == 1 => Ok(Some(Action::Initialize)),
+            OpKind::Custom if self.has_stand_in => Ok(Some(Action::Compute(kernels::stand_in))),
             _ => kernels::choose(op).map(|it| Some(Action::Compute(it))).ok_or_else(|| refusal(op)),
         }
     }

@@ -106,7 +106,11 @@ impl<'m> Pair<'m> {
         subject: Subject,
         options: &Options,
     ) -> Result<Self, Obstacle> {
-        let limits = interp::Options { skip_settled_loops: false, ..options.limits.clone() };
+        let limits = interp::Options {
+            skip_settled_loops: false,
+            stand_in: Some(crate::cpu::stand_in),
+            ..options.limits.clone()
+        };
         let mut pair = Self::new(model, &limits, subject).map_err(Obstacle::Model)?;
         if options.inputs.is_empty() {
             pair.loop_bounds.0 = limits.max_iterations.min(FIRST_LOOP_BOUND);

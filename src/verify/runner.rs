@@ -190,7 +190,7 @@ impl<'p> Runner<'p> {
     fn work_of(&self, step: &Step) -> u64 {
         OVERHEAD.saturating_add(match step {
             Step::Npu(call) => self.streams.get(&call.commands.start).map_or(0, |it| it.1),
-            Step::Cpu(call) => call.kernel.cycles(false),
+            Step::Cpu(call) => call.kernel.work(),
             Step::Copy { size, .. } | Step::Fill { size, .. } => size / 16,
             Step::If { .. } | Step::While { .. } => 0,
         })
@@ -274,7 +274,8 @@ impl<'p> Runner<'p> {
         for (&place, size) in operands.iter().zip(sizes.by_ref()) {
             self.read(place, size)?;
         }
-        let done = kernel.run(self.scratch.bytes_mut(), &self.program.weights, operands, results);
+        let (scratch, weights) = (self.scratch.bytes_mut(), &self.program.weights);
+        let done = kernel.run_or_stand_in(scratch, weights, operands, results);
         done.map_err(|failure| PlayFault::Cpu(KernelFault { failure, origin: *origin }))?;
         for (&offset, size) in results.iter().zip(sizes) {
             let bytes = self.scratch.overwrite(within(self.program.scratch_size, offset, size)?);

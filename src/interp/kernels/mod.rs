@@ -126,6 +126,13 @@ fn for_narrow_types(op: OpView<'_>) -> Option<Kernel> {
     })
 }
 
+pub(super) fn stand_in(call: &Call<'_>) -> Computed {
+    let compute = call.options.stand_in.expect("the plan admits CUSTOM only with a stand-in");
+    let operands: Vec<_> = call.iter().map(|it| it.to_le_bytes(it.dtype())).collect();
+    let bytes = compute(&operands, call.result, call.dtype, call.count());
+    Ok(Tensor::from_le_bytes(call.dtype, call.shape, &bytes))
+}
+
 /// A rough cost of `op`, where computing one element of an ADD counts one.
 pub(super) fn work(op: OpView<'_>) -> u64 {
     let count = |value: &Value<'_>| value.element_count().unwrap_or(u64::MAX);
