@@ -5,9 +5,9 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::tail::{Tail, segments};
-use super::term::Scale;
+use super::term::{Scale, Term};
 use super::{Lowering, dims, element};
-use crate::ir::{DType, OpKind, OpView, RoundingMode};
+use crate::ir::{DType, OpKind, OpView, RoundingMode, ValueId};
 use crate::isa::{Element, Factor, Operator, Rounding};
 use crate::npu::build::{Array, INT16, INT32, Sliding, Sweep, UNSCALED};
 use crate::npu::graph::{Filters, Finish};
@@ -44,12 +44,7 @@ impl<'m> Lowering<'m> {
     pub(super) fn widen(&mut self, op: OpView<'m>) {
         let result = op.outputs[0];
         let term = self.source.term(result).expect("only a widening is put off");
-        let mut from = self.narrow(&term, result);
-        let shape = dims(op.output());
-        if from.dims != shape {
-            let whole = self.array(term.source).as_type(term.element).less(term.zero_point);
-            from = self.build.reshaped(&whole, &shape);
-        }
+        let (from, shape) = (self.whole(&term, result), dims(op.output()));
         let to = self.destination(result, &shape, &from.order());
         let times = Scale::new(term.times, 0, RoundingMode::Single);
         match term.scale {
@@ -60,6 +55,16 @@ impl<'m> Lowering<'m> {
             }
             scale => self.build.convert(&from, &to, &scale.unwrap_or(times).finish()),
         }
+    }
+
+    /// Like [`narrow`](Self::narrow), but a constant of one number keeps its shape.
+    fn whole(&mut self, term: &Term, value: ValueId) -> Array {
+        let (from, shape) = (self.narrow(term, value), dims(&self.source.block[value]));
+        if from.dims == shape {
+            return from;
+        }
+        let whole = self.array(term.source).as_type(term.element).less(term.zero_point);
+        self.build.reshaped(&whole, &shape)
     }
 
     /// With 32 bits the NPU only shifts, so the multipliers of the last axis are an operand.
@@ -74,8 +79,15 @@ impl<'m> Lowering<'m> {
     fn rescale(&mut self, rescale: Rescale<'m>) -> Option<()> {
         let (unsigned, zero_points) = (rescale.unsigned(), rescale.zero_points());
         let typed = |dtype, unsigned: bool| Element { signed: !unsigned, ..element(dtype) };
-        let from = self.array(rescale.input.id).as_type(typed(rescale.input.dtype, unsigned[0]));
-        let (from, mut tail) = (from.less(zero_points[0]), Tail::of(*rescale));
+        let input = rescale.input.id;
+        let from = match self.source.term(input).filter(|it| it.is_widened && it.is_plain()) {
+            Some(term) => self.whole(&term, input),
+            None => {
+                let stored = self.array(input).as_type(typed(rescale.input.dtype, unsigned[0]));
+                stored.less(zero_points[0])
+            }
+        };
+        let mut tail = Tail::of(*rescale);
         (tail.element, tail.zero_point) =
             (typed(rescale.output.dtype, unsigned[1]), zero_points[1]);
         let is_wide = from.element.bytes == 4;

@@ -5,7 +5,7 @@
 use super::{Lowering, Source, dims, uniform};
 use crate::ir::{DType, OpKind, RoundingMode, ValueId};
 use crate::isa::{Element, Factor, Rounding};
-use crate::npu::build::Array;
+use crate::npu::build::{Array, INT16};
 use crate::spec::typed::Rescale;
 
 /// Longer chains are computed step by step.
@@ -85,6 +85,13 @@ impl Term {
         (fits(least) && fits(greatest)).then_some(Self { times, ..self })
     }
 
+    /// With `constant` added, if an int16 can have that as its zero point.
+    fn moved(self, constant: i64) -> Option<Self> {
+        let zero_point = self.zero_point - constant;
+        let fits = self.element == INT16 && i16::try_from(zero_point).is_ok();
+        (fits && self.is_plain()).then_some(Self { zero_point, ..self })
+    }
+
     pub fn is_plain(&self) -> bool {
         self.times == 1 && self.scale.is_none()
     }
@@ -129,6 +136,7 @@ impl Source<'_> {
                 let (by, term) = (uniform(op.input(1))?, first()?);
                 term.multiplied(term.times, by)?
             }
+            OpKind::Add if is_first_whole() => first()?.moved(uniform(op.input(1))?)?,
             _ => return None,
         };
         Some(Term { is_widened: true, ..term })
