@@ -386,3 +386,11 @@ fn convolutions_equal_their_definition() {
         gives(&text, &[&input, &weights, &bias], &expected);
     }
 }
+
+#[test]
+fn a_window_of_nothing_but_padding_gives_the_bias() {
+    let text = "%y: i32[1,3,1,80] = depthwise_conv2d %x: i8[1,1,1,40], %w: i8[1,1,40,2], \
+                i32[1](7), i8[1](0), i8[1](0) \
+                {pad = [1,1,0,0], stride = [1,1], dilation = [1,1], acc_type = i32}";
+    gives(text, &[&[1; 40], &[2; 80]], &[[7; 80], [9; 80], [7; 80]].concat());
+}

@@ -94,7 +94,8 @@ pub(super) fn by_channel(
     while let done = sums.len() - start
         && done < channels
     {
-        let rest = factors.map(|cells| &cells[done..]);
+        // Without a tap there may be nothing to read.
+        let rest = factors.map(|cells| cells.get(done..).unwrap_or_default());
         match (channels - done).div_ceil(LANES) {
             1 => some_channels::<1>(rest, taps, sums),
             2 | 3 => some_channels::<2>(rest, taps, sums),
