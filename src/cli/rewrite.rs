@@ -17,6 +17,7 @@ use super::io::{self, Destination, Form, Input};
 use super::render::{self, Command};
 use super::run::progress;
 use super::shapes::ShapeArgs;
+pub(super) use super::target::size;
 use super::vela::VelaArgs;
 use super::{Failure, Status};
 
@@ -135,15 +136,6 @@ impl StreamCheck {
 const WAYS_ROUND: &str = "help: `tosa-u55 compile` builds the model without Vela, and `tosa-u55 reduce` \
     makes a small one for a bug report. Other flags for Vela after `--` may avoid the fault. \
     `--no-verify` writes the file as it is";
-
-/// A number of bytes. As in a linker script, K is 1024 however it is spelled.
-pub(super) fn size(text: &str) -> Result<u64, &'static str> {
-    let size = match text.to_ascii_lowercase().strip_prefix("0x") {
-        Some(digits) => u64::from_str_radix(digits, 16).ok(),
-        None => parse_size::Config::new().with_binary().parse_size(text).ok(),
-    };
-    size.ok_or("expected a number of bytes, such as 262144, 0x40000, 256K or 1.5MiB")
-}
 
 impl Flags {
     pub(super) fn options(&self) -> Result<Options, Failure> {

@@ -1,4 +1,4 @@
-//! `--target` and `--accelerator`, which imply each other.
+//! `--target` and `--accelerator`, which imply each other, and sizes of memory.
 
 use std::ffi::OsStr;
 
@@ -72,4 +72,13 @@ impl TargetArgs {
             _ => Ok(Target::Npu(Npu::new(accelerator))),
         }
     }
+}
+
+/// A number of bytes. As in a linker script, K is 1024 however it is spelled.
+pub(super) fn size(text: &str) -> Result<u64, &'static str> {
+    let size = match text.to_ascii_lowercase().strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => parse_size::Config::new().with_binary().parse_size(text).ok(),
+    };
+    size.ok_or("expected a number of bytes, such as 262144, 0x40000, 256K or 1.5MiB")
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tosa_u55::target::Accelerator;
 use tosa_u55::vela::{Settings, VelaLimits};
 
-use super::rewrite::size;
+use super::target::size;
 
 const HEADING: &str = "Vela";
 
