@@ -5,6 +5,7 @@ use std::fmt;
 use crate::integer_io::{self, Direction};
 use crate::interp::{Port, Scalar, Tensor};
 use crate::ir::Model;
+use crate::spec::Meaning;
 
 /// How much the outputs differed. A step is 1 of an integer, the scale of a float that is
 /// dequantized from one, and otherwise the distance between neighbouring `f32`s.
@@ -29,7 +30,7 @@ pub struct Deviation {
 /// Measures outputs against a tolerance.
 pub(super) struct Gauge {
     /// In steps.
-    tolerance: u64,
+    pub tolerance: u64,
     units: Vec<Unit>,
     pub deviation: Deviation,
 }
@@ -42,10 +43,10 @@ struct Unit {
 }
 
 impl Gauge {
-    pub(super) fn new(model: &Model<'_>, outputs: &[Port], tolerance: u64) -> Self {
+    pub(super) fn new(model: &Model<'_>, outputs: &[Port]) -> Self {
         let has_floats = outputs.iter().any(|port| port.dtype.is_float());
         let cut = if has_floats { integer_io::cut(&mut model.clone()) } else { Vec::new() };
-        let unit = |(port, meaning): (&Port, crate::spec::Meaning)| {
+        let unit = |(port, meaning): (&Port, Meaning)| {
             let dequantized =
                 cut.iter().find(|it| it.direction == Direction::Output && it.name == port.name);
             Unit {
@@ -58,7 +59,7 @@ impl Gauge {
             }
         };
         let units = outputs.iter().zip(model.output_meanings()).map(unit).collect();
-        Self { tolerance, units, deviation: Deviation::default() }
+        Self { tolerance: 0, units, deviation: Deviation::default() }
     }
 
     /// Counts one run, and returns the first element that is beyond the tolerance: its output, its

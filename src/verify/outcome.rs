@@ -214,7 +214,8 @@ impl Culprit {
             ops.find(|(own, op)| op.origin.unwrap_or(*own) == site && !op.inputs.is_empty())?;
         let original = model.import.original.as_deref();
         let own = original.and_then(|original| original.operator_at(&op.location));
-        let result = own.and_then(|own| original?.tensors.get(own.outputs.first()?)?.value.clone());
+        let result = own.and_then(|own| original?.tensors.get(own.outputs.first()?));
+        let result = result.map(|tensor| tensor.name.clone()).filter(|name| !name.is_empty());
         Some(Self {
             operator: own.map_or_else(|| op.kind.spec_name(), |own| own.name.clone()),
             tensor: result.or_else(|| Some(op.output_values().next()?.name.to_string()))?,

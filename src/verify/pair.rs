@@ -36,8 +36,9 @@ pub(super) struct Pair<'m> {
     loop_bounds: (u64, u64),
     coverage: Coverage,
     last_fault: Option<Box<Fault>>,
-    /// With this, a difference of values does not end the comparison, and the first one waits.
-    gauge: Option<Gauge>,
+    gauge: Gauge,
+    /// Whether the comparison outlasts a difference of values. The first one then waits.
+    goes_on: bool,
     first_mismatch: Option<Box<Mismatch>>,
     /// Which of several given frames is being compared.
     pub frame: Option<usize>,
@@ -134,7 +135,8 @@ impl<'m> Pair<'m> {
             loop_bounds: (limits.max_iterations, limits.max_iterations),
             coverage: Coverage::none(subject),
             last_fault: None,
-            gauge: None,
+            gauge: Gauge::new(model, before.outputs()),
+            goes_on: false,
             first_mismatch: None,
             frame: None,
             before,
@@ -161,7 +163,7 @@ impl<'m> Pair<'m> {
     /// Whether something short of the outputs says that the two sides differ.
     pub(super) fn has_lead(&self) -> bool {
         let has_edit = matches!(&self.after, After::Model(_, twins) if twins.has_edit);
-        self.gauge.is_none() && (self.coverage.inner_difference.is_some() || has_edit)
+        !self.goes_on && (self.coverage.inner_difference.is_some() || has_edit)
     }
 
     /// The expected work of one comparison.
@@ -197,7 +199,7 @@ impl<'m> Pair<'m> {
 
     /// Allows outputs to differ by `tolerance` steps, and measures by how much they do.
     pub(super) fn measure(&mut self, tolerance: u64) {
-        self.gauge = Some(Gauge::new(self.model, self.before.outputs(), tolerance));
+        (self.gauge.tolerance, self.goes_on) = (tolerance, true);
     }
 
     /// An error if the two sides do not agree on `inputs`.
@@ -213,7 +215,7 @@ impl<'m> Pair<'m> {
         self.before.set_max_iterations(self.loop_bounds.0);
         let cause = match self.run_both(inputs) {
             Ok(None) => return Ok(self.agree()),
-            Ok(Some(cause @ Cause::Values { .. })) if self.gauge.is_some() => {
+            Ok(Some(cause @ Cause::Values { .. })) if self.goes_on => {
                 if self.first_mismatch.is_none() {
                     self.first_mismatch = Some(Box::new(self.explain(cause)));
                 }
@@ -231,7 +233,7 @@ impl<'m> Pair<'m> {
     pub(super) fn conclude(self, exhaustive: bool) -> Result<Coverage, Outcome> {
         let Coverage { compared, discarded, subject, .. } = self.coverage;
         let (floats, stateful) = (self.plan().has_floats(), self.is_stateful());
-        let deviation = self.gauge.map(|it| it.deviation).filter(|it| it.differing_inputs > 0);
+        let deviation = Some(self.gauge.deviation).filter(|it| it.differing_inputs > 0);
         if let Some(mismatch) = self.first_mismatch {
             return Err(Outcome::Mismatch(Box::new(Mismatch { deviation, ..*mismatch })));
         }
@@ -291,21 +293,11 @@ impl<'m> Pair<'m> {
             }
         };
         let ports = before.outputs();
-        let output = match &mut self.gauge {
-            Some(gauge) => {
-                gauge.measure(&expected, &found).map(|(output, flat, [before, after])| {
-                    let Port { name, shape, .. } = &ports[output];
-                    Difference {
-                        tensor: name.clone(),
-                        index: coordinates(shape, flat),
-                        before,
-                        after,
-                    }
-                })
-            }
-            None => itertools::izip!(ports, &expected, &found)
-                .find_map(|(port, a, b)| Difference::between(&port.name, a, b)),
-        };
+        let output =
+            self.gauge.measure(&expected, &found).map(|(output, flat, [before, after])| {
+                let Port { name, shape, .. } = &ports[output];
+                Difference { tensor: name.clone(), index: coordinates(shape, flat), before, after }
+            });
         Ok(output.map(|output| Cause::Values { first: output.clone(), output }))
     }
 

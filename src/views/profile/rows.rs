@@ -6,7 +6,7 @@ use super::names::abridged;
 use super::report::Operator;
 use super::variants::is_convolution;
 use crate::diag::Origin;
-use crate::ir::{HashMap, Model, OpKind, OpView, OriginalOperator, Site, Value};
+use crate::ir::{HashMap, Model, OpKind, OpView, OriginalOperator, OriginalTensor, Site, Value};
 use crate::spec::Shown;
 
 pub(super) struct Rows<'m> {
@@ -33,14 +33,11 @@ impl<'m> Rows<'m> {
             sites.insert(site, (row, op));
         }
 
-        let values = model.main().into_iter().flat_map(|main| &main.values);
-        let values: HashMap<&str, _> = values.map(|value| (&*value.name, value)).collect();
         let row = |(own, ops): (Option<&OriginalOperator>, Vec<(Site, OpView<'m>)>)| {
             let tensor = own.and_then(|own| original?.tensors.get(own.outputs.first()?));
-            let named = tensor.and_then(|tensor| values.get(tensor.value.as_deref()?).copied());
             let last = ops[ops.len() - 1];
-            let result = named.or_else(|| last.1.output_values().next());
-            let is_unsigned = tensor.is_some_and(|tensor| tensor.element.starts_with("UINT"));
+            let result = last.1.output_values().next();
+            let name = tensor.map(|it| &*it.name).filter(|name| !name.is_empty());
             let is_chief = |op: OpView<'_>| is_convolution(op) || op.kind == OpKind::Transpose;
             let (site, op) = ops.iter().copied().find(|&(_, op)| is_chief(op)).unwrap_or(last);
             let mut values =
@@ -48,8 +45,8 @@ impl<'m> Rows<'m> {
             let operator = Operator {
                 operator: own.map_or_else(|| op.kind.spec_name(), |own| own.name.clone()),
                 index: own.map(|own| own.index),
-                result: result.map(|value| value.name.to_string()).unwrap_or_default(),
-                result_type: result.map(|value| type_of(value, is_unsigned)).unwrap_or_default(),
+                result: name.or(result.map(|value| &*value.name)).unwrap_or_default().into(),
+                result_type: result.map(|value| type_of(value, tensor)).unwrap_or_default(),
                 origin: Origin::parse(&op.location),
                 site,
                 short_name: String::new(),
@@ -64,10 +61,13 @@ impl<'m> Rows<'m> {
     }
 }
 
-fn type_of(value: &Value<'_>, is_unsigned: bool) -> String {
-    let dtype =
-        if is_unsigned { format!("u{}", value.dtype.bits()) } else { value.dtype.to_string() };
-    format!("{dtype}{}", Shown(&value.dims)).replace("-1", "?")
+/// As the file has it, if `value` stands for one of its tensors.
+fn type_of(value: &Value<'_>, tensor: Option<&OriginalTensor>) -> String {
+    let dtype = tensor.map_or(value.dtype.to_string(), |tensor| {
+        tensor.element.replace("UINT", "u").replace("INT", "i").replace("FLOAT", "f").to_lowercase()
+    });
+    let dims = tensor.and_then(|tensor| tensor.dims.as_deref()).unwrap_or(&value.dims);
+    format!("{dtype}{}", Shown(dims)).replace("-1", "?")
 }
 
 /// The multiplications of a convolution or a product of matrices. A dynamic batch counts as 1.
