@@ -106,7 +106,7 @@ impl Data {
         if let Some([least, greatest]) = port.real_range().filter(|_| share > USUAL_CLIPPING) {
             io::eprint(&format!(
                 "warning: {}: {:.0}% of the floats were clipped, as the input {port} holds \
-                 {least} to {greatest}\n",
+                 {least:.3} to {greatest:.3}\n",
                 io::label(path),
                 100.0 * share
             ))?;

@@ -17,13 +17,18 @@ type Line = (&'static str, String);
 
 pub(super) fn text(model: &Compiled, files: &[PathBuf]) -> String {
     let state = if model.verified.is_some() { "verified" } else { "unverified" };
-    let time = model.milliseconds.map(|time| format!("{time:.3} ms"));
+    let time = match model.milliseconds {
+        Some(time @ ..1.0) => format!("{:.1} µs", 1e3 * time),
+        Some(time) => format!("{time:.2} ms"),
+        None => format!("{} cycles", model.cycles),
+    };
+    let [sram, flash] = [model.sram, model.flash()].map(|bytes| match bytes {
+        ..1024 => format!("{bytes} bytes"),
+        _ => format!("{:.1} KiB", bytes as f64 / 1024.0),
+    });
+    let npu = model.accelerator();
     let result = format!(
-        "{state} firmware for the {}: about {} a run, {:.1} KiB of SRAM, {:.1} KiB of flash",
-        model.accelerator(),
-        time.unwrap_or_else(|| format!("{} cycles", model.cycles)),
-        model.sram as f64 / 1024.0,
-        model.flash() as f64 / 1024.0,
+        "{state} firmware for the {npu}: about {time} a run, {sram} of SRAM, {flash} of flash"
     );
     let mut lines =
         vec![("built", result), ("wrote", files.iter().map(|it| io::label(it)).join(", "))];

@@ -244,3 +244,21 @@ impl From<Obstacle> for Outcome {
         Self::NotVerified(obstacle)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::OpKind;
+
+    #[test]
+    fn the_culprit_in_a_tflite_model_is_its_own_operator() {
+        let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tflite/models/hybrid_layer.tflite");
+        let source = crate::Source::open(file).unwrap();
+        let model = source.model().unwrap();
+        let block = model.main_id().unwrap();
+        let convolutions =
+            model[block].op_ids().filter(|&op| model[block][op].kind == OpKind::Conv2d);
+        let last = Culprit::at(&model, Site { block, op: convolutions.last().unwrap() }).unwrap();
+        assert_eq!(last.to_string(), "FULLY_CONNECTED computing \"t1_9\"");
+    }
+}

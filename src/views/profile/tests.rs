@@ -239,3 +239,27 @@ fn a_row_of_a_tflite_model_is_its_own_operator() {
     );
     assert!(rows.sites.len() > 2 * rows.operators.len());
 }
+
+#[test]
+fn what_floats_keep_on_the_cpu_has_its_tflite_name() {
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tflite/models/hybrid_layer.tflite");
+    let source = crate::Source::open(file).unwrap();
+    let options = Options { auto: true, skip_verification: true, ..Options::default() };
+    let built = firmware::build(&source.model().unwrap(), &options).unwrap();
+    let kinds = vec![("DEQUANTIZE".into(), 1), ("FULLY_CONNECTED".into(), 1)];
+    assert_eq!(built.cpu_work(), [("the NPU has no floats".into(), kinds)]);
+}
+
+#[test]
+fn float_ports_call_for_integer_io_and_not_for_training() {
+    let text = indoc! {"
+        %c: i8[4096] = clamp %x: i8[4096] {min_val = 0, max_val = 100}
+        %f: f32[4096] = cast %c
+        %y: f32[4096] = mul %f, f32[1](0.25), i8(0)
+        output %y
+    "};
+    let options = Options { auto: true, skip_verification: true, ..Options::default() };
+    let profile = Profile::of(&Model::from_text(text).unwrap(), &options).unwrap();
+    let remedies: Vec<_> = profile.advice.iter().map(|advice| &advice.remedy).collect();
+    assert_eq!(remedies, [&Remedy::IntegerIo]);
+}
