@@ -61,7 +61,8 @@ pub(super) fn read(bytes: &[u8]) -> Result<Binary, Error> {
 
     reader.at = ports;
     reader.binary.program.inputs = (0..inputs).map(|_| reader.port()).collect::<Result<_, _>>()?;
-    reader.binary.program.outputs = (0..outputs).map(|_| reader.port()).collect::<Result<_, _>>()?;
+    reader.binary.program.outputs =
+        (0..outputs).map(|_| reader.port()).collect::<Result<_, _>>()?;
     reader.binary.program.run = reader.list(run)?;
     let reset = reader.list(reset)?;
     let Reader { mut binary, kernels, .. } = reader;
@@ -143,8 +144,16 @@ impl Reader<'_> {
                 [END] if depth == 0 => break,
                 [JUMP] if depth > 0 => return Ok((steps, Some(list + 4 * self.words::<1>()?[0]))),
                 [NPU] => self.call()?,
-                [COPY] => self.words().map(|[to, from, size]| Step::Copy { from: place(from), to, size })?,
-                [FILL] => self.words().map(|[to, byte, size]| Step::Fill { to, size, byte: byte as u8 })?,
+                [COPY] => self.words().map(|[to, from, size]| Step::Copy {
+                    from: place(from),
+                    to,
+                    size,
+                })?,
+                [FILL] => self.words().map(|[to, byte, size]| Step::Fill {
+                    to,
+                    size,
+                    byte: byte as u8,
+                })?,
                 [KERNEL] => {
                     self.at += 4 * self.words::<2>()?[1];
                     self.kernels += 1;

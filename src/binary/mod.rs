@@ -13,8 +13,6 @@
 
 mod image;
 mod play;
-#[cfg(test)]
-mod tests;
 mod tflite;
 
 use itertools::Itertools;

@@ -43,8 +43,17 @@ struct Reader<'d> {
 pub(super) fn read(document: &Document<'_>, length: usize) -> Result<Binary, Error> {
     let (offsets, resized, constants, handles, variables, states) = Default::default();
     let (binary, allowance) = (Binary::new(Form::Tflite), Allowance::for_file(length));
-    let mut reader =
-        Reader { document, binary, offsets, resized, constants, handles, variables, states, allowance };
+    let mut reader = Reader {
+        document,
+        binary,
+        offsets,
+        resized,
+        constants,
+        handles,
+        variables,
+        states,
+        allowance,
+    };
     reader.read_plan()?;
     let main = &document.subgraphs[0];
     for &output in main.outputs.iter().filter(|&&it| !main.tensors[it].data.is_empty()) {
@@ -124,8 +133,8 @@ impl<'d> Reader<'d> {
             dtype: tensor.dtype().unwrap_or(DType::I8),
             unsigned: matches!(tensor.stored, TensorType::UINT8 | TensorType::UINT16),
             shape: match tensor.dtype() {
-                Some(_) => tensor.shape.iter().map(|&dim| dim as u64).collect(),
-                None => vec![tensor.size()],
+                Some(_) if tensor.size() > 0 => tensor.shape.iter().map(|&it| it as u64).collect(),
+                _ => vec![tensor.size()],
             },
             offset,
             size: tensor.size(),
@@ -251,7 +260,9 @@ impl<'d> Reader<'d> {
             self.binary.defects.push(format!("call {number} {defect}"));
         }
         if operator.custom_options != NPU_OPTIONS {
-            self.binary.defects.push(format!("call {number} has options that TFLite Micro refuses"));
+            self.binary
+                .defects
+                .push(format!("call {number} has options that TFLite Micro refuses"));
         }
         let mut ports = [Vec::new(), Vec::new()];
         for (side, ids) in sides.into_iter().enumerate() {
@@ -289,7 +300,7 @@ impl<'d> Reader<'d> {
         let sides = [inputs.collect_vec(), operator.outputs.clone()];
         let alone = self.document.around(main.with(vec![operator.clone()], sides.clone()).0);
         let tensors = alone.subgraphs.iter().flat_map(|graph| &graph.tensors);
-        let weight = |it: &Tensor<'_>| 64 + it.data.len() + it.name.len() + 12 * it.scales.len();
+        let weight = |it: &Tensor<'_>| 64 + it.data.len() + it.name().len() + 12 * it.scales.len();
         self.allowance.spend(tensors.map(weight).sum::<usize>() as u64)?;
         let name = operator.code.name();
         let lowered = alone.lower().map_err(|error| error.to_string()).and_then(|model| {
@@ -299,7 +310,10 @@ impl<'d> Reader<'d> {
         });
         let (model, outputs) = match lowered {
             Ok(lowered) => lowered,
-            Err(cause) => return Ok(self.cannot_play(format!("the CPU runs {name}: {cause}"))),
+            Err(cause) => {
+                self.cannot_play(format!("the CPU runs {name}: {cause}"));
+                return Ok(());
+            }
         };
         let [operands, mut results] = sides.map(|tensors| self.ports(0, &tensors));
         for ((port, output), &index) in results.iter_mut().zip(outputs).zip(&operator.outputs) {

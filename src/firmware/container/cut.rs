@@ -59,7 +59,8 @@ fn can_leave(tensor: &Tensor<'_>) -> bool {
 /// Whether `operator` works on resource variables, which TFLite Micro keeps outside the plan.
 fn has_effect(graph: &Subgraph<'_>, operator: &Operator<'_>) -> bool {
     let mut tensors = operator.operands().chain(operator.outputs.iter().copied());
-    operator.outputs.is_empty() || tensors.any(|it| graph.tensors[it].stored == TensorType::RESOURCE)
+    operator.outputs.is_empty()
+        || tensors.any(|it| graph.tensors[it].stored == TensorType::RESOURCE)
 }
 
 impl Sides {
@@ -72,7 +73,8 @@ impl Sides {
     ) -> Result<Self, Error> {
         let model = prepared.pure(true)?.model;
         let block = model.main_id().ok_or_else(Error::no_graph)?;
-        let plan = rewrite::plan(&model, &rewrite::Options { optimize: false, ..setup.rewriting()? });
+        let plan =
+            rewrite::plan(&model, &rewrite::Options { optimize: false, ..setup.rewriting()? });
         let operators = graph.operators.iter().enumerate();
         let makers: HashMap<usize, usize> =
             operators.filter_map(|(at, it)| Some((*it.outputs.first()?, at))).collect();
@@ -85,8 +87,10 @@ impl Sides {
             let result = lowered.and_then(|lowered| lowered.outputs.first());
             let Some(&at) = result.and_then(|&it| makers.get(&(it as usize))) else { continue };
             match plan.at(Site { block, op }) {
-                // A float that is only on its way into a table has been folded away.
-                Step::Refused(_) if !model[block][op].inputs.is_empty() => sides.is_hosted[at] = true,
+                // A constant is refused along with its reader, which may be another operator.
+                Step::Refused(_) if !model[block][op].inputs.is_empty() => {
+                    sides.is_hosted[at] = true
+                }
                 Step::Repaired { cost, .. } => sides.repairs[at] += cost.operators,
                 _ => {}
             }
@@ -97,7 +101,8 @@ impl Sides {
     /// Gives the CPU the operator of `piece` with the most repairs, if it has any.
     pub fn give_up_dearest(&mut self, piece: &Piece) -> bool {
         let operators = piece.part().into_iter().flat_map(|part| &part.operators);
-        let dearest = operators.filter(|&&at| self.repairs[at] > 0).max_by_key(|&&at| self.repairs[at]);
+        let dearest =
+            operators.filter(|&&at| self.repairs[at] > 0).max_by_key(|&&at| self.repairs[at]);
         dearest.map(|&at| self.is_hosted[at] = true).is_some()
     }
 
@@ -172,7 +177,8 @@ fn stranded(graph: &Subgraph<'_>, turns: &[usize], last_reads: &[usize]) -> Vec<
     let (mut made, mut stranded) = (vec![0; graph.tensors.len()], Vec::new());
     for (at, (operator, &turn)) in graph.operators.iter().zip(turns).enumerate() {
         let tensors = &graph.tensors;
-        let enters = |it: usize| made[it] == turn || !tensors[it].is_passed() || can_enter(&tensors[it]);
+        let enters =
+            |it: usize| made[it] == turn || !tensors[it].is_passed() || can_enter(&tensors[it]);
         let leaves = |&it: &usize| last_reads[it] <= turn || can_leave(&tensors[it]);
         if turn % 2 == 0 || operator.operands().all(enters) && operator.outputs.iter().all(leaves) {
             operator.outputs.iter().for_each(|&result| made[result] = turn);
@@ -196,7 +202,8 @@ fn part(
     let is_given = |it: &usize| graph.tensors[*it].is_passed() && !made.contains(it);
     let inputs = own.iter().flat_map(Operator::operands).filter(is_given).unique().collect_vec();
     let outputs = results.filter(|it| leaves(it) && graph.tensors[*it].is_passed()).collect_vec();
-    let mut model = document.around(graph.with(own, [inputs.clone(), outputs.clone()]).0).lower()?;
+    let mut model =
+        document.around(graph.with(own, [inputs.clone(), outputs.clone()]).0).lower()?;
     for at in outputs.iter().positions(|&it| graph.tensors[it].stored == TensorType::INT64) {
         model = widened(model, at);
     }

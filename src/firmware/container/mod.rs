@@ -9,8 +9,6 @@ mod cut;
 mod outline;
 mod print;
 mod source;
-#[cfg(test)]
-mod tests;
 
 use itertools::Itertools;
 

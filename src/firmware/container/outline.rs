@@ -58,11 +58,14 @@ impl Outline {
         // The state of each part joins the ports of the whole.
         let (mut variables, mut drafts) = (Vec::new(), Vec::new());
         for (at, piece) in pieces.iter().enumerate() {
-            let ([mut inputs, mut outputs], first) = (sides(piece).map(|it| of(&it)), variables.len());
+            let ([mut inputs, mut outputs], first) =
+                (sides(piece).map(|it| of(&it)), variables.len());
             let pure = piece.part().map(|part| Pure::of(part.model.clone(), true));
             let pure = pure.transpose().map_err(|error| (at, error))?;
             for Variable { declaration, next } in pure.iter().flat_map(|pure| &pure.variables) {
-                let like = || Value::tensor(declaration.name.clone(), declaration.dtype, &declaration.dims);
+                let like = || {
+                    Value::tensor(declaration.name.clone(), declaration.dtype, &declaration.dims)
+                };
                 let (now, after) = (block.add_value(like()), next.map(|_| block.add_value(like())));
                 let next = next.map(|_| block.outputs.len());
                 variables.push(Variable { declaration: declaration.clone(), next });
@@ -73,15 +76,16 @@ impl Outline {
         }
 
         let (reserved, offsets) = link::variable_offsets(&variables, setup.alignment);
-        let compile = |(at, pure, first, inputs, outputs): (usize, Option<Pure<'_>>, usize, _, _)| {
-            let (Some(part), Some(pure)) = (pieces[at].part(), pure) else {
-                return Ok(Task::Hosted { inputs, outputs });
+        let compile =
+            |(at, pure, first, inputs, outputs): (usize, Option<Pure<'_>>, usize, _, _)| {
+                let (Some(part), Some(pure)) = (pieces[at].part(), pure) else {
+                    return Ok(Task::Hosted { inputs, outputs });
+                };
+                let is_spent = |tensor: usize| last_reads[&tensor] == at;
+                let ports = ports(part, &pure.variables, &offsets[first..], is_spent);
+                let part = Part::compile(&pure.model, npu::Ports { reserved, ..ports }, setup);
+                Ok(Task::Npu { part: part.map_err(|error| (at, error))?.into(), inputs, outputs })
             };
-            let is_spent = |tensor: usize| last_reads[&tensor] == at;
-            let ports = ports(part, &pure.variables, &offsets[first..], is_spent);
-            let part = Part::compile(&pure.model, npu::Ports { reserved, ..ports }, setup);
-            Ok(Task::Npu { part: part.map_err(|error| (at, error))?.into(), inputs, outputs })
-        };
         let tasks = parallel::tasks(drafts.into_iter(), compile).into_iter().try_collect()?;
         let model = Model::of_block(block);
         let tasks = [(model.main_id().expect("it has just been given one"), tasks)].into();

@@ -11,8 +11,7 @@ use crate::isa::{self, Action, Operation, Space, Transfer};
 use crate::program::{NpuCall, Place, Program, Step};
 use crate::sim::Stream;
 use crate::tflite::document::{
-    Code, Document, MEMORY_PLAN, NPU_OPTIONS, Operator, Subgraph, Tensor,
-    TensorType,
+    Code, Document, MEMORY_PLAN, NPU_OPTIONS, Operator, Subgraph, Tensor, TensorType,
 };
 
 /// Of a copy, and the least that a region is given.
@@ -41,7 +40,8 @@ pub(super) fn document<'d>(
     linked: &Linked<'_>,
 ) -> Result<Document<'d>, Error> {
     let (program, user) = (&linked.program, &source.subgraphs[0]);
-    let offsets = outline.values.iter().filter_map(|(&it, &value)| Some((it, linked.offset_of(value)?)));
+    let offsets =
+        outline.values.iter().filter_map(|(&it, &value)| Some((it, linked.offset_of(value)?)));
     let (graph, offsets) = (user.clone(), offsets.collect());
     let mut printer = Printer { graph, offsets, regions: [0; 2], states: Vec::new() };
     printer.add_memories(program)?;
@@ -114,7 +114,7 @@ fn calls(program: &Program, ends_on_npu: bool) -> Result<Vec<Call<'_>>, Error> {
 }
 
 fn bytes(name: &str, size: u64) -> Tensor<'static> {
-    let (name, shape) = (name.as_bytes().to_vec().into(), vec![size as i32]);
+    let (name, shape) = (Some(name.as_bytes().to_vec().into()), vec![size as i32]);
     Tensor { name, stored: TensorType::UINT8, shape, ..Tensor::default() }
 }
 

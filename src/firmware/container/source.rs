@@ -84,7 +84,7 @@ pub(super) fn of_tosa(prepared: &Prepared<'_>) -> Result<(Document<'static>, Pie
             _ => TensorType::INT64,
         };
         main.add(Tensor {
-            name: value.name.as_bytes().to_vec().into(),
+            name: Some(value.name.as_bytes().to_vec().into()),
             stored,
             shape: value.dims.to_vec(),
             scales: port.quantization.iter().map(|known| known.scale).collect(),

@@ -37,7 +37,7 @@ pub(crate) struct Subgraph<'a> {
 
 #[derive(Clone, Default)]
 pub(crate) struct Tensor<'a> {
-    pub name: Cow<'a, [u8]>,
+    pub name: Option<Cow<'a, [u8]>>,
     pub stored: TensorType,
     pub shape: Vec<i32>,
     /// Empty unless it is a constant.
@@ -106,7 +106,7 @@ impl Operator<'_> {
 
 impl Tensor<'_> {
     pub fn name(&self) -> Cow<'_, str> {
-        String::from_utf8_lossy(&self.name)
+        String::from_utf8_lossy(self.name.as_deref().unwrap_or_default())
     }
 
     /// The type of its elements in memory. `None` for a type that firmware has no port of.

@@ -37,7 +37,13 @@ impl<'a> Document<'a> {
         };
         Ok(Self {
             subgraphs: file.subgraphs().map(|it| subgraph(file, it)).collect::<Result<_>>()?,
-            metadata: file.model.metadata().into_iter().flatten().map(named).collect::<Result<_>>()?,
+            metadata: file
+                .model
+                .metadata()
+                .into_iter()
+                .flatten()
+                .map(named)
+                .collect::<Result<_>>()?,
             signatures: file.model.signature_defs().into_iter().flatten().map(signature).collect(),
         })
     }
@@ -60,7 +66,10 @@ fn subgraph<'a>(file: File<'a>, graph: wire::SubGraph<'a>) -> Result<Subgraph<'a
         tensors: all.flatten().map(|it| tensor(file, it)).collect::<Result<_>>()?,
         inputs: tensors(graph.inputs(), count)?,
         outputs: tensors(graph.outputs(), count)?,
-        operators: operators.flatten().map(|it| operator(file, it, count)).collect::<Result<_>>()?,
+        operators: operators
+            .flatten()
+            .map(|it| operator(file, it, count))
+            .collect::<Result<_>>()?,
     })
 }
 
@@ -70,7 +79,7 @@ fn tensor<'a>(file: File<'a>, tensor: wire::Tensor<'a>) -> Result<Tensor<'a>> {
     ensure!(shape.iter().all(|&dim| dim >= 0), "the tensor {} has a negative size", quoted(name));
     let zero_points = scheme.and_then(|scheme| scheme.zero_point()).into_iter().flatten();
     Ok(Tensor {
-        name: name.into(),
+        name: tensor.name().map(|_| name.into()),
         stored: tensor.type_(),
         shape,
         data: file.buffer(tensor.buffer())?.into(),
@@ -84,7 +93,11 @@ fn tensor<'a>(file: File<'a>, tensor: wire::Tensor<'a>) -> Result<Tensor<'a>> {
     })
 }
 
-fn operator<'a>(file: File<'a>, operator: wire::Operator<'a>, count: usize) -> Result<Operator<'a>> {
+fn operator<'a>(
+    file: File<'a>,
+    operator: wire::Operator<'a>,
+    count: usize,
+) -> Result<Operator<'a>> {
     let (builtin, custom) = file.code(operator)?;
     let code = entry(file.model.operator_codes(), operator.opcode_index().into(), "opcode")?;
     let input = |tensor| (tensor != -1).then(|| index(tensor, count, "tensor")).transpose();

@@ -34,7 +34,8 @@ impl Document<'_> {
             self.subgraphs.iter().map(|graph| writer.subgraph(graph)).try_collect()?;
         let mut metadata = Vec::new();
         for (name, data) in &self.metadata {
-            let fields = wire::MetadataArgs { buffer: writer.buffer(data)?, name: writer.text(name) };
+            let fields =
+                wire::MetadataArgs { buffer: writer.buffer(data)?, name: writer.text(name) };
             metadata.push(wire::Metadata::create(&mut writer.out, &fields));
         }
         let signatures = self.signatures.iter().map(|it| writer.signature(it)).collect_vec();
@@ -107,7 +108,10 @@ impl<'d, 'f> Writer<'d, 'f> {
 
     fn tensor(&mut self, tensor: &Tensor<'_>) -> Result<WIPOffset<wire::Tensor<'f>>> {
         if tensor.is_partial {
-            return Err(unsupported(format!("the way in which {} is stored", quoted(&tensor.name))));
+            return Err(unsupported(format!(
+                "the way in which {} is stored",
+                quoted(tensor.name().as_bytes())
+            )));
         }
         let quantization = (!tensor.scales.is_empty()).then(|| {
             let zero_points = tensor.zero_points.iter().map(|&it| wire::Long::new(it));
@@ -123,7 +127,7 @@ impl<'d, 'f> Writer<'d, 'f> {
             buffer: self.buffer(&tensor.data)?,
             shape: Some(self.out.create_vector(&tensor.shape)),
             type_: tensor.stored,
-            name: self.text(&tensor.name),
+            name: tensor.name.as_ref().and_then(|name| self.text(name)),
             quantization,
             is_variable: tensor.is_variable,
             ..Default::default()
@@ -144,7 +148,9 @@ impl<'d, 'f> Writer<'d, 'f> {
             opcode_index: *self.codes.entry(operator.code).or_insert(next),
             inputs: Some(self.out.create_vector_from_iter(inputs)),
             outputs: self.indices(&operator.outputs),
-            builtin_options_type: wire::BuiltinOptions(operator.options.as_ref().map_or(0, |it| it.0)),
+            builtin_options_type: wire::BuiltinOptions(
+                operator.options.as_ref().map_or(0, |it| it.0),
+            ),
             builtin_options: options,
             custom_options: (!custom.is_empty()).then(|| self.out.create_vector(custom)),
             intermediates: match &operator.intermediates[..] {
@@ -177,7 +183,10 @@ impl<'d, 'f> Writer<'d, 'f> {
         wire::SignatureDef::create(&mut self.out, &fields)
     }
 
-    fn ports(&mut self, ports: &[(&[u8], usize)]) -> List<'f, ForwardsUOffset<wire::TensorMap<'f>>> {
+    fn ports(
+        &mut self,
+        ports: &[(&[u8], usize)],
+    ) -> List<'f, ForwardsUOffset<wire::TensorMap<'f>>> {
         let map = |&(name, tensor): &(&[u8], usize)| {
             let fields = wire::TensorMapArgs { name: self.text(name), tensor_index: tensor as u32 };
             wire::TensorMap::create(&mut self.out, &fields)
