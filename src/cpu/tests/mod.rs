@@ -160,8 +160,7 @@ fn only_the_functions_that_platforms_round_differently_are_inexact() {
 
 #[test]
 fn exp_and_tanh_are_within_units_in_the_last_place() {
-    let cases: [(_, fn(f64) -> f64, _, _); 2] =
-        [("exp", f64::exp, 105.0, 1), ("tanh", f64::tanh, 4.0, 2)];
+    let cases = [("exp", f64::exp as fn(_) -> _, 105.0, 1), ("tanh", f64::tanh, 4.0, 2)];
     for (name, precise, reach, units) in cases {
         let graph = &graph(&format!("f32[65536] = {name} %x: f32[65536]"));
         let reals: Vec<_> = (0..65536).map(|step| (step as f32 / 32767.3 - 1.0) * reach).collect();

@@ -47,7 +47,7 @@ fn count_against_cmsis() {
     let arms: String = arms.collect();
     workshop.write(
         "kernels.c",
-        &format!(
+        format!(
             "{}{dispatch} {{ switch (kernel) {{ {arms} }} return true; }}",
             include_str!("peers.h")
         ),
