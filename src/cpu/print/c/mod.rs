@@ -79,7 +79,11 @@ pub(crate) fn for_header(code: &str) -> String {
 fn with_helpers(code: &str) -> String {
     let defined =
         |source| definitions_for(code, source).iter().map(|it| format!("\n{it}\n")).join("");
-    let (plain, mut vectors) = (defined(C_SOURCE), defined(HELIUM_SOURCE));
+    let (mut plain, mut vectors) = (defined(C_SOURCE), defined(HELIUM_SOURCE));
+    if code.contains(IF_HELIUM) {
+        // Clang warns of a helper whose only loop Helium has replaced.
+        plain = plain.replace("static inline", "__attribute__((unused)) static inline");
+    }
     if !vectors.is_empty() {
         let stand_ins = "#define cpu_copy memcpy\n#define cpu_fill memset\n";
         let copies = words(&vectors).any(|word| ["cpu_copy", "cpu_fill"].contains(&word));
