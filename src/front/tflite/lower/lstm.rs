@@ -1,6 +1,6 @@
 //! UNIDIRECTIONAL_SEQUENCE_LSTM, as Keras exports it: no peepholes, projection or normalization.
 //!
-//! A quantized step takes up to 200 operators, so a sequence is a WHILE_LOOP and not a copy of the
+//! A quantized step takes some 80 operations, so a sequence is a WHILE_LOOP and not a copy of the
 //! step for each of its places.
 
 use super::lstm_step::{INPUT_WEIGHTS, Lstm};
@@ -10,6 +10,8 @@ use super::prelude::*;
 const HIDDEN: usize = 18;
 const CELL: usize = 19;
 const EXTRAS: [usize; 9] = [9, 10, 11, 16, 17, 20, 21, 22, 23];
+/// About the SRAM that a step takes anyway.
+const FEW_BYTES: i64 = 1024;
 
 pub(in crate::front::tflite) fn lstm(graph: &mut Graph<'_>) -> Result<ValueId> {
     let options =
@@ -30,14 +32,19 @@ pub(in crate::front::tflite) fn lstm(graph: &mut Graph<'_>) -> Result<ValueId> {
         types_suit && fits(&hidden) && fits(&cell) && units < 1 << 28,
         "the state does not suit"
     );
+    // The input's weights are read once for all steps, if their products take little more room.
+    let bytes = i64::from(input.dtype.bits() / 8);
+    let (step, products) = (bytes * (i64::from(depth) + i64::from(units)), 8 * i64::from(units));
+    let is_small = products.saturating_mul(i64::from(steps) * i64::from(batch)) <= FEW_BYTES;
+    let is_weighed = steps > 1 && input.is_narrow() && (is_small || products <= step);
     let lstm = Lstm {
+        is_weighed,
         options,
         units,
         input: input.encoding,
         hidden: hidden.encoding,
         cell: cell.encoding,
     };
-    graph.vela_computes_otherwise = true;
 
     let order = if options.time_major() { [0, 1, 2] } else { [1, 0, 2] };
     let sequence = graph.permuted(input.value, &order);
@@ -47,6 +54,11 @@ pub(in crate::front::tflite) fn lstm(graph: &mut Graph<'_>) -> Result<ValueId> {
         let state = lstm.step(graph, input, state)?;
         (state, state[0])
     } else {
+        let (mut sequence, mut depth) = (sequence, depth);
+        if is_weighed {
+            let image = graph.shaped(sequence, &[1, steps, batch, depth]);
+            (sequence, depth) = (lstm.weigh_input(graph, image)?, 4 * units);
+        }
         let sequence = graph.shaped(sequence, &[1, steps, batch * depth]);
         lstm.repeat(graph, sequence, [steps, batch, depth], state)?
     };

@@ -184,13 +184,13 @@ fn compare_with_edges(
     result: Encoding,
 ) -> Result<ValueId> {
     let wide = Encoding::plain(I32);
+    let each = |graph: &mut Graph<'_>, number: &dyn Fn(i128) -> i64| {
+        let numbers = halves.iter().map(|&half| number(half));
+        graph.constant(I32, &[1, 1, 1, halves.len() as i32], numbers)
+    };
     let times =
         |graph: &mut Graph<'_>, value: ValueId, factor: &dyn Fn(i128) -> i64, shift: i64| {
-            let factors = graph.constant(
-                I32,
-                &[1, 1, 1, halves.len() as i32],
-                halves.iter().map(|&half| factor(half)),
-            );
+            let factors = each(graph, factor);
             graph.mul(value, factors, shift)
         };
     let field = |half: i128, from: i64, count: i64| (half >> from) as i64 & ((1 << count) - 1);
@@ -210,31 +210,50 @@ fn compare_with_edges(
     let below = graph.between(below, result.bounds().0, result.bounds().1 - 1);
     let below =
         graph.centered(&Operand { value: below, dims: Default::default(), encoding: result });
-    let doubled = graph.times(below, 2);
-    let odd = graph.plus(doubled, 1);
+    let odd = |graph: &mut Graph<'_>| {
+        let doubled = graph.times(below, 2);
+        graph.plus(doubled, 1)
+    };
 
-    // A MUL rounds. With a half less in the factor it rounds down, and gives `below` less.
+    // The whole part of the edge goes first, so that the sums need not be kept. The excess over
+    // the edge is 2 where the sum is just at it.
+    let (mut excess, odd) = match sums.low {
+        None => {
+            let whole = times(graph, below, &|half| 2 * (half >> FRACTION_BITS) as i64 + 1, 0);
+            let excess = graph.sub(sums.high, whole);
+            let rest = each(graph, &|half| (half >> FRACTION_BITS) as i64 - 1);
+            (graph.sub(excess, rest), odd(graph))
+        }
+        Some(low) => {
+            let odd = odd(graph);
+            let whole = times(graph, odd, &|half| (half >> (FRACTION_BITS + LOW_BITS)) as i64, 0);
+            let excess = graph.sub(sums.high, whole);
+            let near = graph.between(excess, -1 << 20, 1 << 20);
+            let near = graph.times(near, 1 << LOW_BITS);
+            let near = graph.add(near, low);
+            let rest = times(graph, odd, &|half| field(half, FRACTION_BITS, LOW_BITS), 0);
+            let excess = graph.sub(near, rest);
+            let excess = graph.sub(excess, below);
+            (graph.plus(excess, 1), odd)
+        }
+    };
+    // A MUL rounds. With a half less in the factor it rounds down, and gives `below` less, which
+    // the excess has lost already.
     let is_short = halves.iter().all(|&half| field(half, 0, COARSE_BITS) == 0);
     let lowest = if is_short { COARSE_BITS } else { 0 };
-    let fraction = times(graph, odd, &|half| field(half, lowest, FINE_BITS) - (1 << 30), FINE_BITS);
-    let mut fraction = graph.add(fraction, below);
+    let mut fraction =
+        times(graph, odd, &|half| field(half, lowest, FINE_BITS) - (1 << 30), FINE_BITS);
     if !is_short {
         let coarse = times(graph, odd, &|half| field(half, FINE_BITS, COARSE_BITS), 0);
-        let both = graph.add(coarse, fraction);
-        fraction = graph.shift_down(both, COARSE_BITS);
-    }
-    let apart = if sums.low.is_some() { LOW_BITS } else { 0 };
-    let whole = times(graph, odd, &|half| (half >> (FRACTION_BITS + apart)) as i64, 0);
-    let mut excess = graph.sub(sums.high, whole);
-    if let Some(low) = sums.low {
-        let near = graph.between(excess, -1 << 20, 1 << 20);
-        let near = graph.times(near, 1 << LOW_BITS);
-        let near = graph.add(near, low);
-        let rest = times(graph, odd, &|half| field(half, FRACTION_BITS, LOW_BITS), 0);
-        excess = graph.sub(near, rest);
+        let fine = graph.add(fraction, below);
+        let both = graph.add(coarse, fine);
+        (fraction, excess) = (graph.shift_down(both, COARSE_BITS), graph.add(excess, below));
     }
     let excess = graph.sub(excess, fraction);
-    let passes = graph.between(excess, 0, 1);
+    let quarter = Multiplier::ONE.doubled(-2);
+    let passes = graph.scale_with(Single, (excess, 0), &[quarter], Encoding::plain(I16));
+    let passes = graph.between(passes, 0, 1);
+    let passes = graph.widened(passes);
     let level = graph.add(below, passes);
     Ok(graph.scale(level, Multiplier::ONE, result))
 }

@@ -1,12 +1,14 @@
 //! LOGISTIC and TANH of int16.
 //!
 //! The kernels scale the input to a *position* of 18 or 17 bits, and interpolate in a table of the
-//! sigmoid. TOSA's TABLE interpolates over 16 bits only, so here one lookup gives the start of the
-//! position's segment and another its slope. The table is mirrored for negative positions.
+//! sigmoid. TOSA's TABLE interpolates over 16 bits only, so here two lookups give the ends of the
+//! position's segment. They share one table, which is mirrored for negative positions, since the
+//! NPU holds only one at a time.
 
 use super::layout::same_type;
 use super::prelude::*;
 use super::scaling::Multiplier;
+use crate::edit::RoundingMode;
 
 /// The sigmoid from 0 in steps of 1/24, times 65,536. These are the numbers that TensorFlow Lite
 /// (Apache-2.0) defines its kernels by; they are tuned, and no formula gives them.
@@ -39,10 +41,13 @@ pub(super) fn logistic(graph: &mut Graph<'_>) -> Result<ValueId> {
 }
 
 pub(super) fn logistic_at(graph: &mut Graph<'_>, position: ValueId) -> ValueId {
-    let height = curve(graph, position, 9, 254);
-    let rounded = graph.scale(height, Multiplier::halving(10), Encoding::plain(I32));
-    let raised = graph.plus(rounded, 1 << 14);
-    graph.saturated(raised, I16)
+    let height = curve(graph, position, 9);
+    let rounded = graph.scale(height, Multiplier::halving(10), Encoding::plain(I16));
+    let wide = graph.widened(rounded);
+    let raised = graph.plus(wide, 1 << 14);
+    let narrow = graph.saturated(raised, I16);
+    // The kernel stops short of the table's last number.
+    graph.clamp(narrow, 1, i16::MAX.into())
 }
 
 pub(super) fn tanh(graph: &mut Graph<'_>) -> Result<ValueId> {
@@ -50,7 +55,7 @@ pub(super) fn tanh(graph: &mut Graph<'_>) -> Result<ValueId> {
 }
 
 pub(super) fn tanh_at(graph: &mut Graph<'_>, position: ValueId) -> ValueId {
-    let height = curve(graph, position, 8, 255);
+    let height = curve(graph, position, 8);
     graph.scale(height, Multiplier::halving(8), Encoding::plain(I16))
 }
 
@@ -63,7 +68,6 @@ fn position(graph: &mut Graph<'_>, most_doublings: i64) -> Result<ValueId> {
         input.scale > 0.0 && input.zero_point == 0,
         "the input needs a scale and no zero point"
     );
-    graph.vela_computes_otherwise = true;
     let log = libm::log2f(input.scale);
     let doublings = log.round() as i64 + 12;
     let (mut factor, mut shift) = (f64::from(input.scale) * 12288.0, 0);
@@ -76,7 +80,7 @@ fn position(graph: &mut Graph<'_>, most_doublings: i64) -> Result<ValueId> {
     }
     ensure!(factor < f64::from(1 << 30), "the input's scale is {}", input.scale);
     let (level, factor) = (graph.widened(input.value), factor as i64);
-    if factor <= 1 << 16 {
+    if factor < 1 << 16 {
         return Ok(graph.times_fraction(level, factor, shift));
     }
     // At scales above 5.3 the kernel's product wraps. This wraps alike, without overflowing, and
@@ -94,20 +98,65 @@ fn position(graph: &mut Graph<'_>, most_doublings: i64) -> Result<ValueId> {
     Ok(graph.add(high, low))
 }
 
-/// The sigmoid less a half, with `16 + fraction_bits` bits of fraction. It is flat past `last`.
-fn curve(graph: &mut Graph<'_>, position: ValueId, fraction_bits: i64, last: i64) -> ValueId {
-    let position = graph.between(position, -last << fraction_bits, last << fraction_bits);
-    let segment = graph.shift_down(position, fraction_bits);
-    let start = graph.times(segment, 1 << fraction_bits);
+/// The sigmoid less a half, with `16 + fraction_bits` bits of fraction.
+fn curve(graph: &mut Graph<'_>, position: ValueId, fraction_bits: i64) -> ValueId {
+    let lowered = graph.plus(position, -(1 << fraction_bits) / 2);
+    let (once, down) = (RoundingMode::Single, Multiplier::ONE.doubled(-fraction_bits));
+    let segment = graph.scale_with(once, (lowered, 0), &[down], Encoding::plain(I32));
+    let places = graph.scalar_like(segment, fraction_bits);
+    let start = graph.logical_left_shift(segment, places);
     let fraction = graph.sub(position, start);
+    let fraction = graph.saturated(fraction, I16);
 
+    // The index saturates only where the table is flat.
+    let to_index = Multiplier::halving(fraction_bits - 7);
+    let index = graph.scale_with(once, (start, 0), &[to_index], Encoding::plain(I16));
+    let next = graph.times(index, 1);
+    let next = graph.plus(next, 1 << 7);
     let height =
         |knot: i64| knot.signum() * (i64::from(SIGMOID[knot.abs().min(255) as usize]) - 32768);
-    let index = graph.scale(segment, Multiplier::ONE.doubled(7), Encoding::plain(I16));
-    let base = graph.interpolate(index, (-256..=256).map(height).collect());
-    let slopes = (-256..=256).map(|knot| height(knot) - height(knot + 1));
-    let slope = graph.interpolate(index, slopes.collect());
-    let (base, slope) = (graph.times(base, 1 << fraction_bits), graph.times(slope, -1));
-    let rise = graph.mul(slope, fraction, 0);
+    let [low, high] = [index, graph.saturated(next, I16)]
+        .map(|index| graph.interpolate(index, (-256..=256).map(height).collect()));
+    let [from, to] = [low, high].map(|end| graph.times(end, 1));
+    let slope = graph.sub(to, from);
+    let slope = graph.saturated(slope, I16);
+    let (rise, base) = (graph.mul(slope, fraction, 0), graph.times(low, 1 << fraction_bits));
     graph.add(base, rise)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tflite::lower::lstm_step::tests::on_every_int16;
+
+    /// The kernels' sigmoid of a magnitude, with `16 + bits` bits of fraction.
+    fn interpolated(position: i64, bits: i64) -> Option<i64> {
+        let (segment, rest) = ((position >> bits) as usize, position & ((1 << bits) - 1));
+        let [low, high] = [*SIGMOID.get(segment)?, *SIGMOID.get(segment + 1)?].map(i64::from);
+        Some((low << bits) + rest * (high - low))
+    }
+
+    #[test]
+    fn the_curves_are_those_of_the_kernels_at_every_position() {
+        let logistic = |position: i64| {
+            let height = interpolated(position.abs(), 9).unwrap_or(0x7fff << 10);
+            (if position >= 0 { height + 512 } else { (1 << 25) - height + 511 }) >> 10
+        };
+        let tanh = |position: i64| {
+            let height = interpolated(position.abs(), 8).unwrap_or(0xffff << 8) - (1 << 23);
+            (if position >= 0 { height + 128 } else { 127 - height }) >> 8
+        };
+        type Lowering = fn(&mut Graph<'_>, ValueId) -> ValueId;
+        let curves: [(Lowering, &dyn Fn(i64) -> i64); 2] =
+            [(logistic_at, &logistic), (tanh_at, &tanh)];
+        for ((lowering, kernel), phase) in itertools::iproduct!(curves, 0..5) {
+            let found = on_every_int16(|graph, input| {
+                let position = graph.times(input, 5);
+                let position = graph.plus(position, phase);
+                lowering(graph, position)
+            });
+            let positions = (-32768..).map(|level| 5 * level + phase);
+            assert_eq!(positions.zip(found).find(|&(at, found)| found != kernel(at)), None);
+        }
+    }
 }
