@@ -11,19 +11,17 @@ use crate::target::backend::Backend;
 use crate::target::{self, cost, window};
 
 /// The optimizer's rewrites that lowering does by itself, or that only work round Vela.
-const UNWANTED: [&str; 16] = [
+const UNWANTED: [&str; 14] = [
     "carry",
+    "fewer-swaps",
     "flatten",
     "fuse-add",
     "join-activation",
-    "keyed-argmax",
     "long-rows",
-    "merge-axes",
     "narrow-operands",
     "scalar-constant",
     "scale-by-product",
     "stage-constant",
-    "subpixel",
     "swap-matmul",
     "table",
     "tile-operand",

@@ -100,21 +100,12 @@ impl Draft<'_> {
 impl Layer {
     /// The integer CONV2D or DEPTHWISE_CONV2D whose tail ends in `value`.
     pub(super) fn ending_in(draft: &Draft<'_>, value: ValueId) -> Option<Self> {
-        Self::among(&[OpKind::Conv2d, OpKind::DepthwiseConv2d], draft, value)
-    }
-
-    /// The same for a TRANSPOSE_CONV2D.
-    pub(super) fn transposed_ending_in(draft: &Draft<'_>, value: ValueId) -> Option<Self> {
-        Self::among(&[OpKind::TransposeConv2d], draft, value)
-    }
-
-    fn among(kinds: &[OpKind], draft: &Draft<'_>, value: ValueId) -> Option<Self> {
         let (convolution, tail) = draft.host_and_tail(value)?;
         let op = typed::Convolution::of(draft.maker(convolution)?)?;
         let is_depthwise = op.kind == OpKind::DepthwiseConv2d;
         let is_known = op.input_zp.is_constant() && op.weight_zp.is_constant();
         let is_narrow = matches!(op.input.dtype, DType::I8 | DType::I16);
-        if !kinds.contains(&op.kind) || !is_known || !is_narrow {
+        if op.kind != OpKind::Conv2d && !is_depthwise || !is_known || !is_narrow {
             return None;
         }
         let axes = Sweep::both(*op);

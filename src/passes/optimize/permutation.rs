@@ -47,6 +47,19 @@ impl Permutation {
         }
     }
 
+    /// From the size and stride of each run.
+    pub(super) fn of(source: ValueId, runs: impl Iterator<Item = (i32, i32)>) -> Self {
+        Self { source, runs: joined(runs.map(|(size, stride)| Run { stride, size })) }
+    }
+
+    pub(super) fn source(&self) -> ValueId {
+        self.source
+    }
+
+    pub(super) fn runs(&self) -> impl DoubleEndedIterator<Item = (i32, i32)> + '_ {
+        self.runs.iter().map(|run| (run.size, run.stride))
+    }
+
     /// `value` as a rearrangement of the furthest tensor before it. A TRANSPOSE whose result has
     /// other readers is looked through only if `repeats_work`.
     pub(super) fn behind(draft: &Draft<'_>, value: ValueId, repeats_work: bool) -> Self {
@@ -83,6 +96,10 @@ impl Permutation {
     /// The elements in their new order, in some shape. `None` if no swaps within the NPU's limits
     /// get them there.
     pub(super) fn build(&self, draft: &mut Draft<'_>) -> Option<ValueId> {
+        // A back end without a use for swaps reads a TRANSPOSE of any rank as a view.
+        if !draft.setting.backend.wants("fewer-swaps") {
+            return self.in_one_pass(draft);
+        }
         let mut value = self.source;
         for (view, perms) in self.plan(draft.dtype(value))? {
             let viewed = draft.reshaped(value, &view);
@@ -92,12 +109,30 @@ impl Permutation {
         Some(value)
     }
 
+    /// The same by at most one TRANSPOSE.
+    pub(super) fn in_one_pass(&self, draft: &mut Draft<'_>) -> Option<ValueId> {
+        let start = self.in_source();
+        if start == self.runs {
+            return Some(self.source);
+        }
+        let place = |run: &Run| Some(start.iter().position(|other| other == run)? as i32);
+        let perms: Vec<i32> = self.runs.iter().map(place).collect::<Option<_>>()?;
+        let view: Vec<i32> = start.iter().map(|run| run.size).collect();
+        let viewed = (view.len() <= MAX_RUNS).then(|| draft.reshaped(self.source, &view))?;
+        let moved = draft.transpose(viewed, &perms);
+        Some(draft.folded(moved).unwrap_or(moved))
+    }
+
+    fn in_source(&self) -> Runs {
+        let mut runs = self.runs.clone();
+        runs.sort_unstable_by_key(|&run| Reverse(run));
+        runs
+    }
+
     /// Dijkstra's search over the orders of the runs.
     fn plan(&self, dtype: DType) -> Option<Vec<Swap>> {
-        let mut start = self.runs.clone();
-        start.sort_unstable_by_key(|&run| Reverse(run));
         let mut seen = HashSet::default();
-        let mut queue = BinaryHeap::from([Reverse((0, start, Vec::new()))]);
+        let mut queue = BinaryHeap::from([Reverse((0, self.in_source(), Vec::new()))]);
         while let Some(Reverse((cycles, runs, swaps))) = queue.pop() {
             if runs == self.runs {
                 return Some(swaps);

@@ -183,6 +183,27 @@ impl Draft<'_> {
         let how = Convolution { input_zp, weight_zp, ..Convolution::default() };
         Some(self.depthwise_conv2d(image, weights, bias, how))
     }
+
+    /// For each column of `image`, the elements at these `places` of its rows and channels, times
+    /// `weight` and plus `bias`. It is a CONV2D, and `weight` is at most 255.
+    pub(super) fn picked(
+        &mut self,
+        image: ValueId,
+        places: &[i32],
+        weight: i64,
+        bias: &[i64],
+    ) -> ValueId {
+        let (dims, weight_zp) = (self.dims(image), (127 - weight).min(0));
+        let filter = |&place: &i32| {
+            (0..dims[1] * dims[3]).map(move |at| weight_zp + if at == place { weight } else { 0 })
+        };
+        let shape = [places.len() as i32, dims[1], 1, dims[3]];
+        let weights = self.constant(DType::I8, &shape, places.iter().flat_map(filter));
+        let wide = if self.dtype(image) == DType::I8 { DType::I32 } else { DType::I48 };
+        let biases = bias.iter().copied().cycle().take(places.len());
+        let bias = self.constant(wide, &shape[..1], biases);
+        self.conv2d(image, weights, bias, Convolution { weight_zp, ..Convolution::default() })
+    }
 }
 
 /// The sizes before an axis, along it and after it.

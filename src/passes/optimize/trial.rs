@@ -102,7 +102,9 @@ fn surroundings(draft: &Draft<'_>, mark: Mark) -> Option<Vec<OpId>> {
                 let live = draft.few_readers(edge).iter().copied().filter(|&op| draft.is_live(op));
                 live.chain(draft.producer(edge))
             });
-            for end in ends.filter(&mut is_new) {
+            // One that is still to be repaired fuses with nothing, and has no true price.
+            let is_taken = |&end: &OpId| draft.setting.backend.accepts(draft.block().view(end));
+            for end in ends.filter(is_taken).filter(&mut is_new) {
                 ops.push(end);
                 // Vela fuses across what it erases, so that is no distance.
                 if erased < MAX_ERASED && target::is_erased(draft.block().view(end)) {

@@ -156,24 +156,6 @@ fn a_batch_becomes_rows() {
 }
 
 #[test]
-fn a_transposed_convolution_becomes_phases() {
-    try_cases("subpixel", 12, |case| {
-        let (kernel, stride) = (
-            [case.pick(&[2, 3, 4]), case.pick(&[2, 3, 5])],
-            [case.pick(&[2, 3]), case.pick(&[1, 2])],
-        );
-        let pad = [(); 2].map(|()| [(); 2].map(|()| case.pick(&[-1, 0, 0, 1, 3])));
-        let input = case.graph.input("x", DType::I8, &[1, 4, 5, 4]);
-        case.layer(
-            OpKind::TransposeConv2d,
-            input,
-            kernel,
-            Convolution { pad, stride, ..Convolution::default() },
-        )
-    });
-}
-
-#[test]
 fn a_constant_operand_of_a_matmul_becomes_weights() {
     for (rewrite, side) in [("constant-matmul", 1), ("swap-matmul", 0)] {
         try_cases(rewrite, 2, |case| {
@@ -206,11 +188,115 @@ fn a_prelu_needs_no_select_whatever_its_slopes() {
         let (slopes, shift) = (case.constant(DType::I8, &[1, 1, 1, 16], 127), case.pick(&[35, 38]));
         let (centred, slopes) = (case.widened(x, -5), case.widened(slopes, 0));
         let product = case.graph.mul(centred, slopes, 0);
-        let (low, high) = (case.narrowed(product, shift, 9), case.narrowed(centred, 31, 9));
+        // Rounded twice, it is no line.
+        let coarse = case.narrowed(product, shift + 1, 0);
+        let low = case.graph.rescale(
+            coarse,
+            DType::I8,
+            &Rescale { output_zp: 9, ..Rescale::by(1 << 30, 29) },
+        );
+        let high = case.narrowed(centred, 31, 9);
         let zero = case.graph.scalar_like(centred, 0);
         let is_high = case.graph.greater_equal(centred, zero);
         case.graph.select(is_high, high, low)
     });
+}
+
+#[test]
+fn a_prelu_is_two_lines_whatever_its_slopes() {
+    for (least, most, shift) in [(-60, 60, 38), (0, 127, 36), (-127, 127, 36)] {
+        try_cases("channel-lines", 2, |case| {
+            let x = case.graph.input("x", DType::I8, &[1, 8, 16, 16]);
+            let slopes: Vec<i64> = (0..16).map(|_| case.number(least, most)).collect();
+            let slopes = case.graph.constant(DType::I8, &[1, 1, 1, 16], slopes);
+            let (centred, slopes) = (case.widened(x, -5), case.widened(slopes, 0));
+            let product = case.graph.mul(centred, slopes, 0);
+            let (low, high) = (case.narrowed(product, shift, 9), case.narrowed(centred, 31, 9));
+            let zero = case.graph.scalar_like(centred, 0);
+            let is_high = case.graph.greater_equal(centred, zero);
+            case.graph.select(is_high, high, low)
+        });
+    }
+}
+
+#[test]
+fn an_offset_for_each_channel_is_one_line() {
+    try_cases("channel-lines", 4, |case| {
+        let (x, offsets) = (
+            case.graph.input("x", DType::I8, &[256, 16]),
+            case.constant(DType::I32, &[1, 16], 50_000),
+        );
+        let x = case.graph.rescale(x, DType::I32, &Rescale::by(1 << 30, 20));
+        let sum = case.graph.add(x, offsets);
+        let y = case.narrowed(sum, 41, -7);
+        case.graph.clamp(y, -7, 100)
+    });
+}
+
+#[test]
+fn constant_and_unread_channels_are_left_out() {
+    try_cases("dead-channels", 12, |case| {
+        let x = case.graph.input("x", DType::I8, &[1, 6, 6, 4]);
+        // Of four filters one is zero, one never passes the CLAMP, and one is not read.
+        let weights: Vec<i64> =
+            (0..32 * 4).map(|at| if at / 4 % 4 == 0 { 0 } else { case.number(-99, 99) }).collect();
+        let weights = case.graph.constant(DType::I8, &[32, 1, 1, 4], weights);
+        let biases = (0..32).map(|at| if at % 4 == 1 { -99_000 } else { 200 * at });
+        let biases = case.graph.constant(DType::I32, &[32], biases);
+        let sums = case.graph.conv2d(x, weights, biases, Convolution::default());
+        let scaled = case.narrowed(sums, 38, -3);
+        let first = case.graph.clamp(scaled, -3, 127);
+        let padded = |width| Convolution { pad: [[width; 2]; 2], ..Convolution::default() };
+        let how = padded(case.pick(&[0, 1]));
+        let second = case.layer(OpKind::DepthwiseConv2d, first, [3, 3], how);
+        let weights: Vec<i64> =
+            (0..8 * 4 * 32).map(|at| if at % 4 == 2 { 3 } else { case.number(-99, 99) }).collect();
+        let weights = case.graph.constant(DType::I8, &[8, 2, 2, 32], weights);
+        let how = Convolution { input_zp: 5, weight_zp: 3, ..padded(case.pick(&[0, 0, 1])) };
+        let bias = case.constant(DType::I32, &[1], 999);
+        case.graph.conv2d(second, weights, bias, how)
+    });
+}
+
+/// Our own back end applies `rewrite` to what `build` makes, and the results stay equal.
+fn try_own(rewrite: &str, build: impl Fn(&mut Editor<'static>) -> ValueId) {
+    let mut graph = Editor::new();
+    let result = build(&mut graph);
+    graph.output("y", result);
+    let before = graph.finish();
+    let accelerator = AnyBackend::from(Npu::default()).accelerator();
+    let backend = AnyBackend(std::sync::Arc::new(crate::npu::Own(accelerator)));
+    let (mut after, mut changes) = (before.clone(), Vec::new());
+    improve(&mut after, &backend, Stage::AfterLegalizing, &mut changes);
+    assert!(changes.iter().any(|change| change.name == rewrite), "{}", before.to_brief_text());
+    let outcome = verify::verify(&before, &after, &quick());
+    assert!(outcome.is_equal(), "{outcome}\n{}", after.to_brief_text());
+}
+
+#[test]
+fn a_narrow_transpose_becomes_a_convolution() {
+    let cases: [(DType, &[i32], &[i32]); 4] = [
+        (DType::I8, &[3, 32, 32], &[1, 2, 0]),
+        (DType::I16, &[3, 32, 32], &[1, 2, 0]),
+        (DType::I8, &[32, 32, 5], &[2, 0, 1]),
+        (DType::I8, &[16, 16, 3, 2, 2], &[2, 0, 3, 1, 4]),
+    ];
+    for (dtype, dims, perms) in cases {
+        try_own("transpose-by-kernel", |graph| {
+            let x = graph.input("x", dtype, dims);
+            graph.transpose(x, perms)
+        });
+    }
+}
+
+#[test]
+fn an_argmax_sorts_its_keys_by_a_convolution() {
+    for classes in [4, 21] {
+        try_own("keyed-argmax", |graph| {
+            let x = graph.input("x", DType::I8, &[32, 32, classes]);
+            graph.argmax(x, 2)
+        });
+    }
 }
 
 #[test]
@@ -220,7 +306,7 @@ fn a_gain_for_each_channel_becomes_a_convolution() {
             (case.graph.input("x", DType::I8, &[64, 32]), case.constant(DType::I8, &[1, 32], 127));
         let (x, gains) = (case.widened(x, 4), case.widened(gains, -128));
         let product = case.graph.mul(x, gains, 0);
-        case.narrowed(product, 39, 0)
+        case.graph.rescale(product, DType::I16, &Rescale::by(1_500_000_000, 33))
     });
 }
 
