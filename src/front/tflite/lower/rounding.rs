@@ -84,7 +84,7 @@ impl Staircase {
                 most = (edge - 1) / odd;
             }
         }
-        let odd_multiple = |unit: i128| ((least + unit - 1) / unit | 1) * unit;
+        let odd_multiple = |unit: i128| (((least + unit - 1) / unit) | 1) * unit;
         [1 << COARSE_BITS, 1].map(odd_multiple).into_iter().find(|&half| half <= most)
     }
 }
@@ -114,6 +114,11 @@ pub(super) fn round_once(graph: &mut Graph<'_>, sum: ValueId, layer: &Layer) -> 
         return Ok(graph.scale_with(Single, (sum, 0), &multipliers, result));
     }
     let halves: Option<Vec<_>> = stairs.iter().map(|stair| stair.half_spacing()).collect();
+    // Doubles can round ties now up and now down, and then only a list gives the edges.
+    if halves.is_none() && bound < 1 << 30 {
+        let sums = Sums { high: graph.saturated(sum, I32), low: None };
+        return look_up_edges(graph, sums, &stairs, result);
+    }
     let halves = halves.filter(|_| bound < 1 << 36).ok_or_else(|| {
         unsupported("a scale or a depth at which the kernel's doubles round unevenly")
     })?;
@@ -176,6 +181,68 @@ impl Sums {
     }
 }
 
+/// The level below the nearest edge. Midway between two edges, either will do.
+fn level_below(
+    graph: &mut Graph<'_>,
+    sums: Sums,
+    stairs: &[Staircase],
+    result: Encoding,
+) -> Result<ValueId> {
+    let wide = Encoding::plain(I32);
+    let quarters = |graph: &mut Graph<'_>, value: ValueId, worth: i64| -> Result<ValueId> {
+        let by = stairs.iter().map(|stair| Multiplier::of(stair.ratio * (4 << worth) as f64));
+        Ok(graph.scale_with(Single, (value, 0), &by.collect::<Result<Vec<_>>>()?, wide))
+    };
+
+    let mut estimate = quarters(graph, sums.high, if sums.low.is_some() { LOW_BITS } else { 0 })?;
+    if let Some(low) = sums.low {
+        let rest = quarters(graph, low, 0)?;
+        estimate = graph.add(estimate, rest);
+    }
+    let lowered = graph.plus(estimate, -2);
+    let below = graph.scale_with(Single, (lowered, 0), &[Multiplier::ONE.doubled(-2)], result);
+    let below = graph.between(below, result.bounds().0, result.bounds().1 - 1);
+    Ok(graph.centered(&Operand { value: below, dims: Default::default(), encoding: result }))
+}
+
+/// The level above `below` where `excess`, which is 2 more than the sum less the edge, says so.
+fn stepped(graph: &mut Graph<'_>, below: ValueId, excess: ValueId, result: Encoding) -> ValueId {
+    let quarter = Multiplier::ONE.doubled(-2);
+    let passes = graph.scale_with(Single, (excess, 0), &[quarter], Encoding::plain(I16));
+    let passes = graph.between(passes, 0, 1);
+    let passes = graph.widened(passes);
+    let level = graph.add(below, passes);
+    graph.scale(level, Multiplier::ONE, result)
+}
+
+fn look_up_edges(
+    graph: &mut Graph<'_>,
+    sums: Sums,
+    stairs: &[Staircase],
+    result: Encoding,
+) -> Result<ValueId> {
+    let ((least, most), channels) = (stairs[0].levels, stairs.len() as i64);
+    graph.spend((4 * channels * (most - least)) as usize)?;
+    let edges = stairs.iter().flat_map(|&stair| {
+        let reach = (stair.bound as f64 * stair.ratio).round() as i64;
+        (least..most).map(move |level| match level {
+            _ if level < -reach => -stair.bound - 2,
+            _ if level >= reach => stair.bound - 1,
+            _ => stair.edge(level) - 2,
+        })
+    });
+    let edges = graph.constant(I32, &[1, (channels * (most - least)) as i32, 1], edges);
+    let starts = (0..channels).map(|channel| channel * (most - least) - least);
+    let starts = graph.constant(I32, &[1, 1, 1, channels as i32], starts);
+    let (below, dims) = (level_below(graph, sums, stairs, result)?, graph.dims(sums.high));
+    let places = graph.add(below, starts);
+    let places = graph.shaped(places, &[1, super::layout::product(&dims)]);
+    let nearest = graph.gather(edges, places);
+    let nearest = graph.shaped(nearest, &dims);
+    let excess = graph.sub(sums.high, nearest);
+    Ok(stepped(graph, below, excess, result))
+}
+
 fn compare_with_edges(
     graph: &mut Graph<'_>,
     sums: Sums,
@@ -183,7 +250,6 @@ fn compare_with_edges(
     halves: &[i128],
     result: Encoding,
 ) -> Result<ValueId> {
-    let wide = Encoding::plain(I32);
     let each = |graph: &mut Graph<'_>, number: &dyn Fn(i128) -> i64| {
         let numbers = halves.iter().map(|&half| number(half));
         graph.constant(I32, &[1, 1, 1, halves.len() as i32], numbers)
@@ -194,29 +260,13 @@ fn compare_with_edges(
             graph.mul(value, factors, shift)
         };
     let field = |half: i128, from: i64, count: i64| (half >> from) as i64 & ((1 << count) - 1);
-    let quarters = |graph: &mut Graph<'_>, value: ValueId, worth: i64| -> Result<ValueId> {
-        let by = stairs.iter().map(|stair| Multiplier::of(stair.ratio * (4 << worth) as f64));
-        Ok(graph.scale_with(Single, (value, 0), &by.collect::<Result<Vec<_>>>()?, wide))
-    };
-
-    // The level below the nearest edge. Midway between two edges, either will do.
-    let mut estimate = quarters(graph, sums.high, if sums.low.is_some() { LOW_BITS } else { 0 })?;
-    if let Some(low) = sums.low {
-        let rest = quarters(graph, low, 0)?;
-        estimate = graph.add(estimate, rest);
-    }
-    let lowered = graph.plus(estimate, -2);
-    let below = graph.scale_with(Single, (lowered, 0), &[Multiplier::ONE.doubled(-2)], result);
-    let below = graph.between(below, result.bounds().0, result.bounds().1 - 1);
-    let below =
-        graph.centered(&Operand { value: below, dims: Default::default(), encoding: result });
+    let below = level_below(graph, sums, stairs, result)?;
     let odd = |graph: &mut Graph<'_>| {
         let doubled = graph.times(below, 2);
         graph.plus(doubled, 1)
     };
 
-    // The whole part of the edge goes first, so that the sums need not be kept. The excess over
-    // the edge is 2 where the sum is just at it.
+    // The whole part of the edge goes first, so that the sums need not be kept.
     let (mut excess, odd) = match sums.low {
         None => {
             let whole = times(graph, below, &|half| 2 * (half >> FRACTION_BITS) as i64 + 1, 0);
@@ -250,12 +300,7 @@ fn compare_with_edges(
         (fraction, excess) = (graph.shift_down(both, COARSE_BITS), graph.add(excess, below));
     }
     let excess = graph.sub(excess, fraction);
-    let quarter = Multiplier::ONE.doubled(-2);
-    let passes = graph.scale_with(Single, (excess, 0), &[quarter], Encoding::plain(I16));
-    let passes = graph.between(passes, 0, 1);
-    let passes = graph.widened(passes);
-    let level = graph.add(below, passes);
-    Ok(graph.scale(level, Multiplier::ONE, result))
+    Ok(stepped(graph, below, excess, result))
 }
 
 /// A bound on the magnitude of the sums over these `columns` of the weights, without the bias.

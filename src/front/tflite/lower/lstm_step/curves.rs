@@ -217,7 +217,7 @@ mod tests {
         let square = times(y, y);
         let terms = times(((times(square, square) + 2) >> 2) + times(square, y), 10923) + square;
         let mut result = (28918 + times(28918, y + ((terms + 1) >> 1))).min(32767);
-        for (bit, factor) in [25520, 19875, 12055, 4435, 600, 11, 0, 0].into_iter().enumerate() {
+        for (bit, factor) in [25520, 19875, 12055, 4435, 600, 11, 0, 0, 0].into_iter().enumerate() {
             if (rest - x) & (quarter << bit) != 0 {
                 result = times(result, factor);
             }
