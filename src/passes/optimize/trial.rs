@@ -10,6 +10,8 @@ use crate::wrapping;
 const REACH: usize = 2;
 /// The most RESHAPEs in a row that are looked through.
 const MAX_ERASED: usize = 4;
+/// The estimate of new work may be wrong by one part in so many.
+const ERROR_SHARE: u64 = 10;
 
 /// Values, each with a new value that is equal to it.
 pub(super) type Replacements = Vec<(ValueId, ValueId)>;
@@ -21,6 +23,16 @@ pub(super) fn attempt<'a>(
     build: impl Fn(&mut Draft<'a>) -> Option<ValueId>,
 ) -> bool {
     best_of(draft, value, [()], |draft, ()| build(draft))
+}
+
+/// The same for operators that are only turned or resized. The estimate errs alike before and
+/// after, so a smaller gain counts.
+pub(super) fn attempt_in_place<'a>(
+    draft: &mut Draft<'a>,
+    value: ValueId,
+    build: impl Fn(&mut Draft<'a>) -> Option<ValueId>,
+) -> bool {
+    judge(draft, value, [()], ERROR_SHARE * 3, |draft, ()| Some(vec![(value, build(draft)?)]))
 }
 
 /// The same for the cheapest of several variants.
@@ -41,6 +53,16 @@ pub(super) fn best_of_many<'a, T: Copy>(
     draft: &mut Draft<'a>,
     at: ValueId,
     variants: impl IntoIterator<Item = T>,
+    build: impl Fn(&mut Draft<'a>, T) -> Option<Replacements>,
+) -> bool {
+    judge(draft, at, variants, ERROR_SHARE, build)
+}
+
+fn judge<'a, T: Copy>(
+    draft: &mut Draft<'a>,
+    at: ValueId,
+    variants: impl IntoIterator<Item = T>,
+    error_share: u64,
     build: impl Fn(&mut Draft<'a>, T) -> Option<Replacements>,
 ) -> bool {
     let mark = draft.mark();
@@ -65,7 +87,7 @@ pub(super) fn best_of_many<'a, T: Copy>(
             let price = Price::of(draft, &ops, with_faults);
             (ops, with_faults, price)
         });
-        after.gain_over(before)
+        after.gain_over(before, error_share)
     };
     // Looking for faults takes longer, so it is kept for what would be a gain without them.
     let variants = variants.into_iter();
@@ -167,14 +189,14 @@ impl Price {
     }
 
     /// The cycles saved, if they exceed the error of the estimate for the work that is new.
-    fn gain_over(&self, before: &Self) -> Option<u64> {
+    fn gain_over(&self, before: &Self, error_share: u64) -> Option<u64> {
         let total = |price: &Self| price.cycles.values().copied().fold(0, u64::saturating_add);
         let rises = self.cycles.iter().map(|(value, cycles)| {
             cycles.saturating_sub(before.cycles.get(value).copied().unwrap_or(0))
         });
         let error = match rises.fold(0, u64::saturating_add) {
             0 => 0,
-            added => 64 + added / 10,
+            added => 64 + added / error_share,
         };
         let gain = total(before).checked_sub(total(self))?;
         (gain > error && self.troubles <= before.troubles).then_some(gain)

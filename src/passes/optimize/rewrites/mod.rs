@@ -49,6 +49,7 @@ rewrites! {
     channel_gain,
     narrow_operands,
     reduce_across,
+    turn_images,
     wide_pool,
     flatten,
     join_activation,

@@ -290,6 +290,22 @@ fn a_narrow_transpose_becomes_a_convolution() {
 }
 
 #[test]
+fn narrow_images_are_turned() {
+    try_own("turn-images", |graph| {
+        let mut case = Case { graph: std::mem::replace(graph, Editor::new()), state: 1 };
+        let x = case.graph.input("x", DType::I8, &[1, 47, 3, 1]);
+        let how = Convolution { pad: [[2, 1], [1, 1]], stride: [2, 1], ..Convolution::default() };
+        let mut image = case.layer(OpKind::Conv2d, x, [4, 3], how);
+        for _ in 0..6 {
+            let how = Convolution { pad: [[1, 1]; 2], ..Convolution::default() };
+            image = case.layer(OpKind::DepthwiseConv2d, image, [3, 3], how);
+        }
+        *graph = case.graph;
+        graph.max_pool2d(image, Pool { kernel: [24, 3], stride: [1; 2], pad: [[0; 2]; 2] })
+    });
+}
+
+#[test]
 fn an_argmax_sorts_its_keys_by_a_convolution() {
     for classes in [4, 21] {
         try_own("keyed-argmax", |graph| {

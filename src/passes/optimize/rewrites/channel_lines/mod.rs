@@ -20,7 +20,7 @@ use crate::optimize::cone::{self, Cone, Constants};
 use crate::optimize::draft::Draft;
 use crate::optimize::gain::Gain;
 use crate::optimize::rescaling::Rescaling;
-use crate::optimize::trial;
+use crate::optimize::{Stage, trial};
 use crate::ranges::Range;
 
 pub(super) const REWRITE: Rewrite = Rewrite {
@@ -107,8 +107,10 @@ impl<'d, 'a> Function<'d, 'a> {
         let readers = ops.filter(|op| op.input(0).dtype == DType::I8).filter_map(Rescaling::of);
         let products = self.gains.iter().map(|(gain, _)| gain.zero_point);
         let knees = products.chain(readers.map(|it| it.input_zp)).chain([0]).unique().collect_vec();
-        let straight = || self.straight(knees[0]);
-        straight().or_else(|| knees.iter().find_map(|&knee| self.bent(knee)))
+        // Early on, one line could be a branch of a PReLU that another rewrite needs whole.
+        let is_late = self.draft.setting.stage == Stage::AfterLegalizing;
+        let straight = is_late.then(|| self.straight(knees[0])).flatten();
+        straight.or_else(|| knees.iter().find_map(|&knee| self.bent(knee)))
     }
 
     /// With no branches yet.
