@@ -4,10 +4,7 @@ Each figure is the least of several runs, with the files in the page cache. Need
 """
 
 import argparse
-import os
 import resource
-import shlex
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -46,6 +43,18 @@ def heavy(layers: int) -> Iterator[str]:
         yield f"%a{n}: i32[1,1,1,2048] = conv2d %x{n}, {weights}, i32(0), i8(0), i8(0)"
         yield f"%x{n + 1}: i8[1,1,1,2048] = rescale %a{n}, i32(1073741824), i8(40), i32(0), i8(0)"
     yield f"output %x{layers}"
+
+
+def residual(rows: int) -> Iterator[str]:
+    """Eight residual blocks on an image that is 128 pixels wide."""
+    narrow, wide = f"i8[1,{rows},128,32]", f"i32[1,{rows},128,32]"
+    yield f"input %x0: {narrow}"
+    for n in range(8):
+        operands = f"%x{n}, i8[32,3,3,32]({n}, -3, 7, ...), i32(0), i8(0), i8(0)"
+        yield f"%a{n}: {wide} = conv2d {operands} {{pad = [1,1,1,1]}}"
+        yield f"%b{n}: {narrow} = rescale %a{n}, i32(1073741824), i8(38), i32(0), i8(0)"
+        yield f"%x{n + 1}: {narrow} = maximum %x{n}, %b{n}"
+    yield "output %x8"
 
 
 def chain(operators: int, needs: Literal["nothing", "casts", "emulation"]) -> Iterator[str]:
@@ -100,14 +109,12 @@ class Bench:
     def _once(self, command: Command) -> Cost:
         self.out.unlink(missing_ok=True)
         self.out.with_suffix(".tir").unlink(missing_ok=True)
-        peak, in_vela = self.folder / "peak", self.folder / "vela-times"
-        in_vela.write_text("")
+        peak = self.folder / "peak"
         wall, cpu = time.perf_counter(), _cpu_of_children()
         done = subprocess.run(
             ["time", "-f%M", "-o", peak, *command], capture_output=True, text=True, check=False
         )
         wall, cpu = time.perf_counter() - wall, _cpu_of_children() - cpu
-        cpu -= sum(map(float, in_vela.read_text().split()))
         # `check` fails a model whose casts have to go.
         if done.returncode and not (done.returncode == 1 and "check" in command):
             sys.exit(f"{command} failed:\n{done.stdout[:2000]}{done.stderr[:2000]}")
@@ -181,11 +188,11 @@ def operators(bench: Bench) -> None:
 
 
 def _commands(
-    bench: Bench, model: Path, inputs: Sequence[str], *, vela: bool
+    bench: Bench, model: Path, inputs: Sequence[str], *, builds: bool
 ) -> dict[str, Command]:
-    """Every command that takes a model: those that run Vela, or the others."""
+    """Every command that takes a model: those that build firmware, or the others."""
     tool, out, text = bench.tool, bench.out, model.with_suffix(".tir")
-    if vela:
+    if builds:
         return {
             "compile --auto": [tool, "compile", model, "--auto", "-o", bench.folder / "firmware"],
             "profile --auto": [tool, "profile", model, "--auto"],
@@ -213,16 +220,17 @@ def _zeros(bench: Bench, name: str, dtype: str, *shape: int) -> str:
     return f"--input={name}={path}"
 
 
-def _grow(bench: Bench, counts: dict[str, int], *, vela: bool) -> None:
+def _grow(bench: Bench, counts: dict[str, int], *, builds: bool) -> None:
     image = [_zeros(bench, "x0", "int8", 1, 8, 8, 16), _zeros(bench, "other", "int32", 1, 8, 8, 16)]
     kinds: dict[str, tuple[Callable[[int], Iterator[str]], list[str]]] = {
         "operators": (lambda count: chain(count, "emulation"), image),
         "weights": (heavy, [_zeros(bench, "x0", "int8", 1, 1, 1, 2048)]),
+        "pixels": (residual, []),
     }
-    for kind, (lines, inputs) in kinds.items():
-        sizes = (counts[kind], 10 * counts[kind])
+    for kind, count in counts.items():
+        (lines, inputs), sizes = kinds[kind], (count, 10 * count)
         models = [bench.model(f"{kind}{size}", lines(size)) for size in sizes]
-        few, many = (_commands(bench, model, inputs, vela=vela) for model in models)
+        few, many = (_commands(bench, model, inputs, builds=builds) for model in models)
         for name in few:
             pair = {f"{sizes[0]:,}": few[name], f"{sizes[1]:,}": many[name]}
             small, large = bench.measure(f"{name}, {kind}", pair).values()
@@ -232,19 +240,11 @@ def _grow(bench: Bench, counts: dict[str, int], *, vela: bool) -> None:
 
 
 def scaling(bench: Bench) -> None:
-    _grow(bench, {"operators": 10_000, "weights": 4}, vela=False)
+    _grow(bench, {"operators": 10_000, "weights": 4}, builds=False)
 
 
 def building(bench: Bench) -> None:
-    """Judged by our own CPU time: that of Vela's allocator grows with the square of the tensors."""
-    vela = shutil.which("vela") or sys.exit("vela is not on PATH")
-    timed, log = bench.folder / "timed-vela", bench.folder / "vela-times"
-    command = shlex.join(["time", "-f%U %S", "--quiet", "-a", "-o", str(log), vela])
-    timed.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
-    timed.chmod(0o755)
-    os.environ["TOSA_U55_VELA"] = str(timed)
-    bench.clock = lambda cost: cost.cpu
-    _grow(bench, {"operators": 200, "weights": 1}, vela=True)
+    _grow(bench, {"operators": 1_000, "weights": 1, "pixels": 32}, builds=True)
 
 
 def main() -> int:

@@ -32,8 +32,10 @@ pub(super) struct Setting {
 impl Config {
     pub fn read(&mut self, file: &str, text: &str) -> Result<(), BoardError> {
         let (file, mut current) = (Rc::<str>::from(file), None);
+        // As for Python, a carriage return alone ends a line too.
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         // The parser keeps no positions, so it gets one line at a time.
-        for (line, text) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        for (line, text) in (1..).zip(text.split(['\n', '\r'])) {
             let mistake = |what: String| BoardError::Mistake { file: file.to_string(), line, what };
             let text = text.split([';', '#']).next().unwrap_or_default().trim();
             let options = ParseOption { enabled_escape: false, ..ParseOption::default() };
@@ -62,7 +64,8 @@ impl Config {
                 _ => return Err(mistake(format!("{text:?} is neither [section] nor key=value"))),
             }
         }
-        Ok(())
+        let what = "the file has no [section]".into();
+        current.map(drop).ok_or(BoardError::Mistake { file: file.to_string(), line: 1, what })
     }
 
     /// What follows `prefix` in the name of each section that starts with it.

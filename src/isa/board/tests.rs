@@ -77,6 +77,8 @@ fn a_file_may_have_comments_any_case_and_parents() {
 #[test]
 fn a_mistake_names_the_file_and_the_line() {
     for (text, message) in [
+        ("; nothing\n", "my.ini:1: the file has no [section]"),
+        ("; old\r[System_Config.A]\r\naxi1_port=Flash", "my.ini:3: axi1_port=\"Flash\" is not"),
         ("a=1", "my.ini:1: \"a\" is set before any [section]"),
         ("\n[System_Config.A\nb=1", "my.ini:2: \"[System_Config.A\" is neither"),
         ("[System_Config.A]\ncore_clock\nb=1", "my.ini:2: \"core_clock\" is neither"),

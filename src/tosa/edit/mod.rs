@@ -40,6 +40,5 @@ pub use editor::{Editor, Mark};
 pub(crate) use extract::{Extract, extract};
 pub(crate) use finish::tidy;
 pub(crate) use sink::{Sink, inferred};
-pub(crate) use slicing::{Slicing, Span};
 
 pub use crate::ir::{OpId, OpKind, ResizeMode, RoundingMode, ValueId};

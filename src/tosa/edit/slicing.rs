@@ -17,8 +17,6 @@ pub(crate) type Span = Range<i64>;
 /// The operands that are read in part. The others are read whole.
 pub(crate) struct Slicing {
     pub reads: Vec<Read>,
-    /// The result's range has to start and end at multiples of this.
-    pub granule: i64,
 }
 
 #[derive(Clone, Copy)]
@@ -92,7 +90,7 @@ impl Slicing {
             (!is_broadcast).then_some(Read { operand, axis, extent, map })
         };
         let reads: Vec<Read> = reads.into_iter().filter_map(read).collect();
-        (dims[axis] > 1).then_some(Self { reads, granule: 1 })
+        (dims[axis] > 1).then_some(Self { reads })
     }
 
     /// The operand needs an axis with as many elements outside it.
@@ -105,7 +103,7 @@ impl Slicing {
         let (extent, map) = (from[source].into(), Map::Reshape { result, operand });
         let granule = operand / operand.gcd(&result);
         let reads = vec![Read { operand: 0, axis: source, extent, map }];
-        (granule < to[axis].into()).then_some(Self { reads, granule })
+        (granule < to[axis].into()).then_some(Self { reads })
     }
 
     /// Adds a copy of `op` that computes `span` of its result from `parts`, one for each read.

@@ -1,4 +1,4 @@
-//! Holds the model to Vela's numbers. `tools/gain.py --record` refreshes them.
+//! Holds the model to Vela's numbers. `tools/record_costs.py` refreshes them.
 
 use crate::ir::Model;
 use crate::target::backend::Backend;
