@@ -73,3 +73,9 @@ def test_a_cortex_m55_rounds_as_litert_does(where, flags, tmp_path):
 def test_the_helium_code_is_cpp_too(tmp_path):
     compile_model(MODEL, tmp_path, "--auto", "--no-verify", "--emit=bin")
     run(*CORTEX_M55, *STRICT, *INCLUDES, "-fsyntax-only", "-xc++", "model_image.c", cwd=tmp_path)
+
+
+def test_dear_float_ports_bring_the_advice_to_cut_them(tmp_path):
+    flags = [MODEL, tmp_path, "--auto", "--no-verify"]
+    assert "--integer-io makes them integers" in compile_model(*flags)
+    assert "--integer-io makes" not in compile_model(*flags, "--integer-io")

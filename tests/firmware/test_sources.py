@@ -41,7 +41,8 @@ def dumps(folder):
 
 def checked_dumps(model, folder, flags=(), npu="ethos-u55-128", vela_flags=()):
     for language in ("c", "rust"):
-        ours = [*flags, "--no-verify", "--emit", language, "--accelerator", npu, "--", *vela_flags]
+        ours = [*flags, "--backend=vela", "--no-verify", "--emit", language, "--accelerator", npu]
+        ours += ["--", *vela_flags]
         compile_model(model, folder, *ours)
     vela = ask_vela(model, folder, flags, npu, vela_flags)
     results = list(dumps(folder))
