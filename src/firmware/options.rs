@@ -17,7 +17,8 @@ use crate::vela::process::Flags;
 pub struct Options {
     /// `ethos-u55-128` by default.
     pub accelerator: Accelerator,
-    /// The name of a [board](crate::isa::NamedBoard), for its clock and memories.
+    /// The name of a [board](crate::isa::NamedBoard), for its clock and memories. The NPU is
+    /// still `accelerator`.
     pub board: Option<String>,
     /// What makes the command streams.
     pub backend: Backend,

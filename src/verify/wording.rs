@@ -51,10 +51,10 @@ impl fmt::Display for Coverage {
 
 impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(frame) = self.frame {
-            write!(f, "in frame {frame}, ")?;
-        } else if self.inference > 1 {
+        if self.inference > 1 {
             write!(f, "in inference {}, ", self.inference)?;
+        } else if let Some(frame) = self.frame {
+            write!(f, "in frame {frame}, ")?;
         }
         match &self.cause {
             Cause::Values { output, first } if output.tensor == first.tensor => {

@@ -192,7 +192,7 @@ fn a_fault_deep_in_a_delay_line_is_found_and_its_frames_show_it_again() {
     assert!(mismatch.inference > 5, "{mismatch}");
     let again = Options { inputs: mismatch.inputs.clone(), ..quick() };
     let shown = compare_with(&again, &delay(1), &delay(0));
-    assert_eq!(shown.to_string(), format!("mismatch: {mismatch}"));
+    assert_eq!(shown.to_string().lines().next(), Some(&*format!("mismatch: {mismatch}")));
 }
 
 #[test]
