@@ -53,6 +53,7 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "only one is ever made")]
 enum Command {
     /// Turn a model into C, Rust or a _vela.tflite, checked on our simulator of the NPU
     #[command(mut_args = help::tier, after_help = help::MORE, after_long_help = help::LOOKALIKES)]

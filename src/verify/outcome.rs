@@ -256,9 +256,9 @@ mod tests {
         let source = crate::Source::open(file).unwrap();
         let model = source.model().unwrap();
         let block = model.main_id().unwrap();
-        let convolutions =
-            model[block].op_ids().filter(|&op| model[block][op].kind == OpKind::Conv2d);
-        let last = Culprit::at(&model, Site { block, op: convolutions.last().unwrap() }).unwrap();
+        let ops: Vec<_> = model[block].op_ids().collect();
+        let op = ops.into_iter().rfind(|&op| model[block][op].kind == OpKind::Conv2d).unwrap();
+        let last = Culprit::at(&model, Site { block, op }).unwrap();
         assert_eq!(last.to_string(), "FULLY_CONNECTED computing \"t1_9\"");
     }
 }

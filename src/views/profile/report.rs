@@ -64,6 +64,7 @@ pub struct Entry {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "nearly every entry is an operator")]
 pub enum Subject {
     /// An operator of the user's model, with all that it was rewritten into.
     Operator(Operator),
