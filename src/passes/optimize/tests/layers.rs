@@ -188,14 +188,10 @@ fn a_prelu_needs_no_select_whatever_its_slopes() {
         let (slopes, shift) = (case.constant(DType::I8, &[1, 1, 1, 16], 127), case.pick(&[35, 38]));
         let (centred, slopes) = (case.widened(x, -5), case.widened(slopes, 0));
         let product = case.graph.mul(centred, slopes, 0);
-        // Rounded twice, it is no line.
-        let coarse = case.narrowed(product, shift + 1, 0);
-        let low = case.graph.rescale(
-            coarse,
-            DType::I8,
-            &Rescale { output_zp: 9, ..Rescale::by(1 << 30, 29) },
-        );
-        let high = case.narrowed(centred, 31, 9);
+        // Rounded twice, the high branch is no line.
+        let (low, coarse) = (case.narrowed(product, shift, 9), case.narrowed(centred, 32, 0));
+        let doubling = Rescale { output_zp: 9, ..Rescale::by(1 << 30, 29) };
+        let high = case.graph.rescale(coarse, DType::I8, &doubling);
         let zero = case.graph.scalar_like(centred, 0);
         let is_high = case.graph.greater_equal(centred, zero);
         case.graph.select(is_high, high, low)

@@ -86,8 +86,7 @@ impl<'d, 'a> Function<'d, 'a> {
         let (mut shared, mut gains) = (vec![Line::UNCHANGED], Vec::new());
         for (op, scaling) in ops().filter_map(|op| Some((op, Rescaling::of(op)?))) {
             let line = Line { scale: scaling.scale, ..Line::UNCHANGED };
-            let fits = |gain: &Gain| gain.weights.iter().all(|&weight| BYTES.contains(weight));
-            match Gain::of(draft, op.inputs[0]).filter(fits) {
+            match Gain::of(draft, op.inputs[0]) {
                 Some(gain) => gains.push((gain, line)),
                 None => shared.push(line),
             }
@@ -107,10 +106,11 @@ impl<'d, 'a> Function<'d, 'a> {
         let readers = ops.filter(|op| op.input(0).dtype == DType::I8).filter_map(Rescaling::of);
         let products = self.gains.iter().map(|(gain, _)| gain.zero_point);
         let knees = products.chain(readers.map(|it| it.input_zp)).chain([0]).unique().collect_vec();
-        // Early on, one line could be a branch of a PReLU that another rewrite needs whole.
-        let is_late = self.draft.setting.stage == Stage::AfterLegalizing;
-        let straight = is_late.then(|| self.straight(knees[0])).flatten();
-        straight.or_else(|| knees.iter().find_map(|&knee| self.bent(knee)))
+        match self.straight(knees[0]) {
+            // Early on, one line could be a branch of a PReLU that another rewrite needs whole.
+            Some(form) => (self.draft.setting.stage == Stage::AfterLegalizing).then_some(form),
+            None => knees.iter().find_map(|&knee| self.bent(knee)),
+        }
     }
 
     /// With no branches yet.
