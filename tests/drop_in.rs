@@ -98,6 +98,12 @@ fn round_an_unknown_operator_each_call_is_verified_alone() {
 }
 
 #[test]
+fn a_file_without_a_call_is_verified_as_a_model() {
+    let (compiled, _) = written(&recorded("spectrum"));
+    assert!(compiled.tflite.unwrap().operators.iter().all(|name| name != "ethos-u"));
+}
+
+#[test]
 fn the_chosen_signature_is_kept_and_the_others_are_named() {
     let source = stored("tests/tflite/odd/two_signatures.tflite");
     let compiled = build(&Loader::new(&source).signature("decode").model().unwrap()).unwrap();
@@ -208,7 +214,7 @@ fn a_damaged_file_is_refused_or_played_without_a_panic() {
         bytes[random.usize(..sound.len())] = random.choice([0, 1, 2, 16, 127, 255]).unwrap();
         if let Ok(Some(binary)) = Binary::open(&bytes) {
             binary.violations();
-            binary.verify(&model, &options, |_| {});
+            let _ = binary.verify(&model, &options, |_| {});
             opened += 1;
         }
     }

@@ -128,10 +128,16 @@ impl<'m> Container<'m> {
         progress: &mut dyn FnMut(f64),
     ) -> Result<(Outcome, &'static str), Error> {
         let binary = Binary::of_tflite(&file.bytes)?;
+        let trials = verify::Options::default();
+        if binary.is_playable() {
+            return Ok((binary.verify(model, &trials, progress), ""));
+        }
         let parts = self.pieces.iter().filter_map(Piece::part).enumerate();
         let mut outcomes = parts.map(|(number, part)| binary.verify_call(number, &part.model));
-        let Some(first) = (!binary.is_playable()).then(|| outcomes.next()).flatten() else {
-            return Ok((binary.verify(model, &verify::Options::default(), progress), ""));
+        let Some(first) = outcomes.next() else {
+            // Without a call it is still a model, whose operators may have a meaning together.
+            let written = Model::from_bytes(&file.bytes)?;
+            return Ok((verify::verify_with_progress(model, &written, &trials, progress), ""));
         };
         let wrong = first.is_equal().then(|| outcomes.find(|it| !it.is_equal())).flatten();
         Ok((wrong.unwrap_or(first), "; each call alone, as an operator on the CPU is unknown here"))
