@@ -288,7 +288,7 @@ fn a_narrow_transpose_becomes_a_convolution() {
 #[test]
 fn narrow_images_are_turned() {
     try_own("turn-images", |graph| {
-        let mut case = Case { graph: std::mem::replace(graph, Editor::new()), state: 1 };
+        let mut case = Case { graph: std::mem::take(graph), state: 1 };
         let x = case.graph.input("x", DType::I8, &[1, 47, 3, 1]);
         let how = Convolution { pad: [[2, 1], [1, 1]], stride: [2, 1], ..Convolution::default() };
         let mut image = case.layer(OpKind::Conv2d, x, [4, 3], how);
