@@ -16,7 +16,7 @@ use crate::interp::Tensor;
 use crate::ir::Model;
 use crate::isa::Board;
 use crate::program::{Port, Program};
-use crate::rewrite::{Rejected, RetypedPort, Rewritten};
+use crate::rewrite::{self, Rejected, RetypedPort, Rewritten};
 use crate::target::VelaVersion;
 use crate::verify::{self, Obstacle, Outcome, PlayFault};
 
@@ -42,16 +42,21 @@ pub fn build(model: &Model<'_>, options: &Options) -> Result<Compiled, Error> {
 
     let prepared = Prepared::of(model, &setup)?;
     let container = options.tflite.then(|| Container::of(&prepared, &setup)).transpose()?;
-    let (pure, tasks);
+    let (mut pure, tasks);
+    let mut optimizations = Vec::new();
     let (linked, curve) = match &container {
         Some(container) => container.link(&setup)?,
         None => {
             pure = prepared.pure(options.auto)?;
+            if options.auto && setup.vela.is_none() {
+                optimizations = rewrite::improve_whole(&mut pure.model, &setup.rewriting()?);
+            }
             tasks = tasks::compile(&pure, &setup)?;
             budget::choose(&pure, &tasks, &setup)?
         }
     };
     let mut compiled = Compiled { curve, ..account_for(model, &prepared, &linked, &setup)? };
+    compiled.optimizations.splice(0..0, optimizations);
     if let Some(container) = &container {
         container.complete(&mut compiled, &linked)?;
     }

@@ -9,6 +9,7 @@
 use super::stages::{LONGEST_CHAIN, Sides, Stage, chains, stages};
 use super::{can_cross, computing};
 use crate::cpu::{self, Kernel};
+use crate::edit::{self, Extract};
 use crate::firmware::CpuReason;
 use crate::ir::{Block, BlockId, HashSet, Op, OpId, OpKind, OpView, Site, ValueId, Wiring};
 use crate::isa::Accelerator;
@@ -48,7 +49,7 @@ pub(in crate::firmware) fn place(
     order.iter().enumerate().for_each(|(position, op)| positions[op.index()] = position);
     let mut placer = Placer {
         positions,
-        on_npu: Own(accelerator).cycles(block),
+        on_npu: cycles_on_npu(block, &wiring, &order, accelerator),
         on_cpu: vec![u64::MAX; block.ops.len()],
         sides: vec![None; block.ops.len()],
         block,
@@ -86,6 +87,24 @@ pub(in crate::firmware) fn place(
     // Nothing makes a gather or a scatter cheaper on the NPU.
     let is_indexed = |op: &Op<'_>| matches!(op.kind, OpKind::Gather | OpKind::Scatter);
     block.ops.iter().zip(placer.sides).map(|(op, side)| side.filter(|_| is_indexed(op))).collect()
+}
+
+/// By operator. The native ones are priced together and apart from the rest, as they merge.
+fn cycles_on_npu(block: &Block<'_>, wiring: &Wiring, order: &[OpId], npu: Accelerator) -> Vec<u64> {
+    let (backend, live) = (Own(npu), |op: &&OpId| wiring.is_live(**op));
+    let mut cycles = backend.cycles(block);
+    let is_native = |op: &OpId| backend.is_native(block.view(*op));
+    if !order.iter().all(is_native) {
+        let leaves =
+            |id| wiring.is_output(id) || !wiring.consumers(id).iter().filter(live).all(is_native);
+        let Extract { block: native, originals } =
+            edit::extract(block, order.iter().copied().filter(is_native), leaves);
+        for (op, price) in native.ops.iter().zip(backend.cycles(&native)) {
+            let original = op.outputs.first().and_then(|id| wiring.producer(originals[id.index()]));
+            original.into_iter().for_each(|op| cycles[op.index()] = price);
+        }
+    }
+    cycles
 }
 
 fn has_to_stay(op: OpView<'_>) -> bool {

@@ -136,6 +136,11 @@ impl Source<'_> {
                 let (by, term) = (uniform(op.input(1))?, first()?);
                 term.multiplied(term.times, by)?
             }
+            OpKind::LogicalLeftShift if is_first_whole() => {
+                let (by, term) =
+                    (uniform(op.input(1)).filter(|by| (0..31).contains(by))?, first()?);
+                term.multiplied(term.times, 1 << by)?
+            }
             OpKind::Add if is_first_whole() => first()?.moved(uniform(op.input(1))?)?,
             _ => return None,
         };

@@ -214,7 +214,7 @@ impl Planner {
             flash_busy: sum(|dish| dish.flash_busy),
             command_bytes: sum(|dish| dish.command_bytes),
             fetched,
-            first: fetched * 3 / 4,
+            first: (fetched * 3 / 4).max(dishes[0].slice.min(fetched)),
         }
     }
 

@@ -31,6 +31,9 @@ use rewrites::Rewrite;
 /// One change can open the way for another, but real graphs settle in two or three rounds.
 const MAX_ROUNDS: usize = 6;
 
+/// The rewrites that take in operators which the CPU might get, and save work on either processor.
+const BEFORE_SHARING: [&str; 4] = ["crop", "merge-slices", "prelu", "channel-lines"];
+
 /// How often a rewrite was applied.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Tally {
@@ -65,11 +68,28 @@ pub(crate) fn improve(
     let is_due = |rewrite: &&Rewrite| {
         (rewrite.is_early || stage == Stage::AfterLegalizing) && backend.wants(rewrite.name)
     };
-    let due: Vec<&Rewrite> = rewrites::ALL.iter().filter(is_due).collect();
+    apply(model, backend, stage, &Vec::from_iter(rewrites::ALL.iter().filter(is_due)), changes);
+}
+
+/// What is best done to a model before it is shared out between the NPU and the CPU.
+pub(crate) fn improve_whole(model: &mut Model<'_>, backend: &AnyBackend) -> Vec<Tally> {
+    let due = rewrites::ALL.iter().filter(|rewrite| BEFORE_SHARING.contains(&rewrite.name));
+    let mut changes = Vec::new();
+    apply(model, backend, Stage::BeforeLegalizing, &Vec::from_iter(due), &mut changes);
+    changes
+}
+
+fn apply(
+    model: &mut Model<'_>,
+    backend: &AnyBackend,
+    stage: Stage,
+    due: &[&Rewrite],
+    changes: &mut Vec<Tally>,
+) {
     let ids: Vec<BlockId> = model.blocks().map(|(id, _)| id).collect();
     for id in ids {
         let (block, counts) =
-            settle(model[id].clone(), Setting { backend: backend.clone(), stage }, &due);
+            settle(model[id].clone(), Setting { backend: backend.clone(), stage }, due);
         for (rewrite, &count) in due.iter().zip(&counts).filter(|&(_, &count)| count > 0) {
             match changes.iter_mut().find(|change| change.name == rewrite.name) {
                 Some(change) => change.count += count,

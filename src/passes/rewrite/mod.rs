@@ -135,6 +135,13 @@ fn improve<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>,
     Ok(result)
 }
 
+/// Optimizes across the operators that the CPU may get, which no part for the NPU will hold.
+pub(crate) fn improve_whole(model: &mut Model<'_>, options: &Options) -> Vec<Optimization> {
+    let backend = options.check.backend().filter(|_| is_valid_but_for_casts(model, options));
+    let changes = backend.map(|backend| optimize::improve_whole(model, &backend));
+    changes.into_iter().flatten().map(Optimization::of).collect()
+}
+
 fn is_valid_but_for_casts(model: &Model<'_>, options: &Options) -> bool {
     if !options.is_sound {
         let report = check::check(model, &Criteria::new(Target::Tosa));
