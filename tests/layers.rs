@@ -43,7 +43,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("program", "target cpu"),
     ("integer_io", "edit fold ranges"),
     ("verify", "ranges target interp cpu sim program integer_io"),
-    ("binary", "format tflite interp sim program verify"),
+    ("binary", "format tflite interp cpu sim program verify"),
     ("optimize", "edit fold ranges target wrapping"),
     ("rewrite", "edit fold ranges target check wrapping integer_io verify optimize"),
     ("variables", "edit"),

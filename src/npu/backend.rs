@@ -11,7 +11,7 @@ use crate::target::backend::Backend;
 use crate::target::{self, cost, window};
 
 /// The optimizer's rewrites that lowering does by itself, or that only work round Vela.
-const UNWANTED: [&str; 14] = [
+const UNWANTED: [&str; 13] = [
     "carry",
     "fewer-swaps",
     "flatten",
@@ -25,7 +25,6 @@ const UNWANTED: [&str; 14] = [
     "swap-matmul",
     "table",
     "tile-operand",
-    "wide-table",
 ];
 
 /// The most that the magnitudes of one result's weights may add up to.

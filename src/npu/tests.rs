@@ -1,6 +1,6 @@
 //! Whole builds, played against the interpreter, and the forms that they go through.
 
-use indoc::indoc;
+use indoc::{formatdoc, indoc};
 use itertools::Itertools;
 
 use super::memory::Shadow;
@@ -180,4 +180,32 @@ fn generated_networks_are_right_in_modes_that_vela_uses() {
         strange.extend(used.into_iter().filter(|mode| !known.contains(mode)).map(|it| (it, seed)));
     }
     assert!(strange.is_empty(), "{strange:#?}");
+}
+
+#[test]
+fn a_wide_value_and_its_reshape_share_one_place() {
+    for making in ["cast %x", "clz %wide"] {
+        let text = formatdoc! {"
+            %wide: i32[2,4] = cast %x: i8[2,4]
+            %v: i32[2,4] = {making}
+            %flat: i32[8] = reshape %v, shape(8)
+            %y: i32[2,4] = maximum %v, %other: i32[2,4]
+            output %flat, %y
+        "};
+        built(&text, &Options::default());
+    }
+}
+
+#[test]
+fn a_shift_is_part_of_an_operands_scale() {
+    let text = indoc! {"
+        %a: i32[1,32] = cast %x: i16[1,32]
+        %lifted: i32[1,32] = logical_left_shift %a, i32[1,1](15)
+        %left: i32[1,32] = rescale %lifted, i32(1743939496), i8(48), i32(0), i32(0) {rounding_mode = double_round}
+        %right: i32[1,32] = rescale %z: i16[1,32], i32(1073741824), i8(16), i16(0), i32(0)
+        %sum: i32[1,32] = add %left, %right
+        %y: i16[1,32] = rescale %sum, i32(1073745211), i8(44), i32(0), i16(0) {rounding_mode = double_round}
+        output %y
+    "};
+    assert_eq!(layers(text), "add");
 }

@@ -1,7 +1,7 @@
 //! Finds where each value had best be written: in the output, CONCAT or PAD that it ends up in.
 
 use super::{Lowering, dims, element};
-use crate::ir::{OpKind, OpView, ValueId};
+use crate::ir::{DType, OpKind, OpView, ValueId};
 use crate::npu::build::{Array, Shape, in_order, inverse};
 
 /// A CONCAT is alive as a whole from its first operand on. An operand that comes more than so many
@@ -67,7 +67,10 @@ impl Lowering<'_> {
                     .get_or_insert_with(|| self.build.tensor_in(&order, &shape, element));
             }
             let Some(home) = self.homes[result].clone() else { continue };
+            // Two wide results of one int8 tensor are each looked up from that.
+            let is_looked_up = |id| block[id].dtype != DType::I8 && self.curves.is_tabulated(id);
             let place = match op.kind {
+                _ if is_looked_up(op.outputs[0]) => None,
                 OpKind::Reshape | OpKind::Identity => home.reshaped(&dims(op.input(0))),
                 OpKind::Transpose => Some(home.permuted(&inverse(&perms(op)))),
                 OpKind::Pad => Some(home.slice(&pad_start(op), &dims(op.input(0)))),

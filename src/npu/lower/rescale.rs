@@ -42,6 +42,10 @@ impl<'m> Lowering<'m> {
 
     /// Computes a [term](super::term) after all, for a reader that needs it in int32.
     pub(super) fn widen(&mut self, op: OpView<'m>) {
+        if matches!(op.kind, OpKind::Reshape | OpKind::Identity) {
+            // It shares its home with its operand, which something else may need too.
+            return self.layout(op).expect("it only moves elements");
+        }
         let result = op.outputs[0];
         let term = self.source.term(result).expect("only a widening is put off");
         let (from, shape) = (self.whole(&term, result), dims(op.output()));
