@@ -75,6 +75,7 @@ fn read_modules(path: &Path, name: Name, modules: &mut BTreeMap<Name, String>) {
             read_modules(&entry, inner, modules);
         } else if entry.extension().is_some_and(|extension| extension == "rs") {
             let source = fs::read_to_string(&entry).unwrap().replace("\r\n", "\n");
+            let source = source.replace("pub(super) mod tests {", "mod tests {");
             let product = source.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
             let code = product.filter(|line| !line.trim_start().starts_with("//"));
             modules.insert(inner, code.collect::<Vec<_>>().join("\n"));

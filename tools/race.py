@@ -25,7 +25,12 @@ Command = Sequence[str | Path]
 
 VELA = Path(sys.executable).with_name("vela")
 HIGH_END = ["--system-config", "Ethos_U55_High_End_Embedded", "--config", "Arm/vela.ini"]
-SLOW_FLASH = ["--system-config", "Slow_Flash", "--config", str(Path(__file__).with_name("race.ini"))]
+SLOW_FLASH = [
+    "--system-config",
+    "Slow_Flash",
+    "--config",
+    str(Path(__file__).with_name("race.ini")),
+]
 BOARDS = {
     "default": ("ethos-u55-128", [*HIGH_END, "--memory-mode", "Shared_Sram"]),
     "slow-flash": ("ethos-u55-64", [*SLOW_FLASH, "--memory-mode", "Shared_Sram"]),
@@ -81,9 +86,10 @@ def race(tool: Path, model: Path, board: str, goal: str) -> tuple[list[float], l
 
     _, seconds = timed([VELA, model, "--output-dir", folder, *flags])
     compiled = model.with_name(f"{model.stem}_vela.tflite")
-    report = json.loads(timed([tool, "inspect", compiled, "--format", "json", *memories])[0])
-    flash = report["command_bytes"] + report["weight_bytes"]
-    velas = [report["cycles"], report["scratch_bytes"], flash, seconds, seconds]
+    sizes = json.loads(timed([tool, "inspect", compiled, "--format", "json"])[0])
+    price = json.loads(timed([tool, "profile", compiled, "--format", "json", *flags])[0])
+    flash = sizes["command_bytes"] + sizes["weight_bytes"]
+    velas = [price["npu_cycles"], sizes["arena_bytes"], flash, seconds, seconds]
 
     build: Command = [tool, "compile", model, "--auto", "--format", "json", "-o", folder, *flags]
     text, seconds = timed(build)

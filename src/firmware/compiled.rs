@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::link::Account;
 use super::self_test::SelfTest;
 use crate::diag::Report;
 use crate::integer_io::QuantizedPort;
 use crate::ir::{HashMap, Model};
+use crate::npu::Usage;
 use crate::program::{Port, Program};
 use crate::rewrite::{Change, Optimization, RetypedPort};
 use crate::target::Accelerator;
@@ -157,6 +157,17 @@ impl fmt::Display for CpuReason {
             Self::Cheaper => "it is cheaper there",
         })
     }
+}
+
+/// What one step takes.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Account {
+    /// How often it counts in the estimate.
+    pub repeats: u64,
+    /// The bytes of scratch that are alive in it.
+    pub live: u64,
+    /// For a call of the NPU: each operation, with the bytes alive in the scratch and the fast one.
+    pub operations: Vec<(Usage, [u64; 2])>,
 }
 
 impl Compiled {

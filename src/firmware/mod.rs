@@ -43,11 +43,11 @@ mod self_test;
 mod setup;
 mod tasks;
 
+pub(crate) use compiled::Account;
 pub use compiled::{Compiled, CpuOperator, CpuReason, Memory, Placement, TfliteFile, Tradeoff};
 pub use describe::{Descriptions, PortDescription, StatePair};
 pub use emit::{Language, Output};
 pub use error::Error;
-pub(crate) use link::Account;
 pub use options::{Activity, Backend, Goal, Options, Progress};
 pub use pipeline::{build, compile};
 

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use super::{Descriptions, VelaLimits};
+use crate::files::Outputs;
 use crate::isa::Accelerator;
 use crate::rewrite;
 use crate::vela::process::Flags;
@@ -131,6 +132,23 @@ impl fmt::Debug for Progress {
 }
 
 impl Options {
+    /// Writes each set of files to its folder within [`keep`](Self::keep), if that is given.
+    pub(super) fn keep_files(
+        &self,
+        folders: impl IntoIterator<Item = (PathBuf, Vec<(PathBuf, Vec<u8>)>)>,
+    ) -> Result<(), crate::Error> {
+        let Some(root) = &self.keep else { return Ok(()) };
+        let mut outputs = Outputs::new();
+        outputs.create_folders();
+        self.protected.iter().for_each(|input| _ = outputs.protect(input));
+        for (folder, files) in folders {
+            for (name, bytes) in files {
+                outputs.add(root.join(&folder).join(name), |out| out.write_all(&bytes))?;
+            }
+        }
+        outputs.commit()
+    }
+
     /// Whether a flag asks Vela for a listing, which is then in the result's `log`.
     pub fn asks_vela_for_details(&self) -> bool {
         Flags::of(&self.vela_flags).is_ok_and(|flags| flags.asks_for_details)

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::setup::Setup;
-use super::{Activity, Error, keep};
+use super::{Activity, Error};
 use crate::diag::{Report, counted};
 use crate::ir::Model;
 use crate::npu::{self, Ports, Schedule};
@@ -73,7 +73,7 @@ impl Part {
     fn run_vela(&mut self, model: &Model<'_>, vela: &Vela, setup: &Setup<'_>) -> Result<(), Error> {
         let run = vela.compile(model);
         if let Err(process::Error::Failed(failure)) = &run {
-            keep::save([("failed".into(), failure.files.clone())], setup.options)?;
+            setup.options.keep_files([("failed".into(), failure.files.clone())])?;
         }
         let process::Run { mut archive, remarks, log, files, .. } = run?;
         let unusable = |cause: &dyn std::fmt::Display| Error::VelaFailed {

@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 
-use super::names::Names;
 use super::{Output, supplied};
 use crate::firmware::{Compiled, Error};
 use crate::ir::DType;
@@ -12,7 +11,7 @@ impl Compiled {
     /// Remarks on what [`write`](Self::write) writes, one line each: a section that has to be in
     /// SRAM, the functions that the firmware has to supply, and float ports that cost much.
     pub fn advice(&self, output: &Output) -> Result<Vec<String>, Error> {
-        let (names, mut lines) = (Names::new(output, self.has_weights_in_sram())?, Vec::new());
+        let (names, mut lines) = (output.names(self.has_weights_in_sram())?, Vec::new());
         if self.has_weights_in_sram() {
             let section = &names.weights_section;
             lines.push(format!("the linker has to put the weights' section, {section}, in SRAM"));

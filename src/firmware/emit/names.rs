@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 
-use super::Output;
 use crate::firmware::Error;
 use crate::program::Port;
 
@@ -36,8 +35,12 @@ fn is_identifier(name: &str) -> bool {
 }
 
 impl Names {
-    pub fn new(output: &Output, weights_are_in_sram: bool) -> Result<Self, Error> {
-        let prefix = &output.name;
+    /// `sections` are the user's choices for the commands and for the weights.
+    pub fn new(
+        prefix: &str,
+        sections: [&Option<String>; 2],
+        weights_are_in_sram: bool,
+    ) -> Result<Self, Error> {
         if !is_identifier(prefix) {
             return Err(Error::Usage(format!(
                 "the name {prefix:?} must be a letter followed by letters, digits and `_`"
@@ -63,14 +66,8 @@ impl Names {
         Ok(Self {
             prefix: prefix.to_owned(),
             upper: prefix.to_ascii_uppercase(),
-            command_section: section(
-                &output.command_section,
-                format!(".rodata.{prefix}_command_stream"),
-            )?,
-            weights_section: section(
-                &output.weights_section,
-                format!(".{memory}.{prefix}_weights"),
-            )?,
+            command_section: section(sections[0], format!(".rodata.{prefix}_command_stream"))?,
+            weights_section: section(sections[1], format!(".{memory}.{prefix}_weights"))?,
             build_id: 0,
         })
     }

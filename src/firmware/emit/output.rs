@@ -80,13 +80,17 @@ impl Output {
     }
 
     /// The name of a `.tflite` file is no symbol, so it need only be that of a file.
-    fn names(&self, weights_are_in_sram: bool) -> Result<Names, Error> {
+    pub(super) fn names(&self, weights_are_in_sram: bool) -> Result<Names, Error> {
         match self.language {
             Language::Tflite if self.name.contains(std::path::is_separator) => {
                 Err(Error::Usage(format!("the name {:?} must not be a path", self.name)))
             }
-            Language::Tflite => Names::new(&Self::new(""), weights_are_in_sram),
-            _ => Names::new(self, weights_are_in_sram),
+            Language::Tflite => Names::new("model", [&None; 2], weights_are_in_sram),
+            _ => Names::new(
+                &self.name,
+                [&self.command_section, &self.weights_section],
+                weights_are_in_sram,
+            ),
         }
     }
 
@@ -187,7 +191,9 @@ impl Compiled {
 
     fn require_printable(&self, language: Language) -> Result<(), Error> {
         if self.tflite.is_some() != (language == Language::Tflite) {
-            return Err(Error::Usage("`Options::tflite` and `Language::Tflite` go together".into()));
+            return Err(Error::Usage(
+                "`Options::tflite` and `Language::Tflite` go together".into(),
+            ));
         } else if self.tflite.is_some() {
             return Ok(());
         }

@@ -4,22 +4,11 @@
 //! out the arena of its stream, so a tensor is copied in, unless it can live there in the first
 //! place: it is then *anchored*, and the arena with its anchors is placed as one rigid shape.
 
-use super::draft::{BufferId, Drafter, Home, Work};
+use super::draft::{BufferId, Call, Drafter, Home, Work};
 use crate::firmware::part::{Code, Part};
 use crate::isa::Space;
 use crate::npu::Schedule;
 use crate::npu::memory::{Buffer, Piece, Time};
-
-pub(in crate::firmware) struct Call<'m> {
-    pub part: &'m Part,
-    /// `None` for a stream of Vela's.
-    pub schedule: Option<&'m Schedule>,
-    /// For each of the schedule's buffers that is in the scratch: the program's. Or just the arena.
-    pub(super) buffers: Vec<Option<BufferId>>,
-    /// `None` for an input that it does not read.
-    pub(super) inputs: Vec<Option<BufferId>>,
-    pub(super) outputs: Vec<BufferId>,
-}
 
 impl<'m> Drafter<'m> {
     /// Releases `inputs`, and returns the outputs.

@@ -4,15 +4,28 @@
 //! its operand. A buffer counts the reads that are still *pending*, and once there are none an
 //! operator may compute in place in it. Control flow holds its operands until it has ended.
 
-use super::call::Call;
 use super::task::{Task, Tasks, is_alias, read_by};
 use crate::cpu::{self, Kernel};
+use crate::firmware::part::Part;
 use crate::firmware::partition::constants::trip_count;
 use crate::firmware::{CpuOperator, CpuReason, Error};
 use crate::ir::{Block, BlockId, HashMap, Model, OpId, OpKind, OpView, Site, Value, ValueId};
+use crate::npu::Schedule;
 use crate::npu::memory::{Buffer, Time};
 
 pub(super) type BufferId = usize;
+
+/// A call of the NPU, with the buffers that it is given.
+pub(in crate::firmware) struct Call<'m> {
+    pub part: &'m Part,
+    /// `None` for a stream of Vela's.
+    pub schedule: Option<&'m Schedule>,
+    /// For each of the schedule's buffers that is in the scratch: the program's. Or just the arena.
+    pub(super) buffers: Vec<Option<BufferId>>,
+    /// `None` for an input that it does not read.
+    pub(super) inputs: Vec<Option<BufferId>>,
+    pub(super) outputs: Vec<BufferId>,
+}
 
 /// Control flow copies a graph into each of its callers, which can multiply without bound.
 const MAX_STEPS: Time = 4_000_000;

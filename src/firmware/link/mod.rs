@@ -12,7 +12,6 @@ mod task;
 mod tests;
 
 use draft::{BufferId, Drafter, Home};
-pub(crate) use resolve::Account;
 pub(super) use resolve::Linked;
 pub(super) use task::{Task, Tasks, is_alias};
 

@@ -4,7 +4,7 @@
 //! that the allocator went by play no part.
 
 use super::Linked;
-use super::call::Call;
+use super::draft::Call;
 use super::draft::{BufferId, Draft, Home, Work};
 use crate::npu::memory::{Label, Shadow};
 

@@ -5,11 +5,10 @@ use std::ops::Range;
 use itertools::Itertools;
 
 use super::Ends;
-use super::call::Call;
-use super::draft::{BufferId, Draft, Drafter, Home, Work};
+use super::draft::{BufferId, Call, Draft, Drafter, Home, Work};
 use crate::cpu::{self, Place};
-use crate::firmware::CpuOperator;
 use crate::firmware::part::{Code, Part};
+use crate::firmware::{Account, CpuOperator};
 use crate::ir::{HashMap, Model, Site, ValueId};
 use crate::isa::Space;
 use crate::npu::memory::{self, Buffer, Time};
@@ -39,17 +38,6 @@ pub(in crate::firmware) struct Called<'m> {
     pub step: NpuCall,
     /// The user's operator that makes each buffer of its own.
     makers: Vec<(BufferId, Option<Site>)>,
-}
-
-/// What one step takes.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Account {
-    /// How often it counts in the estimate.
-    pub repeats: u64,
-    /// The bytes of scratch that are alive in it.
-    pub live: u64,
-    /// For a call of the NPU: each operation, with the bytes alive in the scratch and the fast one.
-    pub operations: Vec<(Usage, [u64; 2])>,
 }
 
 /// Cycles on the NPU and on the CPU.

@@ -68,7 +68,8 @@ impl Lowering<'_> {
             }
             let Some(home) = self.homes[result].clone() else { continue };
             // Two wide results of one int8 tensor are each looked up from that.
-            let is_looked_up = |id| block[id].dtype != DType::I8 && self.curves.is_tabulated(id);
+            let is_looked_up =
+                |id: ValueId| block[id].dtype != DType::I8 && self.curves.is_tabulated(id);
             let place = match op.kind {
                 _ if is_looked_up(op.outputs[0]) => None,
                 OpKind::Reshape | OpKind::Identity => home.reshaped(&dims(op.input(0))),
