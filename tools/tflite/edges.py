@@ -47,6 +47,14 @@ def fully_connected_next_to_ties_of_large_sums(m: Model, kind: str) -> None:
     next_to_ties(m, kind, 2, 100.5 / abs(bias), bias)
 
 
+@case("INT8")
+def fully_connected_with_uneven_ties(m: Model, kind: str) -> None:
+    """The kernel's doubles round these ties now up and now down."""
+    x = m.input(kind, [256, 2], (7, 0))
+    weights = m.constant([[127, 1], [64, 0], [-127, 64]], kind, (1 / 128, 0))
+    m.op("FULLY_CONNECTED", [x, weights, None], [m.tensor(kind, (), (20, 0))], "FullyConnected")
+
+
 @case("UINT8")
 def conv_2d_next_to_ties(m: Model, kind: str) -> None:
     """Rounding the product of the two scales to a float would move these edges."""

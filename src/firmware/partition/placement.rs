@@ -80,13 +80,25 @@ pub(in crate::firmware) fn place(
     placer.move_edges();
     placer.move_small_streams();
     let after = placer.estimate();
+    // What a loop only hands on to its next turn needs no copy.
+    let is_handed_on = |op: &Op<'_>| {
+        op.kind == OpKind::Identity
+            && placer.wiring.producer(op.inputs[0]).is_none()
+            && placer.wiring.is_output(op.outputs[0])
+    };
+    let handed_on: Vec<OpId> = order.into_iter().filter(|&op| is_handed_on(&block[op])).collect();
     if necessary.iter().any(Option::is_some) || (after as f64) < (1.0 - CLEAR_SHARE) * before as f64
     {
         return placer.sides;
     }
     // Nothing makes a gather or a scatter cheaper on the NPU.
     let is_indexed = |op: &Op<'_>| matches!(op.kind, OpKind::Gather | OpKind::Scatter);
-    block.ops.iter().zip(placer.sides).map(|(op, side)| side.filter(|_| is_indexed(op))).collect()
+    let sides = block.ops.iter().zip(placer.sides);
+    let mut sides: Sides = sides.map(|(op, side)| side.filter(|_| is_indexed(op))).collect();
+    if sides.iter().any(Option::is_some) {
+        handed_on.iter().for_each(|op| sides[op.index()] = Some(CpuReason::Cheaper));
+    }
+    sides
 }
 
 /// By operator. The native ones are priced together and apart from the rest, as they merge.

@@ -34,8 +34,6 @@ pub(super) struct Graph<'a> {
     pub original: Original,
     /// Whether the inputs have other sizes than the file declares.
     pub is_resized: bool,
-    #[allow(dead_code)]
-    pub vela_computes_otherwise: bool,
     /// What CALL_ONCE leaves in each resource variable.
     pub initial_values: HashMap<String, Value<'a>>,
     bytes_left: usize,
@@ -152,7 +150,6 @@ impl<'a> Graph<'a> {
             caveats: Caveats::default(),
             original: Original { subgraph, ..Original::default() },
             is_resized: false,
-            vela_computes_otherwise: false,
             initial_values: HashMap::default(),
             bytes_left: file.bytes.len().saturating_mul(CONSTANT_FACTOR) + CONSTANT_SLACK,
             operators_left: MAX_OPERATORS,

@@ -32,7 +32,8 @@ use rewrites::Rewrite;
 const MAX_ROUNDS: usize = 6;
 
 /// The rewrites that take in operators which the CPU might get, and save work on either processor.
-const BEFORE_SHARING: [&str; 4] = ["crop", "merge-slices", "prelu", "channel-lines"];
+const BEFORE_SHARING: [&str; 5] =
+    ["crop", "merge-slices", "channel-lines", "prelu", "keyed-argmax"];
 
 /// How often a rewrite was applied.
 #[derive(Clone, Debug, PartialEq, Eq)]

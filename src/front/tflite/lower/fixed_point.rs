@@ -1,42 +1,30 @@
 //! The fixed-point functions that TFLite's kernels take from gemmlowp, as int32 operators.
 //!
 //! Each step rounds as it does there, so the results are the same to the last bit. A number in
-//! *Qi* has `i` integer bits besides its sign, in a word of 16 or 32 bits.
+//! *Qi* has `i` integer bits besides its sign, in a word of 32 bits.
 
 use super::prelude::*;
 
 /// How many bits follow the sign.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Word(i64);
+const BITS: i64 = 31;
 
-impl Word {
-    pub(super) const SHORT: Self = Self(15);
-    pub(super) const LONG: Self = Self(31);
+/// `real` in Q`integer_bits`.
+fn fixed(real: f64, integer_bits: i64) -> i64 {
+    (real * one(integer_bits) as f64).round() as i64
+}
 
-    /// `real` in Q`integer_bits`. A short constant is a long one, rounded again.
-    fn constant(self, real: f64, integer_bits: i64) -> i64 {
-        let long = (real * (1u64 << (31 - integer_bits)) as f64).round();
-        (long / (1u64 << (31 - self.0)) as f64).round() as i64
-    }
-
-    fn one(self, integer_bits: i64) -> i64 {
-        1 << (self.0 - integer_bits)
-    }
+fn one(integer_bits: i64) -> i64 {
+    1 << (BITS - integer_bits)
 }
 
 impl Graph<'_> {
     /// `exp(-magnitude)` in Q0, for a positive magnitude in Q`integer_bits`.
     ///
     /// A polynomial covers the last quarter, and each higher bit multiplies by a constant.
-    pub(super) fn decay(
-        &mut self,
-        word: Word,
-        mut magnitude: ValueId,
-        integer_bits: i64,
-    ) -> ValueId {
-        let quarter_bits = word.0 - integer_bits - 2;
+    pub(super) fn decay(&mut self, mut magnitude: ValueId, integer_bits: i64) -> ValueId {
+        let quarter_bits = BITS - integer_bits - 2;
         if integer_bits > 5 {
-            magnitude = self.at_most(magnitude, 32 * word.one(integer_bits));
+            magnitude = self.at_most(magnitude, 32 * one(integer_bits));
         }
         // Less than zero, because then the NPU's rounding shift halves it towards zero.
         let lowered = self.taken_from(magnitude, 1 << quarter_bits >> 1);
@@ -44,32 +32,32 @@ impl Graph<'_> {
         let whole = self.times(quarters, -1 << quarter_bits);
         let rest = self.sub(whole, magnitude);
         let rest = self.times(rest, 1 << integer_bits);
-        let mut result = self.decay_within_a_quarter(word, rest);
+        let mut result = self.decay_within_a_quarter(rest);
         for exponent in -2..integer_bits.min(5) {
             let higher = self.shift_rounded(quarters, 1);
             let doubled = self.times(higher, 2);
             let bit = self.sub(doubled, quarters);
-            let factor = word.constant(libm::exp(-libm::exp2(exponent as f64)), 0);
-            let loss = self.times(bit, factor - word.one(0));
-            let loss = self.mul(result, loss, word.0);
+            let factor = fixed(libm::exp(-libm::exp2(exponent as f64)), 0);
+            let loss = self.times(bit, factor - one(0));
+            let loss = self.mul(result, loss, BITS);
             (result, quarters) = (self.add(result, loss), higher);
         }
         result
     }
 
     /// `exp(x)` for `x` from -1/4 to 0 in Q0, by four terms around -1/8.
-    fn decay_within_a_quarter(&mut self, word: Word, x: ValueId) -> ValueId {
-        let middle = word.constant(libm::exp(-0.125), 0);
-        let x = self.plus(x, word.one(3));
-        let square = self.mul(x, x, word.0);
-        let (cube, fourth) = (self.mul(square, x, word.0), self.mul(square, square, word.0));
+    fn decay_within_a_quarter(&mut self, x: ValueId) -> ValueId {
+        let middle = fixed(libm::exp(-0.125), 0);
+        let x = self.plus(x, one(3));
+        let square = self.mul(x, x, BITS);
+        let (cube, fourth) = (self.mul(square, x, BITS), self.mul(square, square, BITS));
         let terms = self.shift_rounded(fourth, 2);
         let terms = self.add(terms, cube);
-        let terms = self.times_fraction(terms, word.constant(1.0 / 3.0, 0), word.0);
+        let terms = self.times_fraction(terms, fixed(1.0 / 3.0, 0), BITS);
         let terms = self.add(terms, square);
         let terms = self.shift_rounded(terms, 1);
         let terms = self.add(terms, x);
-        let terms = self.times_fraction(terms, middle, word.0);
+        let terms = self.times_fraction(terms, middle, BITS);
         self.plus(terms, middle)
     }
 
@@ -80,13 +68,13 @@ impl Graph<'_> {
     }
 
     /// `1 / half` in Q2, for `half` from 1/2 to 1 in Q0, by three of Newton's steps.
-    fn newton_reciprocal(&mut self, word: Word, half: ValueId) -> ValueId {
-        let line = self.times_fraction(half, word.constant(-32.0 / 17.0, 2), word.0);
-        let mut estimate = self.plus(line, word.constant(48.0 / 17.0, 2));
+    fn newton_reciprocal(&mut self, half: ValueId) -> ValueId {
+        let line = self.times_fraction(half, fixed(-32.0 / 17.0, 2), BITS);
+        let mut estimate = self.plus(line, fixed(48.0 / 17.0, 2));
         for _ in 0..3 {
-            let product = self.mul(half, estimate, word.0);
-            let error = self.taken_from(product, word.one(2));
-            let step = self.mul(estimate, error, word.0);
+            let product = self.mul(half, estimate, BITS);
+            let error = self.taken_from(product, one(2));
+            let step = self.mul(estimate, error, BITS);
             let step = self.quadrupled(step);
             estimate = self.add(estimate, step);
         }
@@ -99,7 +87,7 @@ impl Graph<'_> {
         let zeros = self.clz(value);
         let headroom = self.plus(zeros, -1);
         let half = self.logical_left_shift(value, headroom);
-        let doubled = self.newton_reciprocal(Word::LONG, half);
+        let doubled = self.newton_reciprocal(half);
         (self.shift_saturated(doubled, 1), zeros)
     }
 
@@ -107,39 +95,8 @@ impl Graph<'_> {
     pub(super) fn reciprocal_of_one_plus(&mut self, x: ValueId) -> ValueId {
         let half = self.shift_down(x, 1);
         let half = self.plus(half, 1 << 30);
-        let doubled = self.newton_reciprocal(Word::LONG, half);
+        let doubled = self.newton_reciprocal(half);
         self.shift_saturated(doubled, 1)
-    }
-
-    /// `2 / (1 + exp(-|x|))` in Q2 for an int16 in Q`integer_bits`, and the sign of `x`.
-    fn short_sigmoid(&mut self, x: ValueId, integer_bits: i64) -> (ValueId, ValueId) {
-        let magnitude = self.abs(x);
-        let magnitude = self.at_least(magnitude, 1);
-        let decay = self.decay(Word::SHORT, magnitude, integer_bits);
-        let sum = self.plus(decay, 32767);
-        let half = self.shift_rounded(sum, 1);
-        (self.newton_reciprocal(Word::SHORT, half), self.between(x, -1, 1))
-    }
-
-    /// The sigmoid in Q0 of an int16 in Q3. Both are held as int32.
-    pub(super) fn short_logistic(&mut self, x: ValueId) -> ValueId {
-        let (doubled, sign) = self.short_sigmoid(x, 3);
-        // Twice the distance from 16383.5, about which the two halves are mirrored.
-        let distance = self.quadrupled(doubled);
-        let distance = self.at_most(distance, 65534);
-        let distance = self.plus(distance, -32767);
-        let signed = self.mul(distance, sign, 0);
-        let sum = self.plus(signed, 32767);
-        self.shift_rounded(sum, 1)
-    }
-
-    /// The tanh in Q0 of an int16 in Q`integer_bits`. Both are held as int32.
-    pub(super) fn short_tanh(&mut self, x: ValueId, integer_bits: i64) -> ValueId {
-        let (doubled, sign) = self.short_sigmoid(x, integer_bits + 1);
-        let magnitude = self.plus(doubled, -Word::SHORT.one(2));
-        let magnitude = self.quadrupled(magnitude);
-        let magnitude = self.at_most(magnitude, 32767);
-        self.mul(magnitude, sign, 0)
     }
 
     /// TFLite's `GetInvSqrtQuantizedMultiplierExp` of an int32 below 2^29: a mantissa in Q0, and
@@ -156,7 +113,7 @@ impl Graph<'_> {
         let input = self.shift_down(normalized, 1);
         let half_input = self.shift_rounded(input, 1);
 
-        let mut root = self.scalar_like(value, Word::LONG.one(3));
+        let mut root = self.scalar_like(value, one(3));
         for _ in 0..5 {
             let square = self.mul(root, root, 31);
             let cube = self.mul(square, root, 31);
@@ -166,7 +123,7 @@ impl Graph<'_> {
             let next = self.sub(gain, loss);
             root = self.times(next, 8);
         }
-        let root = self.times_fraction(root, Word::LONG.constant(0.5f64.sqrt(), 0), 31);
+        let root = self.times_fraction(root, fixed(0.5f64.sqrt(), 0), 31);
 
         let shift = self.taken_from(pairs, 11);
         let (left, right) = (self.plus(pairs, -11), self.at_least(shift, 0));
@@ -195,7 +152,7 @@ impl Graph<'_> {
 
     /// The logarithm in Q5 of a number of at least 1 in Q12, by a rational function.
     pub(super) fn logarithm(&mut self, x: ValueId) -> ValueId {
-        let long = |real: f64| Word::LONG.constant(real, 0);
+        let long = |real: f64| fixed(real, 0);
         let (root_half, fourth_root) = (0.5f64.sqrt(), 2f64.sqrt().sqrt());
         // x is r times a power of two, in the one of two ways that has r nearer to 1.
         let lowered = self.times_fraction(x, long(root_half), 31);
@@ -204,8 +161,8 @@ impl Graph<'_> {
                 let zeros = self.clz(of);
                 let headroom = self.plus(zeros, -1);
                 let power = self.taken_from(headroom, bits);
-                let power = self.times(power, Word::LONG.one(6));
-                (headroom, self.plus(power, quarters * Word::LONG.one(8)))
+                let power = self.times(power, one(6));
+                (headroom, self.plus(power, quarters * one(8)))
             });
         let first = self.logical_left_shift(x, first);
         let first = self.times_fraction(first, long(root_half), 31);

@@ -5,7 +5,6 @@
 
 use std::convert::identity;
 
-use super::fixed_point::Word;
 use super::function::int16_entries;
 use super::layout::{product, same_type};
 use super::prelude::*;
@@ -88,7 +87,7 @@ impl Powers {
         let exponent = |distance: i64| -multiplier.apply(-distance.min(radius), Single);
         let exponents = (0..256).map(|distance| exponent(distance).max(1));
         let mut by_distance = graph.evaluate((I32, &[256]), exponents, |graph, exponents| {
-            Ok(graph.decay(Word::LONG, exponents, EXPONENT_BITS))
+            Ok(graph.decay(exponents, EXPONENT_BITS))
         })?;
         by_distance[0] = i32::MAX.into();
         by_distance.iter_mut().skip(radius as usize + 1).for_each(|power| *power = 0);
