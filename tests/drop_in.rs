@@ -225,10 +225,13 @@ fn a_damaged_file_is_refused_or_played_without_a_panic() {
 #[test]
 fn the_commands_of_the_manual_run() {
     let folder = tempfile::tempdir().unwrap();
-    std::fs::create_dir(folder.path().join("old")).unwrap();
-    std::fs::write(folder.path().join("model.tflite"), stored(DETECTOR)).unwrap();
-    std::fs::write(folder.path().join("old/model_vela.tflite"), stored(VELAS)).unwrap();
-    let page = String::from_utf8(stored("docs/coming-from-vela.md")).unwrap();
+    for path in ["examples/stripes.tflite", DETECTOR, VELAS] {
+        let copy = folder.path().join(path);
+        std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        std::fs::write(copy, stored(path)).unwrap();
+    }
+    let page = String::from_utf8(stored("docs/compile.md")).unwrap();
+    let page = page.split("\n## ").find(|it| it.starts_with("Coming from Vela")).unwrap();
     let mut printed = String::new();
     for line in page.lines().filter_map(|line| line.strip_prefix("tosa-u55 ")) {
         let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_tosa-u55"));

@@ -24,13 +24,13 @@ What becomes of each of the {OPERATORS_IN_TOSA} operators of TOSA 1.0 on the U55
 
 - **native**: `check` passes it and `rewrite --emulate` leaves it alone.
 - **emulated**: `rewrite --emulate` replaces it by the stated number of operators, with the
-  [rules](rewrite.md#rules) named.
+  [rules](repairs.md) named.
 - **impossible**: it is refused, for the reason given. `compile --auto` runs it on the CPU.
 
 Tensors have the shape `[1,8,8,16]` unless the case gives one. Convolutions, MATMUL and bilinear
 RESIZE include their RESCALE. Cycles are the estimate of Vela {vela.VERSION} for
 `{vela.ACCELERATOR}`. An operator that is native in one case may need a repair past the
-[limits](u55.md).
+[limits](vela.md#what-vela-compiles).
 
 | Operator | Case | Status | Cycles | How |
 |---|---|---|--:|---|

@@ -1,4 +1,4 @@
-//! The limits of docs/limits.md, under a 2 GiB cap and a small stack.
+//! The limits of docs/formats.md, under a 2 GiB cap and a small stack.
 
 use std::fs::File;
 

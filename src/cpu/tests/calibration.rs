@@ -1,5 +1,5 @@
 //! Holds `cost` to the instructions, stack and code of GCC's build for a Cortex-M55, under QEMU.
-//! With `--nocapture` it prints each kernel's figures, and the errors that docs/cpu.md states.
+//! With `--nocapture` it prints each kernel's figures, and the errors that docs/figures.md states.
 
 use fastrand::Rng;
 use itertools::Itertools;

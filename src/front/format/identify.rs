@@ -43,7 +43,7 @@ pub(crate) fn identify(bytes: &[u8]) -> Result<Content<'_>, Error> {
         [8, 3..=32, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a | 0x42, ..] => (
             "this is an ONNX model",
             "convert it to a quantized .tflite (with onnx2tf, say) and give that, or export the \
-             PyTorch model with ExecuTorch (docs/executorch.md)",
+             PyTorch model with ExecuTorch (docs/models.md)",
         ),
         [b'M', b'L', 0xef, b'R', ..] => ("this is MLIR bytecode", SERIALIZE_MLIR),
         [b'P', b'K', 3, 4, ..] | [0x1f, 0x8b, ..] => {

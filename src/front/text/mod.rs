@@ -1,4 +1,4 @@
-//! The text form: one operator a line, with nothing lost. docs/text-form.md gives the grammar.
+//! The text form: one operator a line, with nothing lost. docs/formats.md gives the grammar.
 
 mod cursor;
 mod fields;

@@ -80,7 +80,7 @@ fn a_mistake_is_placed_and_named() {
 
 #[test]
 fn the_manuals_models_parse() {
-    let manual = include_str!("../../../docs/text-form.md");
+    let manual = include_str!("../../../docs/formats.md");
     let blocks = manual.split("```text").skip(1).filter_map(|it| it.split("```").next());
     let models = blocks.filter(|it| it.contains("output")).map(|it| Model::from_text(it).unwrap());
     assert_eq!(models.map(|it| it.blocks().count()).collect::<Vec<_>>(), [1, 3]);

@@ -1,4 +1,4 @@
-//! The one table of lowerings. docs/tflite.md lists the operators from it.
+//! The one table of lowerings. docs/tflite-operators.md is generated from it.
 
 use super::graph::Graph;
 use super::lower::{

@@ -24,7 +24,7 @@ pub(super) fn at_these_sizes(error: Error) -> Error {
 
 /// The file is sound, but there is no lowering for this.
 pub(super) fn unsupported(what: impl std::fmt::Display) -> Error {
-    not_tosa(format!("{what} is not supported"), "docs/tflite.md lists what is")
+    not_tosa(format!("{what} is not supported"), "docs/tflite-operators.md lists what is")
 }
 
 /// Returns a [`malformed`] error unless the condition holds.

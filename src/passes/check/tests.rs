@@ -75,9 +75,9 @@ fn the_rules_page_is_current() {
     let mut page = String::from(
         "# Rules\n\n\
         <!-- Generated from src/passes/check/rules and src/vela/faults/known by `SNAPSHOTS=overwrite cargo test --lib check::`. -->\n\n\
-        What [`check`](check.md) can find. `S` rules are about the file's structure, `T` rules about \
+        What [`check`](vela.md) can find. `S` rules are about the file's structure, `T` rules about \
         TOSA 1.0 and `U` rules about Vela and the Ethos-U. `tosa-u55 explain CODE` prints the same \
-        text. The examples are in the [text form](text-form.md).\n\n\
+        text. The examples are in the [text form](formats.md#the-text-form).\n\n\
         | Code | Name | Severity | Finds |\n|---|---|---|---|\n",
     );
     for Rule { code, name, severity, summary, .. } in Rule::all() {

@@ -148,7 +148,7 @@ fn every_lowering_has_a_case_of_each_of_its_types() {
 
 #[test]
 fn the_docs_list_the_operators() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/tflite.md");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/tflite-operators.md");
     let docs = std::fs::read_to_string(path).unwrap().replace("\r\n", "\n");
     let heading = "| Types of the data | Operators |\n|---|---|\n";
     let (before, _) = docs.split_once(heading).expect("the table ends the page");

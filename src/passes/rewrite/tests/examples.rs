@@ -82,7 +82,17 @@ fn every_file_is_a_rule_named_after_it() {
 
 #[test]
 fn the_manual_lists_every_rule() {
-    let manual = include_str!("../../../../docs/rewrite.md");
-    let rows = ALL.iter().map(|rule| format!("| `{}` | {} |", rule.name, rule.summary));
-    assert_eq!(rows.filter(|row| !manual.contains(row)).collect::<Vec<_>>(), [""; 0]);
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/repairs.md");
+    let stored = std::fs::read_to_string(path).unwrap().replace("\r\n", "\n");
+    let mut page = stored.split_inclusive("|---|---|---|\n").next().unwrap().to_owned();
+    for Rule { name, summary, when, .. } in ALL {
+        let when = match when {
+            When::Always => "always",
+            When::ForNpu => "for an NPU",
+            When::Emulating => "`--emulate`",
+            When::Sparing => "`--emulate`, for Vela",
+        };
+        page += &format!("| `{name}` | {summary} | {when} |\n");
+    }
+    snapbox::assert_data_eq!(page, snapbox::Data::read_from(path.as_ref(), None).raw());
 }
