@@ -4,7 +4,7 @@
 #                      [NAME <prefix>]          of files and symbols; default: model
 #                      [ACCELERATOR <npu>]      default: Zephyr's, or else ethos-u55-128
 #                      [FLAGS <flag>...]        for `tosa-u55 compile`, such as --auto
-#                      [VELA_FLAGS <flag>...]   for Vela
+#                      [VELA_FLAGS <flag>...]   flags as Vela takes them, such as --config
 #                      [NO_INVOKE]              leave out the file that needs the driver
 #                      [IMAGE <variable>])      add the loader instead, and set <variable> to
 #                                               the path of NAME.bin

@@ -1,4 +1,4 @@
-//! Repairs the model, compiles it with Vela and writes `model.rs` into `OUT_DIR`.
+//! Repairs the model, compiles it and writes `model.rs` into `OUT_DIR`.
 
 use std::error::Error;
 use std::fmt::Display;
@@ -9,7 +9,6 @@ const MODEL: &str = "../threshold.tosa";
 
 fn main() {
     println!("cargo::rerun-if-changed={MODEL}");
-    println!("cargo::rerun-if-env-changed=TOSA_U55_VELA");
     if let Err(error) = build() {
         log("error", error);
     }

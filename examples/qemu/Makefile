@@ -1,5 +1,5 @@
 # `make run` builds two programs for the Cortex-M55 and runs them under QEMU, with the NPU's work
-# handed to the simulator. It needs tosa-u55, Vela, Cargo, arm-none-eabi-gcc, newlib and GNU Make 4.3.
+# handed to the simulator. It needs tosa-u55, Cargo, arm-none-eabi-gcc, newlib and GNU Make 4.3.
 CC = arm-none-eabi-gcc
 CFLAGS = -mcpu=cortex-m55 -mthumb -mfloat-abi=hard -std=c99 -O2 -Wall -Wextra -Werror -Ibuild -Iboard
 LDFLAGS = --specs=rdimon.specs -Wl,--section-start=.vectors=0
