@@ -164,9 +164,10 @@ impl<'d, 'a> Function<'d, 'a> {
             let input = if is_held { input.min(form.knee) } else { input };
             Some((input - form.knee, Range::new(lo, hi)))
         };
-        let mut lines: Vec<Line> = Vec::new();
+        // The bounds hold only for the inputs that can occur.
+        let (inputs, mut lines) = (self.draft.range(self.source), Vec::<Line>::new());
         for channel in 0..self.results.len() {
-            let cases = (BYTES.lo..).zip(self.results(channel)?);
+            let cases = (BYTES.lo..).zip(self.results(channel)?).filter(|it| inputs.contains(it.0));
             let defined = cases.filter_map(|(input, result)| Some((input, (*result)?)));
             let demands: Vec<Demand> = defined.map(demand).collect::<Option<_>>()?;
             let own = |(gain, line): &(Gain, Line)| Line { weight: gain.weights[channel], ..*line };
