@@ -1,7 +1,7 @@
 """Build .tflite files with `compile --auto` and with Vela, and print our figures over Vela's.
 
 One timeline prices both command streams. Our side also pays for what it runs on the CPU, while the
-operators that Vela leaves there are free. Both get the model without the conversions of float ports.
+operators that Vela leaves there are free. Both get the model with its float ports cut off.
 "Time" is the CPU time of the compiler: ours with verification, and then with --no-verify.
 """
 

@@ -10,7 +10,11 @@ use tosa_u55::isa::{Accelerator, Family};
 use super::{Failure, Status, io};
 
 /// Fails if any network is refused, as one is whose firmware would be wrong.
-pub(super) fn run(seeds: Range<u64>, save: Option<&Path>, given: &Options) -> Result<Status, Failure> {
+pub(super) fn run(
+    seeds: Range<u64>,
+    save: Option<&Path>,
+    given: &Options,
+) -> Result<Status, Failure> {
     let mut refused = 0;
     for seed in seeds.clone() {
         let (model, mut options) = (generate::network(seed), given.clone());

@@ -43,7 +43,8 @@ fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
     // So many pixels side by side fill whole bricks.
     let mut packings = vec![(1, false), (gcd(pixels, BRICK / gcd(classes, BRICK)), false)];
     packings.dedup();
-    let few = [2, 4, 8, 16].into_iter().filter(|few| pixels % few == 0 && few * classes <= MAX_LANES);
+    let few =
+        [2, 4, 8, 16].into_iter().filter(|few| pixels % few == 0 && few * classes <= MAX_LANES);
     packings.extend(few.map(|few| (few, true)));
     trial::best_of(draft, value, packings, |draft, (packed, sorts)| {
         let others = (0..dims.len() as i32).filter(|&other| other != axis);

@@ -50,7 +50,8 @@ struct Tiling {
 
 fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
     let dtype = draft.dtype(value);
-    if draft.made_by(value, OpKind::Transpose).is_none() || !matches!(dtype, DType::I8 | DType::I16) {
+    if draft.made_by(value, OpKind::Transpose).is_none() || !matches!(dtype, DType::I8 | DType::I16)
+    {
         return false;
     }
     let whole = Permutation::behind(draft, value, true);
@@ -85,9 +86,8 @@ fn in_order(axes: &[Axis], side: usize) -> Vec<Axis> {
 /// Splits an axis so that the innermost ones of `side` have `length` elements or a few more, and
 /// returns how many they have.
 fn split(axes: &mut Vec<Axis>, side: usize, length: i32) -> Option<i32> {
-    let spans = |axis: &&mut Axis| {
-        axis.strides[side] < length && length <= axis.strides[side] * axis.size
-    };
+    let spans =
+        |axis: &&mut Axis| axis.strides[side] < length && length <= axis.strides[side] * axis.size;
     let axis = axes.iter_mut().find(spans)?;
     let (step, least) = (axis.strides[side], (length - 1) / axis.strides[side] + 1);
     let inner = (least..=axis.size.min(MAX_TILE)).find(|inner| axis.size % inner == 0)?;

@@ -24,7 +24,9 @@ const MAX_LAYERS: usize = 64;
 
 fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
     let Some((host, tail)) = draft.host_and_tail(value) else { return false };
-    let Some(op) = draft.maker(host).filter(|op| !op.attr.stride().is_empty()) else { return false };
+    let Some(op) = draft.maker(host).filter(|op| !op.attr.stride().is_empty()) else {
+        return false;
+    };
     let (&[_, height, width, _], &[_, 1, 1, _]) = (&op.input(0).dims[..], &op.output().dims[..])
     else {
         return false;
@@ -68,7 +70,8 @@ fn turned(draft: &mut Draft<'_>, layer: &Layer, image: ValueId) -> Option<ValueI
     let weights = if layer.axes.iter().any(|axis| axis.kernel == 1) {
         layer.weights_as(draft, swapped(layer.axes).map(|axis| axis.kernel as i32))
     } else {
-        let moved = draft.transpose(layer.weights, if layer.is_depthwise { &[1, 0, 2, 3] } else { &SWAP });
+        let moved =
+            draft.transpose(layer.weights, if layer.is_depthwise { &[1, 0, 2, 3] } else { &SWAP });
         draft.folded(moved)?
     };
     let Convolution { pad, stride, dilation, .. } = layer.how;

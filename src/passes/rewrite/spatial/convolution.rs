@@ -211,7 +211,8 @@ impl Convolution<'_> {
             return Ok(self.native(e));
         }
         if Slide::fit(OpKind::Conv2d, [columns, rows]) {
-            [self.input, self.weights] = [self.input, self.weights].map(|it| e.transpose(it, &SIDEWAYS));
+            [self.input, self.weights] =
+                [self.input, self.weights].map(|it| e.transpose(it, &SIDEWAYS));
             self.slides.reverse();
             return Ok(e.transpose(self.native(e), &SIDEWAYS));
         }
@@ -223,7 +224,8 @@ impl Convolution<'_> {
         let half = |first, taps| {
             let weights = e.slice(self.weights, index + 1, first, taps);
             let mut half = Self { weights, bias: &[0], scale: None, ..self.clone() };
-            half.slides[index] = Slide { taps, origin: slide.origin + first * slide.dilation, ..slide };
+            half.slides[index] =
+                Slide { taps, origin: slide.origin + first * slide.dilation, ..slide };
             half.emit(e)
         };
         e.reserve(4, 0)?;

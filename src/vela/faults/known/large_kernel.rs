@@ -26,10 +26,16 @@ output %y",
 
 fn detect(op: OpView<'_>, _: &Fusion<'_>) -> Option<Symptom> {
     rule(op)?;
-    let ([height, width], KernelLimit { rows, taps }) = (window::extent(op), KernelLimit::of(op.kind));
+    let ([height, width], KernelLimit { rows, taps }) =
+        (window::extent(op), KernelLimit::of(op.kind));
     let message = format!("{}'s kernel is too large for the NPU", op.kind.spec_name());
-    let label = format!("found {height} by {width}, and the limits are {rows} rows and {taps} positions");
-    let place = if matches!(op.kind, AvgPool2d | MaxPool2d) { Place::Attribute("kernel") } else { Place::Operand(1) };
+    let label =
+        format!("found {height} by {width}, and the limits are {rows} rows and {taps} positions");
+    let place = if matches!(op.kind, AvgPool2d | MaxPool2d) {
+        Place::Attribute("kernel")
+    } else {
+        Place::Operand(1)
+    };
     Some(Symptom::new(message, place, label, Cure::Lowering))
 }
 

@@ -37,7 +37,8 @@ fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {
     }
     let mut order = vela.schedule();
     order.retain(|&(_, op)| !op.inputs.is_empty() && !may_vanish(op, vela));
-    let reads = order.iter().flat_map(|&(id, op)| op.op.inputs.iter().map(move |&input| (input, id)));
+    let reads =
+        order.iter().flat_map(|&(id, op)| op.op.inputs.iter().map(move |&input| (input, id)));
     let last_readers: HashMap<ValueId, OpId> = reads.collect();
     let mut found = Vec::new();
     for (position, &(id, op)) in order.iter().enumerate().filter(|(_, it)| goes_by_image(it.1)) {
@@ -50,10 +51,16 @@ fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {
             started += npu_operations(next).clamp(1, REACH);
             is_near
         });
-        if op.inputs.iter().take(tensor_operands(op)).any(is_freed) && soon.any(|&(_, next)| has_weights(next)) {
-            let message = format!("Vela may overwrite what this {} is reading", op.kind.spec_name());
+        if op.inputs.iter().take(tensor_operands(op)).any(is_freed)
+            && soon.any(|&(_, next)| has_weights(next))
+        {
+            let message =
+                format!("Vela may overwrite what this {} is reading", op.kind.spec_name());
             let label = "a batch of two, shortly before a convolution";
-            found.push((Subject::Op(id), Symptom::new(message, Place::Operand(0), label, cure(id, vela))));
+            found.push((
+                Subject::Op(id),
+                Symptom::new(message, Place::Operand(0), label, cure(id, vela)),
+            ));
         }
     }
     found
@@ -75,7 +82,18 @@ fn is_pair(value: ValueId, vela: &Fusion<'_>) -> bool {
 fn goes_by_image(op: OpView<'_>) -> bool {
     let is_alike_for_both = matches!(
         op.kind,
-        AvgPool2d | MaxPool2d | Conv2d | DepthwiseConv2d | TransposeConv2d | Add | Sub | Mul | Maximum | Minimum | ArithmeticRightShift | LogicalLeftShift
+        AvgPool2d
+            | MaxPool2d
+            | Conv2d
+            | DepthwiseConv2d
+            | TransposeConv2d
+            | Add
+            | Sub
+            | Mul
+            | Maximum
+            | Minimum
+            | ArithmeticRightShift
+            | LogicalLeftShift
     );
     is_alike_for_both && matches!(op.output().dims[..], [2, _, _, _]) && npu_operations(op) > 1
 }
@@ -89,7 +107,8 @@ fn may_vanish<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> bool {
 
 /// What Vela merges into the operator goes with it, so that this costs no further pass.
 fn cure(id: OpId, vela: &Fusion<'_>) -> Cure {
-    let merges = |next: OpView<'_>| matches!(next.kind, Clamp | Table) || vela.host_before(next).is_some();
+    let merges =
+        |next: OpView<'_>| matches!(next.kind, Clamp | Table) || vela.host_before(next).is_some();
     let next = |&id: &OpId| {
         let (next, value) = vela.follower(vela.block.view(id))?;
         let is_direct = value == vela.block[id].outputs[0] && next.inputs[0] == value;
@@ -120,7 +139,9 @@ fn cure(id: OpId, vela: &Fusion<'_>) -> Cure {
                 };
             }
             let first = editor.repeat(op, |op| op.inputs = operands.into());
-            chain[1..].iter().fold(first, |value, &next| editor.repeat(next, |op| op.inputs[0] = value))
+            chain[1..]
+                .iter()
+                .fold(first, |value, &next| editor.repeat(next, |op| op.inputs[0] = value))
         });
         let stacked = editor.concat(&images, 1);
         let dims = editor.dims(editor.results(last)[0]);

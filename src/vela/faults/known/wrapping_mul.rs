@@ -33,4 +33,3 @@ fn detect<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<Symptom> {
         )
     })
 }
-
