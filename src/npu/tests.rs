@@ -207,5 +207,5 @@ fn a_shift_is_part_of_an_operands_scale() {
         %y: i16[1,32] = rescale %sum, i32(1073745211), i8(44), i32(0), i16(0) {rounding_mode = double_round}
         output %y
     "};
-    assert_eq!(layers(text), "add");
+    assert_eq!(layers(text), "scaled-add");
 }

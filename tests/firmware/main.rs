@@ -69,8 +69,8 @@ fn assert_fails(flags: &str, variables: &[(&str, &str)], status: i32, cause: &st
 fn prints_the_cost() {
     let text = printed(&mut Project::new().compile(""), 0);
     for line in [
-        " 424 on the NPU",
-        "SRAM    224 bytes",
+        " 927 on the NPU",
+        "SRAM    288 bytes",
         "flash   864 bytes",
         "simulator",
         "input \"unread\"",
@@ -91,7 +91,7 @@ fn each_failure_of_vela_is_one_message() {
     ] {
         assert_fails("", &[("STAND_IN", mode)], status, cause);
     }
-    assert_fails("", &[("STAND_IN_VERSION", "4.3.0")], 2, "Vela 4.3.0, which cannot read TOSA 1.0");
+    assert_fails("", &[("STAND_IN_VERSION", "4.3.0")], 2, "the oldest that is supported is 5.1");
     assert_fails(
         "-- --max-block-dependency 9",
         &[("STAND_IN", "traceback")],
@@ -156,7 +156,7 @@ fn a_wrong_stream_is_never_written_unasked() {
     let text = printed(&mut project.compile("--keep kept"), 1);
     assert!(text.contains("the firmware would be wrong") && text.contains("reduce"), "{text}");
     assert!(!project.path("out").exists() && project.path("kept/part_0/model.tosa").exists());
-    assert!(!printed(&mut project.compile("--no-verify"), 0).contains("verified"));
+    assert!(printed(&mut project.compile("--no-verify"), 0).contains("unverified firmware"));
 }
 
 #[test]
@@ -210,8 +210,8 @@ mod a_vela_that_hangs {
 
 #[test]
 fn a_budget_may_be_met_exactly() {
-    printed(&mut Project::new().compile("--max-sram 0xE0 --max-flash 864"), 0);
-    assert_fails("--max-sram 223", &[], 1, "224 bytes of SRAM, 1 over the limit of 223");
+    printed(&mut Project::new().compile("--max-sram 0x120 --max-flash 864"), 0);
+    assert_fails("--max-sram 287", &[], 1, "288 bytes of SRAM, 1 over the limit of 287");
     assert_fails("--max-cycles 400", &[], 1, "over the limit of 400");
     assert_fails("--max-flash 0.5kB", &[], 1, "864 bytes of flash, 352 over the limit of 512");
     assert_fails("--max-flash lots", &[], 2, "expected a number of bytes");
@@ -252,7 +252,7 @@ fn a_failure_replaces_no_file() {
 #[test]
 fn the_depfile_is_in_makes_spelling() {
     let project = Project::new();
-    fs::write(project.path("my #1$.ini"), "").unwrap();
+    fs::write(project.path("my #1$.ini"), "[Memory_Mode.Mine]\ninherit=Memory_Mode.Shared_Sram").unwrap();
     printed(&mut project.compile("--emit rust --depfile out/d -- --config 'my #1$.ini'"), 0);
     let text = project.read("out/d");
     assert!(text.starts_with("out/model.rs: model.tir /"), "{text}");

@@ -26,7 +26,7 @@ fn chain(length: usize, middle: &str) -> String {
 fn the_picture_in_the_docs_is_current() {
     let model = concat!(env!("CARGO_MANIFEST_DIR"), "/vela-fixtures/models/yolo_conf_filter.tosa");
     let svg = picture(std::fs::read(model).unwrap()).to_svg();
-    snapbox::assert_data_eq!(svg, snapbox::file!["../../docs/picture.svg": Text].raw());
+    snapbox::assert_data_eq!(svg, snapbox::file!["../../../docs/picture.svg": Text].raw());
 }
 
 #[test]

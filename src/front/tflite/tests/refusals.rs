@@ -26,7 +26,8 @@ fn every_option_of_the_schema_is_read() {
     let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
     let text = |path| std::fs::read_to_string(path).unwrap();
     let lowerings = std::fs::read_dir(root.join("src/front/tflite/lower")).unwrap();
-    let lowerings: String = lowerings.map(|entry| text(entry.unwrap().path())).collect();
+    let files = lowerings.map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
+    let lowerings: String = files.map(text).collect();
     let schema = text(root.join("schema/tflite.fbs"));
     assert_eq!(OPTION_TABLES.len() + 1, BuiltinOptions::ENUM_VALUES.len());
     for (table, count, _) in OPTION_TABLES {
