@@ -1,6 +1,7 @@
 """Run the tosa-u55 binary."""
 
 import argparse
+import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,8 @@ class Product:
     def run(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
             [self.path, *arguments],
+            # The scripts run Vela themselves, so `rewrite` need not find one.
+            env=os.environ | {"TOSA_U55_VELA": "absent"},
             capture_output=True,
             text=True,
             timeout=TIME_LIMIT_SECONDS,
