@@ -74,8 +74,8 @@ impl<'o> Setup<'o> {
             for_vela.extend([flag.into(), value]);
         }
         let board = Board::resolve(&wanted).map_err(|cause| Error::Usage(cause.to_string()))?;
-        let mut dependencies = wanted.config_files;
-        dependencies.retain(|file| file.is_file());
+        let files = wanted.config_files.iter().filter(|file| file.is_file());
+        let dependencies = files.filter_map(|file| std::path::absolute(file).ok()).collect();
         if needs_vela && options.board.is_some() {
             return Err(Error::Usage(
                 "Vela knows no board by name; give it the board's --config".into(),

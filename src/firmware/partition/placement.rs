@@ -11,7 +11,7 @@ use super::{can_cross, computing};
 use crate::cpu::{self, Kernel};
 use crate::edit::{self, Extract};
 use crate::firmware::CpuReason;
-use crate::ir::{Block, BlockId, HashSet, Op, OpId, OpKind, OpView, Site, ValueId, Wiring};
+use crate::ir::{Block, BlockId, HashSet, OpId, OpKind, OpView, Site, ValueId, Wiring};
 use crate::isa::Accelerator;
 use crate::npu::Own;
 use crate::rewrite::{Plan, Step};
@@ -21,7 +21,7 @@ use crate::target::backend::Backend;
 const CLEAR_GAIN: u64 = 256;
 
 /// A graph that the NPU could run alone stays whole, unless the CPU saves this share of its cycles.
-/// The estimates are from before optimizing, which helps only the NPU.
+/// The estimates are from before most of the optimizing, which helps only the NPU.
 const CLEAR_SHARE: f64 = 0.4;
 
 struct Placer<'g> {
@@ -80,23 +80,24 @@ pub(in crate::firmware) fn place(
     placer.move_edges();
     placer.move_small_streams();
     let after = placer.estimate();
-    // What a loop only hands on to its next turn needs no copy.
-    let is_handed_on = |op: &Op<'_>| {
-        op.kind == OpKind::Identity
-            && placer.wiring.producer(op.inputs[0]).is_none()
-            && placer.wiring.is_output(op.outputs[0])
-    };
-    let handed_on: Vec<OpId> = order.into_iter().filter(|&op| is_handed_on(&block[op])).collect();
-    if necessary.iter().any(Option::is_some) || (after as f64) < (1.0 - CLEAR_SHARE) * before as f64
-    {
-        return placer.sides;
+    let (mut sides, wiring) = (placer.sides, placer.wiring);
+    let is_clear_gain = (after as f64) < (1.0 - CLEAR_SHARE) * before as f64;
+    if !is_clear_gain && necessary.iter().all(Option::is_none) {
+        // Nothing makes a gather or a scatter cheaper on the NPU.
+        for (op, side) in block.ops.iter().zip(&mut sides) {
+            side.take_if(|_| !matches!(op.kind, OpKind::Gather | OpKind::Scatter));
+        }
     }
-    // Nothing makes a gather or a scatter cheaper on the NPU.
-    let is_indexed = |op: &Op<'_>| matches!(op.kind, OpKind::Gather | OpKind::Scatter);
-    let sides = block.ops.iter().zip(placer.sides);
-    let mut sides: Sides = sides.map(|(op, side)| side.filter(|_| is_indexed(op))).collect();
+    // What a loop only hands on to its next turn needs no copy.
+    let is_handed_on = |&op: &OpId| {
+        block[op].kind == OpKind::Identity
+            && wiring.producer(block[op].inputs[0]).is_none()
+            && wiring.is_output(block[op].outputs[0])
+    };
     if sides.iter().any(Option::is_some) {
-        handed_on.iter().for_each(|op| sides[op.index()] = Some(CpuReason::Cheaper));
+        for op in order.into_iter().filter(is_handed_on) {
+            sides[op.index()].get_or_insert(CpuReason::Cheaper);
+        }
     }
     sides
 }
