@@ -170,8 +170,8 @@ fn the_proof_catches_buffers_that_overlap() {
 fn generated_networks_are_right_in_modes_that_vela_uses() {
     let (known, mut strange) = (modes::recorded(), std::collections::BTreeMap::new());
     for seed in 0..36 {
-        let mut options = Options::default();
-        options.accelerator = Accelerator::ALL[seed as usize % 6];
+        let accelerator = Accelerator::ALL[seed as usize % 6];
+        let mut options = Options { accelerator, ..Options::default() };
         (options.rewrite.emulate, options.rewrite.optimize) = (true, seed % 4 > 1);
         options.goal = if seed % 2 == 0 { Goal::Size } else { Goal::Performance };
         options.skip_verification = seed >= 12;

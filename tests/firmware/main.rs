@@ -252,7 +252,8 @@ fn a_failure_replaces_no_file() {
 #[test]
 fn the_depfile_is_in_makes_spelling() {
     let project = Project::new();
-    fs::write(project.path("my #1$.ini"), "[Memory_Mode.Mine]\ninherit=Memory_Mode.Shared_Sram").unwrap();
+    fs::write(project.path("my #1$.ini"), "[Memory_Mode.Mine]\ninherit=Memory_Mode.Shared_Sram")
+        .unwrap();
     printed(&mut project.compile("--emit rust --depfile out/d -- --config 'my #1$.ini'"), 0);
     let text = project.read("out/d");
     assert!(text.starts_with("out/model.rs: model.tir /"), "{text}");

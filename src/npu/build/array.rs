@@ -49,7 +49,7 @@ impl Array {
         self
     }
 
-    pub fn as_type(self, element: Element) -> Self {
+    pub fn typed(self, element: Element) -> Self {
         Self { element, ..self }
     }
 

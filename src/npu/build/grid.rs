@@ -68,7 +68,7 @@ pub(super) fn elements(arrays: &[&Array]) -> Vec<Views> {
         || depth.size > MAX_AXIS
     {
         let widths = (BRICK..=8 * BRICK).step_by(BRICK).chain(BRICK / 2..=8 * BRICK);
-        if let Some(width) = widths.into_iter().find(|width| depth.size % width == 0) {
+        if let Some(width) = widths.into_iter().find(|width| depth.size.is_multiple_of(*width)) {
             let [pixels, channels] = depth.split(width);
             outer.push(pixels);
             depth = channels;
@@ -174,7 +174,7 @@ fn fold(line: Axis, arrays: &[&Array]) -> [Axis; 2] {
         return [Axis::ONE, line];
     }
     let wanted = (line.size / 32).clamp(4, 64);
-    let widths = (2..=128).filter(|width| line.size % width == 0);
+    let widths = (2..=128).filter(|width| line.size.is_multiple_of(*width));
     match widths.min_by_key(|width| (width % 2, width.abs_diff(wanted))) {
         Some(width) => line.split(width),
         None => [Axis::ONE, line],

@@ -113,8 +113,8 @@ impl Builder {
             let array = Array { zero_point: 0, ..array.clone() };
             // A pool reads at most 16 bits.
             match (array.element.bytes, array.dims.len()) {
-                (1, _) => array.as_type(INT8),
-                (bytes, rank) => array.with_axis(rank, usize::from(bytes) / 2, 2).as_type(INT16),
+                (1, _) => array.typed(INT8),
+                (bytes, rank) => array.with_axis(rank, usize::from(bytes) / 2, 2).typed(INT16),
             }
         });
         self.convert(&from, &to, &Finish::PLAIN);

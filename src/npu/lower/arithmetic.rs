@@ -17,7 +17,8 @@ impl<'m> Lowering<'m> {
                 let from = self.array(op.inputs[0]);
                 let (to, finish) = self.finish_like(tail, op, &[&from], false);
                 let operator = if op.kind == OpKind::Abs { Operator::Abs } else { Operator::Clz };
-                return Some(self.build.unary(operator, &from, &to, &finish));
+                self.build.unary(operator, &from, &to, &finish);
+                return Some(());
             }
             OpKind::Negate => {
                 let from = self.array(op.inputs[0]).less(op.input(1).int(0)?);

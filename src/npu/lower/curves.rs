@@ -227,7 +227,7 @@ impl Lowering<'_> {
         let is_twin = (-128..).zip(table).all(|(bits, entry)| entry == Some((bits & 255) - 128));
         let array =
             self.arrays[from.index()].as_ref().filter(|_| is_twin)?.reshaped(&dims(tensor))?;
-        Some(array.as_type(Element { bytes: 1, signed: false }).less(128))
+        Some(array.typed(Element { bytes: 1, signed: false }).less(128))
     }
 
     pub(super) fn tabulate(&mut self, value: ValueId) {
@@ -250,9 +250,9 @@ impl Lowering<'_> {
             (least..=greatest).contains(&(after - ramp.offset)).then_some((ramp, after))
         });
         if let Some((ramp, after)) = split {
-            let from = from.as_type(ramp.from).less((after - ramp.offset).into());
+            let from = from.typed(ramp.from).less((after - ramp.offset).into());
             let finish = Finish { bounds: Some(ramp.bounds), ..Finish::PLAIN };
-            self.build.convert(&from, &result.as_type(ramp.to).less(after.into()), &finish);
+            self.build.convert(&from, &result.typed(ramp.to).less(after.into()), &finish);
         } else if let Some((rescale, scale)) = rescale.and_then(|it| Some((it, Scale::of(it)?))) {
             let [before, after] = rescale.zero_points();
             self.build.convert(&from.less(before), &result.less(after), &scale.finish());

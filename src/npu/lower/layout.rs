@@ -54,11 +54,15 @@ impl Lowering<'_> {
         let (result, shape) = (op.outputs[0], dims(op.output()));
         let from = self.array(op.inputs[0]);
         let (factor, skip) = match resize::lowering(op).ok()? {
-            Sampling::Copy => return Some(self.define(result, &from)),
+            Sampling::Copy => {
+                self.define(result, &from);
+                return Some(());
+            }
             Sampling::Broadcast => {
                 let whole = self.destination(result, &shape, &from.order());
                 self.build.copy(&from, &whole.slice(&[], &from.dims));
-                return Some(self.build.repeat(&whole, &from.dims));
+                self.build.repeat(&whole, &from.dims);
+                return Some(());
             }
             Sampling::Repeat { factor, skip } => (factor as usize, skip.map(|it| it as usize)),
         };

@@ -25,7 +25,8 @@ impl<'m> Lowering<'m> {
                 tail.finish.table = Some(op.input(1).ints().map(|entry| entry as u8).collect());
                 let from = self.array(op.inputs[0]);
                 let to = self.destination(tail.value, &from.dims, &from.order());
-                return Some(self.build.convert(&from, &to, &tail.finish));
+                self.build.convert(&from, &to, &tail.finish);
+                return Some(());
             }
             OpKind::Table => match self.source.interpolated(op, &tail) {
                 Some(rounded) => tail = rounded,
@@ -67,7 +68,7 @@ impl<'m> Lowering<'m> {
         if from.dims == shape {
             return from;
         }
-        let whole = self.array(term.source).as_type(term.element).less(term.zero_point);
+        let whole = self.array(term.source).typed(term.element).less(term.zero_point);
         self.build.reshaped(&whole, &shape)
     }
 
@@ -87,7 +88,7 @@ impl<'m> Lowering<'m> {
         let from = match self.source.term(input).filter(|it| it.is_widened && it.is_plain()) {
             Some(term) => self.whole(&term, input),
             None => {
-                let stored = self.array(input).as_type(typed(rescale.input.dtype, unsigned[0]));
+                let stored = self.array(input).typed(typed(rescale.input.dtype, unsigned[0]));
                 stored.less(zero_points[0])
             }
         };
@@ -98,10 +99,11 @@ impl<'m> Lowering<'m> {
         (from.element.bytes <= 4).then_some(())?;
         if let Some(scale) = Scale::of(rescale) {
             let (to, finish) = self.finish_like(tail.scaled(scale), *rescale, &[&from], is_wide);
-            return Some(match is_wide {
+            match is_wide {
                 true => self.multiply(&from, &[scale.factor.multiplier], &to, &finish),
                 false => self.build.convert(&from, &to, &finish),
-            });
+            }
+            return Some(());
         }
 
         let is_double = rescale.rounding() == RoundingMode::Double;

@@ -140,7 +140,7 @@ impl Lowering<'_> {
         }
         self.absorbed.extend(tail.absorbed);
         let array = self.destination(tail.value, shape, order);
-        (array.as_type(tail.element).less(tail.zero_point), tail.finish)
+        (array.typed(tail.element).less(tail.zero_point), tail.finish)
     }
 
     /// For a head whose result has its channels last.

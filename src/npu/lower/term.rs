@@ -154,7 +154,7 @@ impl Lowering<'_> {
         let block = self.source.block;
         let array = match term.element.signed {
             true => self.broadcast_operand(term.source),
-            false => self.array(term.source).as_type(term.element),
+            false => self.array(term.source).typed(term.element),
         };
         let shape = if array.count() == 1 {
             vec![1; block[value].rank()].into()

@@ -88,8 +88,9 @@ fn the_simulator_reads_back_what_was_encoded() {
 fn streams_are_near_the_entropy_and_the_estimate_is_near_them() {
     let rng = &mut Rng::with_seed(0);
     let shape = [64, 1, 1, 1280];
+    type Source = fn(&mut Rng) -> i16;
     // Each with its entropy in bits.
-    let sources: [(fn(&mut Rng) -> i16, f64); 4] = [
+    let sources: [(Source, f64); 4] = [
         (|rng| bell(rng, 20), 6.61),
         (|rng| bell(rng, 3), 4.05),
         (|rng| rng.i16(-8..8) * 15, 4.0),
