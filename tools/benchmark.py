@@ -53,7 +53,10 @@ def residual(rows: int) -> Iterator[str]:
         operands = f"%x{n}, i8[32,3,3,32]({n}, -3, 7, ...), i32(0), i8(0), i8(0)"
         yield f"%a{n}: {wide} = conv2d {operands} {{pad = [1,1,1,1]}}"
         yield f"%b{n}: {narrow} = rescale %a{n}, i32(1073741824), i8(38), i32(0), i8(0)"
-        yield f"%x{n + 1}: {narrow} = maximum %x{n}, %b{n}"
+        yield f"%skip{n}: {wide} = cast %x{n}"
+        yield f"%branch{n}: {wide} = cast %b{n}"
+        yield f"%sum{n}: {wide} = add %skip{n}, %branch{n}"
+        yield f"%x{n + 1}: {narrow} = rescale %sum{n}, i32(1073741824), i8(31), i32(0), i8(0)"
     yield "output %x8"
 
 
