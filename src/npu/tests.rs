@@ -209,3 +209,13 @@ fn a_shift_is_part_of_an_operands_scale() {
     "};
     assert_eq!(layers(text), "scaled-add");
 }
+
+#[test]
+fn a_float_product_of_which_one_row_is_kept_can_be_verified() {
+    let text = indoc! {"
+        %a: f32[1,16,16] = matmul %x: f32[1,16,64], %w: f32[1,64,16], f32[1](0.0), f32[1](0.0)
+        %y: f32[1,1,16] = slice %a, shape(0, 0, 0), shape(1, 1, 16)
+        output %y
+    "};
+    built(text, &Options { auto: true, ..Options::default() });
+}

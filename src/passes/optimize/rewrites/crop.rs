@@ -85,7 +85,8 @@ fn sizes(window: &[Range<i32>]) -> Vec<i32> {
 /// The windows of the operands on which `window` of the result of `op` depends.
 fn needs(draft: &Draft<'_>, op: OpView<'_>, window: &Window) -> Option<Vec<(ValueId, Window)>> {
     use OpKind::*;
-    let input = &op.input_values().next()?.dims;
+    // Floats are verified operator by operator, within a tolerance, so each has to stay whole.
+    let input = &op.input_values().next().filter(|first| !first.dtype.is_float())?.dims;
     let with_all_of = |axis: usize, dims: &[i32], window: &[Range<i32>]| {
         let mut window = window.to_vec();
         window[axis] = 0..dims[axis];
