@@ -6,6 +6,7 @@ Flags after `--` go to tosa-u55.
 """
 
 import argparse
+import json
 import os
 import shutil
 import subprocess
@@ -42,10 +43,11 @@ class ToolError(Exception):
     """A command's exit status, and what it said."""
 
 
-def call(folder: Path, *command: str | Path, env: dict[str, str] | None = None) -> None:
+def call(folder: Path, *command: str | Path, env: dict[str, str] | None = None) -> str:
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=600)
     if done.returncode:
         raise ToolError(done.returncode, " ".join(done.stderr.split())[-400:])
+    return done.stdout
 
 
 def interpreted(args: argparse.Namespace, folder: Path, runs: Runs, like: Runs) -> Runs:
@@ -60,12 +62,26 @@ def interpreted(args: argparse.Namespace, folder: Path, runs: Runs, like: Runs) 
 
 def compiled(args: argparse.Namespace, folder: Path, runs: Runs, like: Runs) -> Runs:
     flags = ["--auto", "--accelerator", args.accelerator, *([] if args.verify else ["--no-verify"])]
-    call(folder, args.tool, "compile", "model.tflite", "-o", ".", *flags, *args.flags)
+    command = [args.tool, "compile", "model.tflite", "-o", ".", "--format", "json", *flags]
+    ports = json.loads(call(folder, *command, *args.flags))["inputs"]
     # As one unit, so that the compiler starts once.
     sources = [*sorted(folder.glob("model*.c")), BOARD / "driver.c", HERE / "play.c"]
     (folder / "all.c").write_text("".join(f'#include "{source}"\n' for source in sources))
-    call(folder, "cc", "-pipe", "-I.", f"-I{BOARD}", "all.c", "-o", "play", "-lm")
-    (folder / "inputs.bin").write_bytes(b"".join(port.tobytes() for run in runs for port in run))
+    call(
+        folder,
+        "cc",
+        "-pipe",
+        f"-DRUNS={len(runs)}",
+        "-I.",
+        f"-I{BOARD}",
+        "all.c",
+        "-o",
+        "play",
+        "-lm",
+    )
+    # An input that nothing reads has no place.
+    given = (it for run in runs for it, port in zip(run, ports, strict=True) if port["size"])
+    (folder / "inputs.bin").write_bytes(b"".join(it.tobytes() for it in given))
     call(folder, "./play", env=os.environ | {"NPU": f"{args.simulator} {args.accelerator}"})
     with (folder / "outputs.bin").open("rb") as file:
         return [

@@ -1,4 +1,4 @@
-/* Runs a generated model on each frame of inputs.bin, and writes its outputs to outputs.bin. */
+/* Runs a generated model on the RUNS frames of inputs.bin, and writes its outputs to outputs.bin. */
 #include "model.h"
 
 #include <ethosu_driver.h>
@@ -18,13 +18,14 @@ int main(void)
 #if MODEL_VARIABLE_COUNT
     model_reset(&scratch);
 #endif
-    for (;;)
+    for (int run = 0; run < RUNS; run++)
     {
         for (size_t i = 0; i < MODEL_INPUT_COUNT; i++)
         {
-            if (fread(bytes + model_inputs[i].offset, model_inputs[i].size, 1, inputs) != 1)
+            const size_t size = model_inputs[i].size;
+            if (fread(bytes + model_inputs[i].offset, 1, size, inputs) != size)
             {
-                return fclose(outputs);
+                return 1;
             }
         }
         const int status = model_invoke(driver, &scratch, &fast_scratch);
@@ -38,4 +39,5 @@ int main(void)
             fwrite(bytes + model_outputs[i].offset, model_outputs[i].size, 1, outputs);
         }
     }
+    return fclose(outputs);
 }
