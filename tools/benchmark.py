@@ -182,8 +182,8 @@ def weights(bench: Bench) -> None:
 
 def operators(bench: Bench) -> None:
     for title, model, most in (
-        ("100,000 legal operators", bench.model("legal", chain(100_000, "nothing")), 0.4),
-        ("100,000 operators, 10,000 to remove", bench.model("casts", chain(100_000, "casts")), 0.6),
+        ("100,000 legal operators", bench.model("legal", chain(100_000, "nothing")), 0.5),
+        ("100,000 operators, 10,000 to remove", bench.model("casts", chain(100_000, "casts")), 0.5),
     ):
         costs = bench.side_by_side(title, model)
         claim = f"rewrite / Arm's serializer on {title}"
