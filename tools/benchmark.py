@@ -4,7 +4,6 @@ Each figure is the least of several runs, with the files in the page cache. Need
 """
 
 import argparse
-import resource
 import subprocess
 import sys
 import tempfile
@@ -16,7 +15,7 @@ from typing import Literal
 
 import numpy as np
 
-from harness import TARGET
+from harness import TARGET, cpu_of_children
 from harness.product import Product, add_tool_option
 from harness.reference import EXECUTABLE as REFERENCE_MODEL
 
@@ -90,11 +89,6 @@ class Cost:
     mebibytes: float
 
 
-def _cpu_of_children() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 class Bench:
     def __init__(self, tool: Product, folder: Path, runs: int, clock: Callable[[Cost], float]):
         self.tool, self.folder, self.runs, self.clock = tool.path, folder, runs, clock
@@ -113,11 +107,11 @@ class Bench:
         self.out.unlink(missing_ok=True)
         self.out.with_suffix(".tir").unlink(missing_ok=True)
         peak = self.folder / "peak"
-        wall, cpu = time.perf_counter(), _cpu_of_children()
+        wall, cpu = time.perf_counter(), cpu_of_children()
         done = subprocess.run(
             ["time", "-f%M", "-o", peak, *command], capture_output=True, text=True, check=False
         )
-        wall, cpu = time.perf_counter() - wall, _cpu_of_children() - cpu
+        wall, cpu = time.perf_counter() - wall, cpu_of_children() - cpu
         # `check` fails a model whose casts have to go.
         if done.returncode and not (done.returncode == 1 and "check" in command):
             sys.exit(f"{command} failed:\n{done.stdout[:2000]}{done.stderr[:2000]}")

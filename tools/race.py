@@ -7,7 +7,6 @@ operators that Vela leaves there are free. Both get the model with its float por
 
 import argparse
 import json
-import resource
 import statistics
 import subprocess
 import sys
@@ -19,6 +18,7 @@ from typing import Any
 import flatbuffers
 from ai_edge_litert import schema_py_generated as schema
 
+from harness import cpu_of_children
 from harness.product import add_tool_option
 
 Command = Sequence[str | Path]
@@ -41,11 +41,11 @@ COLUMNS = ("cycles", "SRAM", "flash", "time", "unverified")
 
 def timed(command: Command) -> tuple[str, float]:
     """What the command prints, and its CPU time."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    before = cpu_of_children()
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(f"{command} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
-    return done.stdout, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    return done.stdout, cpu_of_children() - before
 
 
 def without_float_ports(path: Path) -> bytes:

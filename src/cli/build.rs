@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tosa_u55::Model;
-use tosa_u55::firmware::{Activity, Backend, Error, Goal, Options, Progress, VelaLimits};
+use tosa_u55::firmware::{Activity, Backend, Error, Goal, Options, Progress};
 use tosa_u55::isa::{Accelerator, NamedBoard};
 
 use super::io::{self, Input};
 use super::render::{self, Command};
 use super::rewrite::{self, size};
+use super::vela::ProgramArgs;
 use super::{Failure, Status, print_error};
 
 const BOARD: &str = "Board";
@@ -78,18 +79,8 @@ pub(super) struct BuildArgs {
     #[arg(long, help_heading = VELA, default_value = "own", ignore_case = true)]
     backend: Maker,
 
-    /// The Vela to run [default: $TOSA_U55_VELA, else the one beside this program, else on PATH]
-    #[arg(long, help_heading = VELA, value_name = "PATH")]
-    vela: Option<PathBuf>,
-
-    /// Stop a run of Vela that takes longer
-    #[arg(long, help_heading = VELA, value_name = "SECONDS")]
-    #[arg(default_value_t = VelaLimits::default().time.as_secs())]
-    vela_timeout: u64,
-
-    /// Stop a run of Vela that takes more memory; on Linux only [default: 4G]
-    #[arg(long, help_heading = VELA, value_name = "SIZE", value_parser = size)]
-    vela_memory: Option<u64>,
+    #[command(flatten)]
+    vela: ProgramArgs,
 
     /// Keep each part's .tosa file, with its schedule or Vela's files, in DIR/part_0 and so on
     #[arg(long, help_heading = VELA, value_name = "DIR")]
@@ -133,7 +124,7 @@ impl BuildArgs {
         options.max_sram = self.max_sram;
         options.max_flash = self.max_flash;
         options.max_cycles = self.max_cycles;
-        options.vela = self.vela.clone();
+        (options.vela, options.vela_limits) = (self.vela.program(), self.vela.limits());
         let size = self.arena_cache_size.map(|size| size.to_string().into());
         let values = [
             ("--system-config", &self.system_config),
@@ -145,8 +136,6 @@ impl BuildArgs {
             options.vela_flags.extend([flag.into(), value.clone()]);
         }
         options.vela_flags.extend_from_slice(&self.vela_flags);
-        options.vela_limits.time = Duration::from_secs(self.vela_timeout);
-        options.vela_limits.memory = self.vela_memory.unwrap_or(options.vela_limits.memory);
         options.keep = self.keep.clone();
         Ok(options)
     }

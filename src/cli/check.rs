@@ -164,7 +164,6 @@ fn try_compile(model: &Model<'_>, options: &Options, report: &mut Report) -> Opt
     let place = match built.map(|compiled| compiled.placement.cpu_operators.len()) {
         Ok(0) => "all on the NPU".into(),
         Ok(count) => format!("with {} on the CPU", render::counted(count, "operator")),
-        Err(firmware::Error::VelaUnusable(_)) => return None,
         Err(_) => return Some(format!("`{command}` cannot build it either, and says why")),
     };
     for finding in report.findings.iter_mut().filter(|_| !build.auto) {

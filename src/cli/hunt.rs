@@ -1,13 +1,15 @@
 //! `hunt`, for contributors: builds generated networks, to find faults that no rule knows.
 
+mod firmware;
 mod vela;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use tosa_u55::Model;
 use tosa_u55::firmware::{Goal, Options};
 
-use super::{Failure, Status};
+use super::{Failure, Status, io};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -58,5 +60,14 @@ pub(super) fn run(args: Args) -> Result<Status, Failure> {
     if args.rewrite {
         return vela::run(seeds, args.optimize, args.save.as_deref(), (&options).into());
     }
-    super::hunt_firmware::run(seeds, args.save.as_deref(), &options)
+    firmware::run(seeds, args.save.as_deref(), &options)
+}
+
+/// Writes the network of `seed` to the folder of `--save`, if there is one.
+fn save_network(folder: Option<&Path>, seed: u64, model: &Model<'_>) -> Result<(), Failure> {
+    if let Some(folder) = folder {
+        std::fs::create_dir_all(folder)?;
+        io::write(&folder.join(format!("{seed}.tir")), model.to_text()?.as_bytes())?;
+    }
+    Ok(())
 }

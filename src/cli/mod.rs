@@ -9,7 +9,6 @@ mod data;
 mod explain;
 mod help;
 mod hunt;
-mod hunt_firmware;
 mod inspect;
 mod io;
 mod npy;

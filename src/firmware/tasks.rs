@@ -105,10 +105,7 @@ impl Cutter<'_> {
     fn compile(&self, ops: &[OpId]) -> Result<Vec<Task>, Error> {
         let (block, wiring) = (&self.pure.model[self.id], &self.wiring);
         let inside: HashSet<OpId> = ops.iter().copied().collect();
-        let leaves = |value: ValueId| {
-            let mut readers = wiring.consumers(value).iter().filter(|&&op| wiring.is_live(op));
-            wiring.is_output(value) || readers.any(|op| !inside.contains(op))
-        };
+        let leaves = |value| wiring.leaves(value, |op| inside.contains(op));
         let Extract { block: piece, originals } = edit::extract(block, ops.iter().copied(), leaves);
         let [inputs, outputs]: [Vec<ValueId>; 2] = [&piece.inputs, &piece.outputs]
             .map(|ports| ports.iter().map(|port| originals[port.index()]).collect());

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::build::{Sweep, fits_kernel};
+use super::build::Sweep;
 use crate::ir::{Attr, Block, DType, OpKind, OpView};
 use crate::isa::Accelerator;
 use crate::ranges::Range;
@@ -98,11 +98,10 @@ fn takes_window(op: OpView<'_>) -> bool {
         } else {
             taps
         };
-        Sweep { dilation, ..Sweep::whole(taps) }.reach()
+        Sweep { dilation, ..Sweep::whole(taps) }.reach() as i64
     });
-    let is_pool = !op.attr.kernel().is_empty();
-    window::excess_channels(op).is_none()
-        && (fits_kernel([rows, columns], is_pool) || fits_kernel([columns, rows], is_pool))
+    let fits = |extent| window::KernelLimit::of(op.kind).admits(extent);
+    window::excess_channels(op).is_none() && (fits([rows, columns]) || fits([columns, rows]))
 }
 
 /// Whether no filter is too heavy, and no sum of a 16-bit convolution can leave 40 bits.

@@ -2,7 +2,7 @@
 
 use super::graph::{Layer, Second, View, Work};
 use super::plan::Rows;
-use super::weights::{Arrangement, Traversal};
+use super::weights::Arrangement;
 use crate::isa::Operator::{Abs, Clz, Max, Min, Mul, Shl};
 use crate::isa::{
     self, Activation, BRICK, Buffers, Chip, Curve, Element, Elementwise, FeatureMap, Function,
@@ -49,15 +49,15 @@ impl Place {
 }
 
 /// The order of a convolution's weights that takes the fewest steps.
-pub(super) fn traversal(layer: &Layer) -> Traversal {
+pub(super) fn traversal(layer: &Layer) -> Order {
     let Some(filters) = layer.filters().filter(|filters| !filters.is_depthwise) else {
-        return Traversal::Depthwise;
+        return Order::Depthwise;
     };
     let ([_, rows, columns, depth], lanes) =
         (filters.shape, 4 / usize::from(layer.input.element.bytes));
     let by_depth = rows * columns * depth.div_ceil(8 * lanes);
     let by_taps = (rows * columns).div_ceil(lanes) * depth.div_ceil(8);
-    if by_taps <= by_depth { Traversal::KernelFirst } else { Traversal::DepthFirst }
+    if by_taps <= by_depth { Order::KernelFirst } else { Order::DepthFirst }
 }
 
 pub(super) fn arrangement(layer: &Layer, chip: &Chip, block_depth: usize) -> Arrangement {
@@ -83,12 +83,7 @@ pub(super) fn kernel(
     let is_16_bits = layer.input.element.bytes == 2;
     let (function, has_scale) = match &layer.work {
         Work::Convolution { window, .. } => {
-            let order = match traversal(layer) {
-                Traversal::DepthFirst => Order::DepthFirst,
-                Traversal::KernelFirst => Order::KernelFirst,
-                Traversal::Depthwise => Order::Depthwise,
-            };
-            let weights = Weights { streams, order, piece: KERNEL_PIECE };
+            let weights = Weights { streams, order: traversal(layer), piece: KERNEL_PIECE };
             let accumulator_bits = if is_16_bits { 40 } else { 32 };
             (
                 Function::Convolution { window: window.clone(), weights, scales, accumulator_bits },

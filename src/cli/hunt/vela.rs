@@ -50,10 +50,7 @@ pub(super) fn run(
             _ => unchecked += 1,
         }
         io::print(&format!("seed {seed} on {accelerator}: {verdict}\n"))?;
-        if let Some(folder) = save {
-            std::fs::create_dir_all(folder)?;
-            io::write(&folder.join(format!("{seed}.tir")), model.to_text()?.as_bytes())?;
-        }
+        super::save_network(save, seed, &model)?;
     }
     io::print(&format!(
         "{right} right, {rejected} refused by a rule, {wrong} refused for Vela's stream, \

@@ -107,7 +107,7 @@ impl<'m> Container<'m> {
             let operators = counted(count, "operator");
             compiled.notes.push(format!("the cycles leave out the {operators} on the CPU"));
         }
-        if compiled.memories[0].contents.iter().any(|&(what, _)| what == "weights") {
+        if compiled.has_weights_in_sram() {
             compiled.notes.push("under this memory mode the file has to lie in SRAM".into());
         }
         let flash = compiled.memories.last_mut().expect("there is always a flash");

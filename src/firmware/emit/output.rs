@@ -164,7 +164,7 @@ impl Compiled {
         Ok(paths)
     }
 
-    pub(super) fn has_weights_in_sram(&self) -> bool {
+    pub(in crate::firmware) fn has_weights_in_sram(&self) -> bool {
         let mut in_sram = self.memories.iter().take(1).flat_map(|sram| &sram.contents);
         in_sram.any(|&(what, _)| what == "weights")
     }

@@ -4,7 +4,7 @@ use super::names::Names;
 use super::steps;
 use crate::cpu::Opaque;
 use crate::firmware::Compiled;
-use crate::ir::DType;
+use crate::firmware::link::stored_type;
 use crate::program::{Place, Port, Step};
 
 pub(super) struct Supplied<'m> {
@@ -25,7 +25,7 @@ pub(super) fn calls(model: &Compiled) -> Vec<Supplied<'_>> {
             let (Place::Scratch(offset) | Place::Weights(offset)) = place;
             let port = Port {
                 name: String::new(),
-                dtype: if matches!(dtype, DType::Bool | DType::I4) { DType::I8 } else { *dtype },
+                dtype: stored_type(*dtype),
                 unsigned: false,
                 shape: shape.clone(),
                 offset,

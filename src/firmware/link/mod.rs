@@ -60,7 +60,7 @@ fn own_ports<'b>(block: &'b Block<'_>, variables: &[Variable]) -> (&'b [ValueId]
     )
 }
 
-fn stored_type(dtype: DType) -> DType {
+pub(super) fn stored_type(dtype: DType) -> DType {
     if matches!(dtype, DType::Bool | DType::I4) { DType::I8 } else { dtype }
 }
 
@@ -186,7 +186,7 @@ fn place(drafter: &mut Drafter<'_>, reserved: u64, alignment: u64) -> Vec<u64> {
     for &(arena, _) in drafter.anchors.values() {
         shapes[arena].alignment = alignment;
     }
-    let mut offsets = memory::allocate(&shapes, reserved, 0);
+    let mut offsets = memory::allocate(&shapes, reserved);
     for (&id, &(arena, offset)) in &drafter.anchors {
         offsets[id] = offsets[arena] + offset;
     }

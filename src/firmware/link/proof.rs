@@ -89,16 +89,18 @@ impl Proof<'_, '_> {
                     self.shadow.meet(&taken);
                 }
                 Work::While { test, condition, body } => {
-                    let (first, mut ends) = (self.call, Vec::new());
-                    for _ in 0..2 {
+                    let first = self.call;
+                    // What the memory holds where a turn could leave the loop.
+                    let mut turn = || {
                         self.call = first;
                         self.steps(test)?;
                         self.read(*condition)?;
-                        ends.push(self.shadow.clone());
-                        self.steps(body)?;
-                    }
-                    ends[1..].iter().for_each(|last| self.shadow = last.clone());
-                    self.shadow.meet(&ends[0]);
+                        let exit = self.shadow.clone();
+                        self.steps(body).map(|()| exit)
+                    };
+                    let (once, twice) = (turn()?, turn()?);
+                    self.shadow = twice;
+                    self.shadow.meet(&once);
                 }
             }
         }

@@ -104,12 +104,11 @@ pub(in crate::firmware) fn place(
 
 /// By operator. The native ones are priced together and apart from the rest, as they merge.
 fn cycles_on_npu(block: &Block<'_>, wiring: &Wiring, order: &[OpId], npu: Accelerator) -> Vec<u64> {
-    let (backend, live) = (Own(npu), |op: &&OpId| wiring.is_live(**op));
+    let backend = Own(npu);
     let mut cycles = backend.cycles(block);
     let is_native = |op: &OpId| backend.is_native(block.view(*op));
     if !order.iter().all(is_native) {
-        let leaves =
-            |id| wiring.is_output(id) || !wiring.consumers(id).iter().filter(live).all(is_native);
+        let leaves = |id| wiring.leaves(id, is_native);
         let Extract { block: native, originals } =
             edit::extract(block, order.iter().copied().filter(is_native), leaves);
         for (op, price) in native.ops.iter().zip(backend.cycles(&native)) {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 pub(super) use array::{Array, Shape, in_order, inverse};
 pub(super) use sweep::Sweep;
-pub(super) use window::{Sliding, fits_kernel};
+pub(super) use window::Sliding;
 
 use super::graph::{Filters, Finish, Graph, Layer, Second, Tensor, TensorId, View, Work};
 use crate::ir::{HashMap, HashSet, Site};

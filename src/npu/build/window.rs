@@ -9,18 +9,13 @@ use super::sweep::{MAX_STRIDE, Piece, Run};
 use super::{Array, Builder, POINT, Sweep};
 use crate::isa::{KERNEL_PIECE, Pool, Upscale, Window};
 use crate::npu::graph::{Filters, Finish, Work};
+use crate::target::window::KernelLimit;
 
 /// What a window does with the elements under it.
 #[derive(Clone)]
 pub(in crate::npu) enum Sliding {
     Convolution(Arc<Filters>),
     Pool(Pool),
-}
-
-/// Whether a kernel of so many rows and columns is within the NPU's limits as it stands.
-pub(in crate::npu) fn fits_kernel([rows, columns]: [usize; 2], is_pool: bool) -> bool {
-    let (most_rows, most_taps) = if is_pool { (256, 65_536) } else { (64, 4096) };
-    rows <= most_rows && rows * columns <= most_taps
 }
 
 impl Sliding {
@@ -72,8 +67,10 @@ impl Builder {
             [from, to] = [from.cut(1, 0..1), to].map(|array| array.permuted(&[1, 0, 2, 3]));
             sweeps[0] = Sweep::POINT;
         }
-        let fits = |[rows, columns]: [Sweep; 2]| {
-            fits_kernel([rows.reach(), columns.reach()], matches!(sliding, Sliding::Pool(_)))
+        let is_pool = matches!(sliding, Sliding::Pool(_));
+        let fits = |sweeps: [Sweep; 2]| {
+            let limit = if is_pool { KernelLimit::POOL } else { KernelLimit::CONVOLUTION };
+            limit.admits(sweeps.map(|sweep| sweep.reach() as i64))
         };
         let swapped = [sweeps[1], sweeps[0]];
         let is_column = from.dims[2] == 1 && to.dims[1] > 1 && to.bytes() <= SMALL_BYTES;

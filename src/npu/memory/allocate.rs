@@ -40,9 +40,8 @@ struct Attempt {
     excess: u64,
 }
 
-/// The offset of each buffer. None but a pinned one lies below `floor`. The search ends as soon as
-/// they take no more than `enough`.
-pub(crate) fn allocate(buffers: &[Buffer], floor: u64, enough: u64) -> Vec<u64> {
+/// The offset of each buffer. None but a pinned one lies below `floor`.
+pub(crate) fn allocate(buffers: &[Buffer], floor: u64) -> Vec<u64> {
     let lives: Vec<_> = buffers.iter().map(Buffer::life).collect();
     let used = (0..buffers.len()).filter(|&id| buffers[id].is_used());
     let by_birth = used.sorted_by_key(|&id| lives[id]).collect_vec();
@@ -57,7 +56,7 @@ pub(crate) fn allocate(buffers: &[Buffer], floor: u64, enough: u64) -> Vec<u64> 
     }
     let end = lives.iter().map(|life| life[1]).max().unwrap_or(0);
     let least = floor + occupancy(buffers, end).into_iter().max().unwrap_or(0);
-    let aim = (least + least / 256).max(enough).next_multiple_of(ALIGNMENT);
+    let aim = (least + least / 256).next_multiple_of(ALIGNMENT);
     let problem = Problem { buffers, neighbours, floor, aim };
 
     let sorted = |side: Side, key: &dyn Fn(usize) -> (u64, u64)| {

@@ -172,7 +172,7 @@ mod tests {
                 buffer
             };
             let buffers: Vec<Buffer> = (0..30).map(buffer).collect();
-            let offsets = allocate(&buffers, 32, 0);
+            let offsets = allocate(&buffers, 32);
             for (low, high) in itertools::iproduct!(0..30, 0..30).filter(|(a, b)| a != b) {
                 let distance = offsets[high].checked_sub(offsets[low]);
                 assert!(!distance.is_some_and(|by| buffers[low].clashes(&buffers[high], by)));
@@ -190,6 +190,6 @@ mod tests {
             result.touch_bytes(64 * row..64 * (row + 1), 1 + row as Time);
         }
         result.touch(11);
-        assert_eq!(allocate(&[operand, result], 0, 0), [64, 0]);
+        assert_eq!(allocate(&[operand, result], 0), [64, 0]);
     }
 }

@@ -286,7 +286,7 @@ impl Schedule {
 
     fn allocate(&mut self) {
         let [slow, fast] = [Space::Scratch, Space::FastScratch]
-            .map(|it| memory::allocate(&self.only(it), self.floor(it), 0));
+            .map(|it| memory::allocate(&self.only(it), self.floor(it)));
         let pick = |(id, &space): (usize, &Space)| {
             if space == Space::FastScratch { fast[id] } else { slow[id] }
         };

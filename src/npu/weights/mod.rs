@@ -15,6 +15,8 @@ mod tests;
 use palette::{Histogram, Palette, Zeros};
 use stream::Stream;
 
+use crate::isa::Order;
+
 /// Streams start at a multiple of this many bytes, and are as long as one.
 const ALIGNMENT: usize = 16;
 /// Below the longest slice that Vela writes, and a whole number of the search's steps.
@@ -22,18 +24,10 @@ const WINDOW: usize = 32_760;
 /// [`estimate`] looks at about this many weights.
 const SAMPLE: usize = 4096;
 
-/// The order in which a convolution goes through its inputs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Traversal {
-    DepthFirst,
-    KernelFirst,
-    Depthwise,
-}
-
 /// All that decides the order of an operation's weights, besides their shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Arrangement {
-    pub traversal: Traversal,
+    pub traversal: Order,
     /// Of the OFM block, all cores together.
     pub block_depth: usize,
     pub ifm_bytes: usize,
@@ -52,9 +46,9 @@ pub(crate) fn encode(
     arrangement: &Arrangement,
 ) -> [Vec<u8>; 2] {
     // Padding comes in whole rows of a micro-block, so the search may cut between any two.
-    let step = if arrangement.traversal == Traversal::Depthwise { 4 } else { 8 };
+    let step = if arrangement.traversal == Order::Depthwise { 4 } else { 8 };
     [0, 1].map(|core| {
-        let codes = order::Order::new(shape, arrangement, core).codes(filters);
+        let codes = order::Loops::new(shape, arrangement, core).codes(filters);
         let mut stream = Stream::with_capacity(codes.len());
         for window in codes.chunks(WINDOW) {
             let histogram = Histogram::of(window.iter().copied());
@@ -96,9 +90,9 @@ pub(crate) fn estimate(filters: &[i16], shape: [usize; 4], arrangement: &Arrange
     let sample = filters.iter().step_by(stride.unwrap_or(1));
     let count = sample.len();
     let histogram = Histogram::of(sample.map(|&weight| order::code(weight)));
-    let orders = [0, 1].map(|core| order::Order::new(shape, arrangement, core));
-    let padding = orders.iter().map(order::Order::len).sum::<usize>().saturating_sub(filters.len());
-    let gaps: usize = orders.iter().map(order::Order::gaps).sum();
+    let orders = [0, 1].map(|core| order::Loops::new(shape, arrangement, core));
+    let padding = orders.iter().map(order::Loops::len).sum::<usize>().saturating_sub(filters.len());
+    let gaps: usize = orders.iter().map(order::Loops::gaps).sum();
     let bits = |palette: &Palette| {
         let (index_bits, zero_bits) = histogram.bits(palette);
         let scaled = |bits: usize| (bits as u64 * filters.len() as u64 / count as u64) as usize;

@@ -1,11 +1,10 @@
 //! The order in which one core takes its weights, with the zeros that fill its micro-blocks.
 
-use super::{Arrangement, Traversal};
+use super::Arrangement;
+use crate::isa::{KERNEL_PIECE, Order};
 
 /// The input channels of a micro-block.
 const MICRO_INPUTS: usize = 8;
-/// The side of the largest piece of a dilated kernel that the NPU applies at once.
-const PIECE: usize = 8;
 
 /// A weight as the stream has it: the magnitude, above the sign.
 pub(super) fn code(weight: i16) -> u16 {
@@ -14,7 +13,7 @@ pub(super) fn code(weight: i16) -> u16 {
 }
 
 /// The loops of one core.
-pub(super) struct Order {
+pub(super) struct Loops {
     /// For each block of output channels, the first channel of each micro-block.
     blocks: Vec<Vec<usize>>,
     /// For each piece of the kernel, its taps. `None` is padding.
@@ -29,21 +28,21 @@ pub(super) struct Order {
     cores: usize,
 }
 
-impl Order {
+impl Loops {
     pub fn new(shape: [usize; 4], arrangement: &Arrangement, core: usize) -> Self {
         let &Arrangement { traversal, block_depth, ifm_bytes, dilation, micro_depth, cores } =
             arrangement;
         let [outputs, height, width, _] = shape;
         let (inputs_per_piece, inputs_per_tap, tap_multiple) = match traversal {
-            Traversal::DepthFirst => (32 / ifm_bytes, 32 / ifm_bytes, 1),
-            Traversal::KernelFirst => (16, MICRO_INPUTS, 4 / ifm_bytes),
-            Traversal::Depthwise => (1, 1, 4),
+            Order::DepthFirst => (32 / ifm_bytes, 32 / ifm_bytes, 1),
+            Order::KernelFirst => (16, MICRO_INPUTS, 4 / ifm_bytes),
+            Order::Depthwise => (1, 1, 4),
         };
         // The cores take turns at the channels.
         let own: Vec<_> = (core..outputs).step_by(cores).filter(|_| core < cores).collect();
         let own_depth = block_depth.saturating_sub(core).div_ceil(cores).max(1);
         let micro_blocks = |block: &[usize]| block.iter().copied().step_by(micro_depth).collect();
-        let [rows, columns] = dilation.map(|dilation| PIECE / dilation);
+        let [rows, columns] = dilation.map(|dilation| KERNEL_PIECE / dilation);
         let mut pieces = Vec::new();
         for top in (0..height).step_by(rows) {
             for left in (0..width).step_by(columns) {

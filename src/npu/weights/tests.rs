@@ -3,7 +3,6 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::isa::Order;
 
 /// The weights that the simulator reads from `streams`, as OHWI.
 fn decode(streams: &[Vec<u8>; 2], shape: [usize; 4], arrangement: &Arrangement) -> Vec<i16> {
@@ -12,17 +11,12 @@ fn decode(streams: &[Vec<u8>; 2], shape: [usize; 4], arrangement: &Arrangement) 
     let (used, idle) = streams.split_at(cores.min(shape[0]));
     assert!(idle.iter().all(Vec::is_empty));
     assert!(used.iter().all(|stream| stream.len() % 16 == 0));
-    let order = match traversal {
-        Traversal::DepthFirst => Order::DepthFirst,
-        Traversal::KernelFirst => Order::KernelFirst,
-        Traversal::Depthwise => Order::Depthwise,
-    };
     let used: Vec<_> = used.iter().map(Vec::as_slice).collect();
     let (piece, sizes) = (dilation.map(|it| 8 / it), [block_depth, micro_depth, ifm_bytes, cores]);
-    let (found, length) = crate::sim::decode_alone(&used, order, shape, piece, sizes).unwrap();
+    let (found, length) = crate::sim::decode_alone(&used, traversal, shape, piece, sizes).unwrap();
     let terms: usize = shape[1..].iter().product();
     let position = |flat: usize| match traversal {
-        Traversal::Depthwise => flat % terms * shape[0] + flat / terms,
+        Order::Depthwise => flat % terms * shape[0] + flat / terms,
         _ => flat / terms * length + flat % terms,
     };
     (0..shape[0] * terms).map(|flat| found[position(flat)]).collect()
@@ -52,7 +46,7 @@ fn mixture(rng: &mut Rng, count: usize) -> Vec<i16> {
 }
 
 const PLAIN: Arrangement = Arrangement {
-    traversal: Traversal::DepthFirst,
+    traversal: Order::DepthFirst,
     block_depth: 32,
     ifm_bytes: 1,
     dilation: [1, 1],
@@ -64,7 +58,7 @@ const PLAIN: Arrangement = Arrangement {
 fn the_simulator_reads_back_what_was_encoded() {
     for seed in 0..400 {
         let rng = &mut Rng::with_seed(seed);
-        let traversals = [Traversal::DepthFirst, Traversal::KernelFirst, Traversal::Depthwise];
+        let traversals = [Order::DepthFirst, Order::KernelFirst, Order::Depthwise];
         let cores = rng.usize(1..=2);
         let arrangement = Arrangement {
             traversal: traversals[rng.usize(..3)],
@@ -75,8 +69,7 @@ fn the_simulator_reads_back_what_was_encoded() {
             cores,
         };
         let [height, width] = [(); 2].map(|()| [1, 1, 2, 3, 3, 5, 9][rng.usize(..7)]);
-        let inputs =
-            if arrangement.traversal == Traversal::Depthwise { 1 } else { rng.usize(1..40) };
+        let inputs = if arrangement.traversal == Order::Depthwise { 1 } else { rng.usize(1..40) };
         let shape = [rng.usize(1..56), height, width, inputs];
         let filters = mixture(rng, shape.iter().product());
         let streams = encode(&filters, shape, &arrangement);
@@ -112,11 +105,11 @@ fn streams_are_near_the_entropy_and_the_estimate_is_near_them() {
 fn the_estimate_knows_what_padding_costs() {
     let rng = &mut Rng::with_seed(0);
     for (traversal, shape) in [
-        (Traversal::Depthwise, [256, 3, 3, 1]),
-        (Traversal::KernelFirst, [48, 10, 4, 1]),
-        (Traversal::KernelFirst, [32, 3, 3, 16]),
-        (Traversal::DepthFirst, [96, 1, 1, 16]),
-        (Traversal::DepthFirst, [1, 1, 1, 4096]),
+        (Order::Depthwise, [256, 3, 3, 1]),
+        (Order::KernelFirst, [48, 10, 4, 1]),
+        (Order::KernelFirst, [32, 3, 3, 16]),
+        (Order::DepthFirst, [96, 1, 1, 16]),
+        (Order::DepthFirst, [1, 1, 1, 4096]),
     ] {
         let arrangement = Arrangement { traversal, ..PLAIN };
         let filters: Vec<_> = (0..shape.iter().product()).map(|_| bell(rng, 30)).collect();

@@ -78,10 +78,13 @@ pub(crate) struct KernelLimit {
 }
 
 impl KernelLimit {
+    pub(crate) const POOL: Self = Self { rows: 256, taps: 65_536 };
+    pub(crate) const CONVOLUTION: Self = Self { rows: 64, taps: 4_096 };
+
     pub(crate) fn of(kind: OpKind) -> Self {
         match kind {
-            OpKind::AvgPool2d | OpKind::MaxPool2d => Self { rows: 256, taps: 65_536 },
-            _ => Self { rows: 64, taps: 4_096 },
+            OpKind::AvgPool2d | OpKind::MaxPool2d => Self::POOL,
+            _ => Self::CONVOLUTION,
         }
     }
 

@@ -78,6 +78,12 @@ impl Wiring {
         self.live[op.index()]
     }
 
+    /// Whether `value` is an output, or a live operator reads it for which `is_inside` is false.
+    pub(crate) fn leaves(&self, value: ValueId, is_inside: impl Fn(&OpId) -> bool) -> bool {
+        let is_outside = |op: &OpId| self.is_live(*op) && !is_inside(op);
+        self.is_output(value) || self.consumers(value).iter().any(is_outside)
+    }
+
     pub(crate) fn defects(&self) -> &[Defect] {
         &self.defects
     }

@@ -122,9 +122,7 @@ impl Vela {
         let is_wrong = |length: usize| {
             let mut start = order[..length].to_vec();
             start.sort_unstable();
-            let is_later = |op: &OpId| wiring.is_live(*op) && start.binary_search(op).is_err();
-            let leaves =
-                |value| wiring.is_output(value) || wiring.consumers(value).iter().any(is_later);
+            let leaves = |value| wiring.leaves(value, |op| start.binary_search(op).is_ok());
             let mut part = edit::extract(block, start.clone(), leaves).block;
             // An int48 cannot leave the NPU, so its operator waits for its RESCALE.
             part.outputs.retain(|output| part.values[output.index()].dtype != DType::I48);

@@ -7,7 +7,7 @@ use tosa_u55::firmware::{self, Error, Options};
 use tosa_u55::generate;
 use tosa_u55::isa::{Accelerator, Family};
 
-use super::{Failure, Status, io};
+use crate::cli::{Failure, Status, io};
 
 /// Fails if any network is refused, as one is whose firmware would be wrong.
 pub(super) fn run(
@@ -37,10 +37,7 @@ pub(super) fn run(
             }
         }
         refused += 1;
-        if let Some(folder) = save {
-            std::fs::create_dir_all(folder)?;
-            io::write(&folder.join(format!("{seed}.tir")), model.to_text()?.as_bytes())?;
-        }
+        super::save_network(save, seed, &model)?;
     }
     io::print(&format!("{} networks: {refused} refused\n", seeds.end - seeds.start))?;
     Ok(if refused == 0 { Status::Success } else { Status::Illegal })
