@@ -7,7 +7,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tosa_u55::Model;
 use tosa_u55::firmware::{Activity, Backend, Error, Goal, Options, Progress};
-use tosa_u55::isa::{Accelerator, NamedBoard};
+use tosa_u55::isa::Accelerator;
 
 use super::io::{self, Input};
 use super::render::{self, Command};
@@ -105,16 +105,13 @@ impl BuildArgs {
         options.rewrite = self.rewrite.options()?;
         let tosa = "`--target tosa` names no NPU; leave it out";
         let named = options.rewrite.check.target.npu().ok_or(tosa)?.accelerator;
-        let is_board = |board: &&NamedBoard| {
-            self.board.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(board.name))
-        };
-        let of_board = NamedBoard::ALL
-            .iter()
-            .find(is_board)
-            .filter(|_| !self.rewrite.criteria.target.is_given());
-        options.accelerator =
-            self.accelerator_config.or(of_board.map(|board| board.accelerator)).unwrap_or(named);
-        (options.board, options.goal) = (self.board.clone(), self.optimise);
+        options.accelerator = named;
+        if let Some(board) = &self.board {
+            options.set_board(board);
+        }
+        let given = self.rewrite.criteria.target.is_given().then_some(named);
+        options.accelerator = self.accelerator_config.or(given).unwrap_or(options.accelerator);
+        options.goal = self.optimise;
         options.backend = match self.backend {
             Maker::Own => Backend::Own,
             Maker::Vela => Backend::Vela,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::{Descriptions, VelaLimits};
 use crate::files::Outputs;
-use crate::isa::Accelerator;
+use crate::isa::{Accelerator, NamedBoard};
 use crate::rewrite;
 use crate::vela::process::Flags;
 
@@ -18,9 +18,8 @@ use crate::vela::process::Flags;
 pub struct Options {
     /// `ethos-u55-128` by default.
     pub accelerator: Accelerator,
-    /// The name of a [board](crate::isa::NamedBoard), for its clock and memories. The NPU is
-    /// still `accelerator`.
-    pub board: Option<String>,
+    /// See [`set_board`](Self::set_board).
+    pub(crate) board: Option<String>,
     /// What makes the command streams.
     pub backend: Backend,
     /// What to be sparing with.
@@ -132,6 +131,13 @@ impl fmt::Debug for Progress {
 }
 
 impl Options {
+    /// Takes the NPU, the clock and the memories of a [board](NamedBoard). For another NPU, set
+    /// `accelerator` afterwards. A build refuses a name that is unknown.
+    pub fn set_board(&mut self, name: &str) {
+        self.accelerator = NamedBoard::find(name).map_or(self.accelerator, |it| it.accelerator);
+        self.board = Some(name.into());
+    }
+
     /// Writes each set of files to its folder within [`keep`](Self::keep), if that is given.
     pub(super) fn keep_files(
         &self,

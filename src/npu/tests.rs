@@ -219,3 +219,10 @@ fn a_float_product_of_which_one_row_is_kept_can_be_verified() {
     "};
     built(text, &Options { auto: true, ..Options::default() });
 }
+
+#[test]
+fn a_board_brings_its_npu() {
+    let mut options = Options::default();
+    options.set_board("Grove-Vision-AI-V2");
+    assert_eq!(built(&residual(8), &options).accelerator().to_string(), "ethos-u55-64");
+}

@@ -36,6 +36,11 @@ const NXP: &str = "nxp-imx/ethos-u-vela: vela.py";
 const NUVOTON: &str = "OpenNuvoton/ML_YOLO: yolov8_ultralytics/vela/variables.bat";
 
 impl NamedBoard {
+    /// In any letter case.
+    pub(crate) fn find(name: &str) -> Option<&'static Self> {
+        Self::ALL.iter().find(|board| board.name.eq_ignore_ascii_case(name))
+    }
+
     /// In the order of their names.
     pub const ALL: &[Self] = &[
         board(

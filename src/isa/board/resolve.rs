@@ -96,7 +96,7 @@ fn read(path: &Path) -> io::Result<String> {
 }
 
 fn find_board(name: &str) -> Result<&'static NamedBoard, BoardError> {
-    NamedBoard::ALL.iter().find(|board| board.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+    NamedBoard::find(name).ok_or_else(|| {
         let known = NamedBoard::ALL.iter().map(|board| board.name.into()).collect();
         BoardError::Unknown { kind: "board", name: name.into(), known }
     })
