@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use super::config::{Config, Section};
 use super::error::BoardError;
@@ -49,8 +50,12 @@ const MODE: Kind = Kind { name: "memory mode", prefix: "Memory_Mode.", flag: "--
 impl Board {
     /// The system and the memory mode that Vela assumes for `accelerator`.
     pub fn standard(accelerator: Accelerator) -> Self {
+        // The optimizer asks for every spelling that it prices.
+        static BOARDS: [OnceLock<Board>; Accelerator::ALL.len()] = [const { OnceLock::new() }; _];
         let options = BoardOptions { accelerator: Some(accelerator), ..BoardOptions::default() };
-        Self::resolve(&options).expect("the built-in settings are valid")
+        let resolve = || Self::resolve(&options).expect("the built-in settings are valid");
+        let place = Accelerator::ALL.iter().position(|&known| known == accelerator);
+        BOARDS[place.expect("there are no others")].get_or_init(resolve).clone()
     }
 
     /// The board that `options` describe. What they leave open is as in [`standard`](Self::standard).
