@@ -144,11 +144,10 @@ impl Cutter<'_> {
             link::guarded_inputs(block, variables).into_iter().map(|at| block.inputs[at]).collect();
         for (port, &value) in ports.inputs.iter_mut().zip(inputs) {
             let variable = states.iter().position(|&state| state == value);
-            let mut readers = wiring.consumers(value).iter().filter(|&&op| wiring.is_live(op));
             let is_alias = wiring.producer(value).is_some_and(|op| link::is_alias(block.view(op)));
             port.state = variable.map(|at| offsets[at]);
-            port.is_spent = readers.all(|&op| is_inside(op))
-                && !(is_alias || wiring.is_output(value) || guarded.contains(&value))
+            let is_needed = wiring.leaves(value, |&op| is_inside(op));
+            port.is_spent = !(is_needed || is_alias || guarded.contains(&value))
                 && variable.is_none_or(|at| variables[at].next.is_some());
         }
         for (port, &value) in ports.outputs.iter_mut().zip(outputs) {

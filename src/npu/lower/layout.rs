@@ -3,7 +3,7 @@
 use super::homes::{pad_start, parts, perms};
 use super::tail::Tail;
 use super::{Lowering, dims};
-use crate::ir::{OpKind, OpView};
+use crate::ir::{OpKind, OpView, ValueId};
 use crate::npu::build::{Array, Shape};
 use crate::npu::graph::Finish;
 use crate::target::resize::{self, Lowering as Sampling};
@@ -30,13 +30,7 @@ impl Lowering<'_> {
                 self.build.fill_around(&whole, &start, &inner, op.input(2).int(0)?);
                 whole
             }
-            OpKind::Tile => {
-                let from = self.array(first);
-                let whole = self.destination(result, &shape, &from.order());
-                self.build.copy(&from, &whole.slice(&[], &from.dims));
-                self.build.repeat(&whole, &from.dims);
-                whole
-            }
+            OpKind::Tile => self.tile(first, result, &shape),
             OpKind::Reverse => {
                 let (from, axis) = (self.array(first), op.attr.axis()? as usize);
                 let whole = self.destination(result, &shape, &from.order());
@@ -49,6 +43,15 @@ impl Lowering<'_> {
         Some(())
     }
 
+    /// Defines `result` as `shape` filled with copies of `value`.
+    fn tile(&mut self, value: ValueId, result: ValueId, shape: &[usize]) -> Array {
+        let from = self.array(value);
+        let whole = self.destination(result, shape, &from.order());
+        self.build.copy(&from, &whole.slice(&[], &from.dims));
+        self.build.repeat(&whole, &from.dims);
+        whole
+    }
+
     /// The NPU can double an image as it reads it.
     pub(super) fn resize(&mut self, op: OpView<'_>) -> Option<()> {
         let (result, shape) = (op.outputs[0], dims(op.output()));
@@ -59,9 +62,7 @@ impl Lowering<'_> {
                 return Some(());
             }
             Sampling::Broadcast => {
-                let whole = self.destination(result, &shape, &from.order());
-                self.build.copy(&from, &whole.slice(&[], &from.dims));
-                self.build.repeat(&whole, &from.dims);
+                self.tile(op.inputs[0], result, &shape);
                 return Some(());
             }
             Sampling::Repeat { factor, skip } => (factor as usize, skip.map(|it| it as usize)),

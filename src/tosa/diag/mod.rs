@@ -13,6 +13,11 @@ pub use report::Report;
 /// A rule's code, and the operator that breaks it if there is one.
 pub(crate) type Place = (&'static str, Option<crate::ir::Site>);
 
+/// Keeps `text` text between the tags of an SVG.
+pub(crate) fn xml_text(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
 /// Makes text from a model safe for one line of a terminal: escaped, and at most `limit` long.
 pub(crate) fn printable(text: &str, limit: usize) -> String {
     let mut shown = String::new();

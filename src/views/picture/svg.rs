@@ -2,6 +2,7 @@
 
 use super::layout::{Bounds, Layout, Point};
 use super::{Look, Node, Picture};
+use crate::diag::xml_text;
 
 /// The size of one character of 12-pixel monospace, with its share of the line spacing.
 const CHARACTER: Point = Point { x: 7.3, y: 15.0 };
@@ -70,7 +71,7 @@ fn node(node: &Node, (least, most): Bounds) -> String {
 
 fn text(top: Point, row: usize, line: &str, style: &str) -> String {
     let (x, baseline) = (top.x, top.y + (row as f64 + 0.78) * CHARACTER.y);
-    let line = line.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let line = xml_text(line);
     format!("<text x=\"{x:.0}\" y=\"{baseline:.0}\" {style}>{line}</text>\n")
 }
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::names::{percent, rounded, size};
 use super::report::{Bottleneck, Moment, Profile};
-use crate::diag::printable;
+use crate::diag::{printable, xml_text};
 
 const PAGE_WIDTH: f64 = 1200.0;
 const MARGIN: f64 = 16.0;
@@ -34,12 +34,8 @@ fn colour(waits_for: Option<Bottleneck>) -> &'static str {
     }
 }
 
-fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
-}
-
 fn text(x: f64, y: f64, anchor: &str, line: &str) -> String {
-    format!("<text x=\"{x:.0}\" y=\"{y:.0}\" text-anchor=\"{anchor}\">{}</text>\n", escaped(line))
+    format!("<text x=\"{x:.0}\" y=\"{y:.0}\" text-anchor=\"{anchor}\">{}</text>\n", xml_text(line))
 }
 
 fn heading(x: f64, y: f64, line: &str) -> String {
@@ -52,7 +48,7 @@ fn bar([x, y, width, height]: [f64; 4], fill: &str, title: &str) -> String {
         "<rect x=\"{x:.1}\" y=\"{y:.1}\" width=\"{:.1}\" height=\"{height:.1}\" fill=\"{fill}\">\
          <title>{}</title></rect>\n",
         width.max(1.0),
-        escaped(title)
+        xml_text(title)
     )
 }
 
