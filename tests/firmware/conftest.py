@@ -34,6 +34,12 @@ def run(*command, fails=False, npu="npu ethos-u55-128", env=None, **options):
     return done.stdout
 
 
+def edit_after(path, product):
+    """Makes `path` newer than `product`. File times move in ticks, which a quick build fits in."""
+    while path.stat().st_mtime_ns <= product.stat().st_mtime_ns:
+        path.touch()
+
+
 def compile_model(model, folder, *flags, **options):
     return run("tosa-u55", "compile", model, "--output-dir", folder, *flags, **options)
 

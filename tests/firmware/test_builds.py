@@ -6,7 +6,7 @@ import shlex
 import subprocess
 
 import pytest
-from conftest import BOARD, HERE, QEMU_EXAMPLE, ROOT, STRICT, compile_model, run
+from conftest import BOARD, HERE, QEMU_EXAMPLE, ROOT, STRICT, compile_model, edit_after, run
 
 KWS = QEMU_EXAMPLE / "kws.tir"
 
@@ -116,7 +116,7 @@ def test_make_and_ninja_follow_each_path_in_the_depfile(tool, tmp_path):
     for changed in (model, ports):
         run(tool, cwd=tmp_path)
         assert "cycles" not in run(tool, cwd=tmp_path)
-        changed.touch()
+        edit_after(changed, tmp_path / "model.rs")
         assert "cycles" in run(tool, cwd=tmp_path)
     model.rename(tmp_path / "a;b.tir")
     assert "misread the ';'" in compile_model(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import BOARD, ROOT, run
+from conftest import BOARD, ROOT, edit_after, run
 
 DRIVER = f"ETHOSU_INCLUDE_DIR={BOARD}"
 FLOAT_MODEL = ROOT / "vela-fixtures/models/fp_cnn.tosa"
@@ -36,7 +36,7 @@ def assert_builds_once_and_follows_the_model(build, folder, model):
     assert "cycles" not in run(*build, cwd=folder)
     assert change_times(folder) == built
 
-    model.touch()
+    edit_after(model, library)
     assert "cycles" in run(*build, cwd=folder)
     assert library.stat().st_mtime_ns > built[library]
 
