@@ -1,48 +1,64 @@
 //! Turns the names that operators and ports use into values.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 
 use foldhash::fast::RandomState;
 use hashbrown::hash_table::HashTable;
+use smallvec::{Array, SmallVec};
 
+use super::allowance::{Reader, Result};
 use super::operators::Operators;
-use super::{Names, Reader};
-use crate::Error;
+use crate::format::table::{self, List};
 use crate::ir::{Block, Omitted, Value, ValueId};
 use crate::parallel::{self, SPAN};
 
 /// A block that has its values, but no operators or ports yet.
 pub(super) struct Scope<'a> {
     block: Block<'a>,
-    inputs: Names<'a>,
-    outputs: Names<'a>,
+    inputs: List,
+    outputs: List,
     /// Holds no names, which keeps it small enough for the processor's cache.
     ids: HashTable<ValueId>,
     hasher: RandomState,
 }
 
+fn hash(hasher: &RandomState, name: &[u8]) -> u64 {
+    let mut hasher = hasher.build_hasher();
+    hasher.write(name);
+    hasher.finish()
+}
+
 impl<'a> Scope<'a> {
-    pub(super) fn new(block: Block<'a>, inputs: Names<'a>, outputs: Names<'a>) -> Self {
+    pub(super) fn new(block: Block<'a>, inputs: List, outputs: List) -> Self {
         let ids = HashTable::with_capacity(block.values.capacity());
         Self { block, inputs, outputs, ids, hasher: RandomState::default() }
     }
 
     /// Uses of a name mean the first value that has it.
-    pub(super) fn declare(&mut self, name: &'a str, value: Value<'a>) -> ValueId {
+    #[inline]
+    pub(super) fn declare(&mut self, value: Value<'a>) -> ValueId {
         let Self { block, ids, hasher, .. } = self;
-        let id = block.add_value(Value { name: name.into(), ..value });
-        let rehash = |&id: &ValueId| hasher.hash_one(&*block[id].name);
-        ids.entry(hasher.hash_one(name), |&id| block[id].name == name, rehash).or_insert(id);
-        id
+        let new = block.add_value(value);
+        let name = |&id: &ValueId| block[id].name.as_bytes();
+        let hash = |id: &ValueId| hash(hasher, name(id));
+        ids.entry(hash(&new), |id| name(id) == name(&new), hash).or_insert(new);
+        new
     }
 
-    fn find(&self, name: &str) -> Option<ValueId> {
-        self.ids.find(self.hasher.hash_one(name), |&id| self.block[id].name == name).copied()
+    fn find(&self, name: &[u8]) -> Option<ValueId> {
+        let is_it = |&id: &ValueId| self.block[id].name.as_bytes() == name;
+        self.ids.find(hash(&self.hasher, name), is_it).copied()
     }
 
     /// Adds the value of each name to `ids`, and returns whether each has one.
-    fn find_all(&self, names: Names<'a>, ids: &mut impl Extend<ValueId>) -> bool {
-        names.iter().all(|name| self.find(name).map(|id| ids.extend([id])).is_some())
+    fn find_all<A: Array<Item = ValueId>>(
+        &self,
+        names: List,
+        file: &[u8],
+        ids: &mut SmallVec<A>,
+    ) -> bool {
+        let find = |at| self.find(table::raw_text(file, at).ok()?);
+        names.entries(file).all(|at| find(at).map(|id| ids.push(id)).is_some())
     }
 }
 
@@ -51,11 +67,12 @@ impl<'a> Reader<'a> {
         &mut self,
         mut scope: Scope<'a>,
         Operators { mut ops, names, is_omitted }: Operators<'a>,
-    ) -> Result<Block<'a>, Error> {
+    ) -> Result<Block<'a>> {
         let spans = ops.chunks_mut(SPAN).zip(names.chunks(SPAN));
         let found = parallel::map(names.len(), spans, |(ops, names)| {
             ops.iter_mut().zip(names).all(|(op, &[inputs, outputs])| {
-                scope.find_all(inputs, &mut op.inputs) && scope.find_all(outputs, &mut op.outputs)
+                scope.find_all(inputs, self.bytes, &mut op.inputs)
+                    && scope.find_all(outputs, self.bytes, &mut op.outputs)
             })
         });
         let inputs = self.resolve(scope.inputs, &mut scope)?;
@@ -73,16 +90,17 @@ impl<'a> Reader<'a> {
 
     fn resolve<C: Default + Extend<ValueId>>(
         &mut self,
-        names: Names<'a>,
+        names: List,
         scope: &mut Scope<'a>,
-    ) -> Result<C, Error> {
+    ) -> Result<C> {
         let mut ids = C::default();
-        for name in names {
+        for at in names.entries(self.bytes) {
+            let name = table::raw_text(self.bytes, at)?;
             ids.extend([match scope.find(name) {
                 Some(declared) => declared,
                 None => {
                     self.count(0, 1)?;
-                    scope.declare(name, Value::undeclared(name))
+                    scope.declare(Value::undeclared(table::utf8(name)?))
                 }
             }]);
         }
