@@ -121,7 +121,8 @@ impl<'a> Cursor<'a> {
             self.rest.strip_prefix('"').ok_or_else(|| self.expected("a quoted string"))?;
         let mut text = Cow::Borrowed("");
         loop {
-            let end = rest.find(['"', '\\']).ok_or_else(|| self.error("this string never ends"))?;
+            let end = rest.bytes().position(|byte| matches!(byte, b'"' | b'\\'));
+            let end = end.ok_or_else(|| self.error("this string never ends"))?;
             text += &rest[..end];
             let (mark, after) = rest[end..].split_at(1);
             if mark == "\"" {

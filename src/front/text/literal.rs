@@ -93,7 +93,19 @@ pub(super) fn at_hexadecimal(cursor: &Cursor<'_>) -> bool {
 pub(super) fn parse_hexadecimal(cursor: &mut Cursor<'_>) -> Result<Vec<u8>, Error> {
     let start = *cursor;
     cursor.eat_word("x");
-    hex::decode(&*cursor.string()?).map_err(|error| start.error(format!("in this data: {error}")))
+    let digits = cursor.string()?;
+    let checked = || hex::decode(&*digits);
+    let bytes = decode_quickly(digits.as_bytes()).map_or_else(checked, Ok);
+    bytes.map_err(|error| start.error(format!("in this data: {error}")))
+}
+
+/// Has no branch for a digit, since weights can be large. `None` if there is any mistake.
+fn decode_quickly(digits: &[u8]) -> Option<Vec<u8>> {
+    let (pairs, []) = digits.as_chunks() else { return None };
+    let is_valid = digits.iter().fold(true, |all, digit| all & digit.is_ascii_hexdigit());
+    // A letter has bit 6 set, and its low bits count from 1.
+    let value = |digit: u8| (digit & 0xf) + 9 * (digit >> 6);
+    is_valid.then(|| pairs.iter().map(|&[high, low]| value(high) << 4 | value(low)).collect())
 }
 
 pub(super) fn parse_one(cursor: &mut Cursor<'_>, dtype: DType) -> Result<i64, Error> {
