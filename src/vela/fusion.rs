@@ -48,7 +48,7 @@ pub(crate) enum OperandScaling {
 impl<'g> Fusion<'g> {
     pub(crate) fn of(graph: GraphView<'g>) -> Self {
         let mut fates = vec![Fate::default(); graph.block.values.len()];
-        for (_, rescale) in graph.ops().filter(|(_, op)| op.kind == OpKind::Rescale) {
+        for (_, rescale) in graph.ops_of(&[OpKind::Rescale]) {
             let host = Scaling::of(rescale).and_then(|scaling| graph.host_for(rescale, scaling));
             fates[rescale.outputs[0].index()] = Fate {
                 host: host.and_then(|host| graph.wiring.producer(host.outputs[0])),
@@ -161,9 +161,11 @@ impl<'g> GraphView<'g> {
 
     /// The SLICE that the reader of `value` takes over, perhaps along with a RESCALE by 1.
     pub(crate) fn slice_behind(self, value: ValueId) -> Option<OpView<'g>> {
-        let slice = match self.scaling_before(value).filter(|scaling| scaling.is_by_one()) {
-            Some(_) => self.slice(self.source(value)?.inputs[0])?,
-            None => self.slice(value)?,
+        let source = self.wiring.has_any(&[OpKind::Slice]).then(|| self.source(value))??;
+        let is_by_one = |_: &_| self.scaling_before(value).is_some_and(Scaling::is_by_one);
+        let slice = match source.kind {
+            OpKind::Rescale => self.slice(source.inputs[0]).filter(is_by_one)?,
+            _ => self.slice(value)?,
         };
         is_same_shape(&slice.output().dims, &self.block[value].dims).then_some(slice)
     }

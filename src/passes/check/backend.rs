@@ -20,7 +20,7 @@ pub(super) fn problems(cx: &Context<'_>, backend: &dyn Backend) -> Vec<(Heading,
 fn detect(cx: &Context<'_>, faults: &dyn Faults) -> Vec<(Heading, Problem)> {
     let mut hits = cx.with_graph(|graph| faults.detect(graph));
     // The ports of a graph that control flow calls never reach the back end.
-    let has_own_ports = cx.is_main || !cx.has_control_flow;
+    let has_own_ports = cx.is_main || !cx.has_control_flow();
     hits.retain(|hit| hit.op.is_some() || has_own_ports);
     hits.into_iter().map(|hit| (hit.fault, problem(hit))).collect()
 }

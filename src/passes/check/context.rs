@@ -32,8 +32,7 @@ pub(crate) struct Context<'m> {
     pub backend: Option<&'m dyn Backend>,
     /// Whether this is the model's entry graph.
     pub is_main: bool,
-    /// Whether any graph of the model calls another.
-    pub has_control_flow: bool,
+    pub(super) has_control_flow: &'m OnceLock<bool>,
     pub(super) graphs: &'m HashMap<&'m str, BlockId>,
     pub(super) captured: &'m OnceLock<HashSet<String>>,
     pub(super) standings: Vec<Standing>,
@@ -76,6 +75,12 @@ impl<'m> Context<'m> {
     /// The graph that control flow calls by this name.
     pub(crate) fn graph(&self, name: &str) -> Option<&'m Block<'m>> {
         self.graphs.get(name).map(|&id| &self.model[id])
+    }
+
+    /// Whether any graph of the model calls another.
+    pub(super) fn has_control_flow(&self) -> bool {
+        let mut ops = self.model.blocks().flat_map(|(_, block)| &block.ops);
+        *self.has_control_flow.get_or_init(|| ops.any(|op| op.attr.graphs().is_some()))
     }
 
     /// Whether one block uses this name without declaring it, and another declares it.

@@ -4,7 +4,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use super::context::Standing;
 use super::problem::{Details, Part};
-use super::rules::{Stage, holds_for_native};
+use super::rules::{DOUBTABLE, Stage, holds_for_native};
 use super::{Check, Context, Options, Problem, Rule, Target, Verdict, backend};
 use crate::diag::Severity;
 use crate::ir::{Model, OpId, OpKind, OpView, ValueId, Wiring};
@@ -34,6 +34,8 @@ struct Tier {
     of_block: Vec<(&'static Rule, BlockCheck)>,
     of_value: Vec<(&'static Rule, ValueCheck)>,
     by_kind: Vec<Vec<(&'static Rule, OpCheck)>>,
+    /// The kinds that have a rule, unless all do.
+    kinds: Option<Vec<OpKind>>,
 }
 
 static TIERS: LazyLock<Vec<Tier>> = LazyLock::new(|| {
@@ -45,12 +47,30 @@ fn tiers(target: Target) -> impl Iterator<Item = &'static Tier> {
     TIERS.iter().filter(move |tier| tier.stage != Stage::U55 || target != Target::Tosa)
 }
 
-pub(super) fn run(model: &Model<'_>, options: &Options) -> Vec<Breach> {
+/// How much of a model that fails is looked at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Extent {
+    Whole,
+    /// Enough to tell whether it is sound, and to find the doubts about intent.
+    Outline,
+}
+
+impl Breach {
+    pub(super) fn is_allowed(&self, options: &Options) -> bool {
+        options.allow.iter().any(|rule| rule.code == self.rule.code)
+    }
+
+    pub(super) fn fails(&self, options: &Options) -> bool {
+        self.severity == Severity::Error && !self.is_allowed(options)
+    }
+}
+
+pub(super) fn run(model: &Model<'_>, options: &Options, extent: Extent) -> Vec<Breach> {
     let operators = model.operator_count();
     let (mut breaches, in_blocks) = parallel::join(
         operators,
         || check_model(model, options.target),
-        || check_blocks(model, options),
+        || check_blocks(model, options, extent),
     );
     breaches.extend(in_blocks);
     breaches
@@ -70,14 +90,12 @@ fn check_model(model: &Model<'_>, target: Target) -> Vec<Breach> {
     breaches
 }
 
-fn check_blocks(model: &Model<'_>, options: &Options) -> Vec<Breach> {
+fn check_blocks(model: &Model<'_>, options: &Options, extent: Extent) -> Vec<Breach> {
     let backend = options.backend();
     let mut breaches = Vec::new();
     let graphs = model.graphs_by_name();
-    let captured = OnceLock::new();
+    let (captured, has_control_flow) = (OnceLock::new(), OnceLock::new());
     let main = model.main_id();
-    let mut ops = model.blocks().flat_map(|(_, block)| &block.ops);
-    let has_control_flow = ops.any(|op| op.attr.graphs().is_some());
     for (block_id, block) in model.blocks() {
         let wiring = Wiring::of(block);
         let ranges = Ranges::of(block, &wiring);
@@ -89,19 +107,25 @@ fn check_blocks(model: &Model<'_>, options: &Options) -> Vec<Breach> {
             target: options.target,
             backend: backend.as_deref(),
             is_main: main == Some(block_id),
-            has_control_flow,
+            has_control_flow: &has_control_flow,
             graphs: &graphs,
             captured: &captured,
             standings: vec![Standing::Clean; block.ops.len()],
             ranges: Some(&ranges),
         };
+        let earlier = breaches.len();
         for tier in tiers(Target::Tosa) {
             tier.run(&mut cx, &mut breaches);
         }
         let (Some(backend), Some(last)) = (cx.backend, TIERS.last()) else { continue };
+        let limits = TIERS.iter().filter(|tier| tier.stage == Stage::U55);
+        if extent == Extent::Outline && breaches[earlier..].iter().any(|it| it.fails(options)) {
+            let limits = limits.filter(|_| wiring.has_any(DOUBTABLE));
+            limits.for_each(|tier| tier.run(&mut cx, &mut breaches));
+            continue;
+        }
         // The detectors only ask which operators are valid, and that is settled.
         let valid = cx.clone();
-        let limits = TIERS.iter().filter(|tier| tier.stage == Stage::U55);
         let (mut found, ()) = parallel::join(
             block.ops.len(),
             || backend::problems(&valid, backend),
@@ -129,6 +153,7 @@ impl Tier {
             of_block: Vec::new(),
             of_value: Vec::new(),
             by_kind: vec![Vec::new(); OpKind::ALL.len() + 1],
+            kinds: Some(Vec::new()),
         };
         rules.iter().for_each(|rule| tier.add(rule, rule.check));
         tier
@@ -137,9 +162,13 @@ impl Tier {
     fn add(&mut self, rule: &'static Rule, check: Check) {
         match check {
             Check::Op(kinds, check) => {
-                kinds.iter().for_each(|&kind| self.by_kind[slot(kind)].push((rule, check)));
+                kinds.iter().for_each(|&kind| self.by_kind[kind.slot()].push((rule, check)));
+                self.kinds.iter_mut().for_each(|all| all.extend(kinds));
             }
-            Check::EveryOp(check) => self.by_kind.iter_mut().for_each(|it| it.push((rule, check))),
+            Check::EveryOp(check) => {
+                self.by_kind.iter_mut().for_each(|it| it.push((rule, check)));
+                self.kinds = None;
+            }
             Check::EveryValue(check) => self.of_value.push((rule, check)),
             Check::Block(check) => self.of_block.push((rule, check)),
             Check::Model(check) => self.of_model.push((rule, check)),
@@ -155,7 +184,10 @@ impl Tier {
 
     /// One task for each block rule, then one for each span of the block.
     fn problems(&self, cx: &Context<'_>) -> Vec<Found> {
-        let spans = cx.block.ops.len().max(cx.block.values.len()).div_ceil(SPAN);
+        let is_idle = self.of_value.is_empty()
+            && self.kinds.as_ref().is_some_and(|kinds| !cx.wiring.has_any(kinds));
+        let items = if is_idle { 0 } else { cx.block.ops.len().max(cx.block.values.len()) };
+        let spans = items.div_ceil(SPAN);
         parallel::map(cx.block.ops.len(), 0..self.of_block.len() + spans, |task| {
             let Some(&(rule, check)) = self.of_block.get(task) else {
                 return self.problems_from((task - self.of_block.len()) * SPAN, cx);
@@ -179,7 +211,7 @@ impl Tier {
             }
             let op = cx.block.view(id);
             let is_native = exact.is_some_and(|it| !op.inputs.is_empty() && it.is_native(op));
-            let rules = self.by_kind[slot(op.kind)].iter();
+            let rules = self.by_kind[op.kind.slot()].iter();
             for &(rule, check) in rules.filter(|(rule, _)| !is_native || holds_for_native(rule)) {
                 if let Err(problem) = check(op, cx) {
                     found.push((rule, problem.at_op(id)));
@@ -231,12 +263,5 @@ impl Tier {
         }
         let invalid = self.stage != Stage::U55 && severity == Severity::Error;
         Breach { rule, severity, unsound: invalid && !details.repairable, details }
-    }
-}
-
-fn slot(kind: OpKind) -> usize {
-    match kind {
-        OpKind::Unknown(_) => 0,
-        known => known.wire() as usize,
     }
 }

@@ -19,12 +19,10 @@ pub(super) fn report<const N: usize>(
 ) -> Report {
     let unsound = checked.iter().flat_map(|(_, breaches)| breaches).any(|it| it.unsound);
     let mut findings: Vec<Finding> = Vec::new();
-    let is_allowed =
-        |breach: &Breach| options.allow.iter().any(|rule| rule.code == breach.rule.code);
     let mut groups = HashMap::default();
     for (model, breaches) in checked {
         let main = model.main_id();
-        for mut breach in breaches.into_iter().filter(|it| !is_allowed(it)) {
+        for mut breach in breaches.into_iter().filter(|it| !it.is_allowed(options)) {
             let occurrence = occurrence(model, main, &mut breach.details);
             let key = (breach.rule.code, breach.severity, breach.details.message.clone());
             let group = *groups.entry(key).or_insert_with(|| {
@@ -72,7 +70,10 @@ fn occurrence(model: &Model<'_>, main: Option<BlockId>, details: &mut Details) -
     let op = details.op.map(|op| &block[op]);
     let tensor = details.value.or(op.and_then(|op| op.outputs.first().copied()));
     // Many operators can share one huge name, so each keeps only as much as is worth reading.
-    let name = |name: &str| name.chars().take(1024).collect();
+    let name = |name: &str| match name.len() {
+        ..=1024 => name.to_owned(),
+        _ => name.chars().take(1024).collect(),
+    };
     Occurrence {
         block: (main != details.block).then(|| name(&block.name)),
         operator: op.map(|op| op.kind.spec_name()),

@@ -21,12 +21,13 @@ pub(crate) use problem::{Problem, Verdict};
 pub(crate) use rule::Check;
 pub use rule::Rule;
 
-use crate::diag::Report;
 pub(crate) use crate::diag::Severity;
+use crate::diag::{self, Report};
 use crate::ir::Model;
 use crate::spec::Shapes;
 pub use crate::target::Target;
 use crate::target::backend::AnyBackend;
+use engine::Extent;
 
 /// The code of the rule that a model breaks until its shapes are [pinned](Model::pin_shapes).
 pub const DYNAMIC_SHAPE: &str = rules::DYNAMIC_SHAPE;
@@ -60,16 +61,30 @@ impl Options {
 /// Runs every rule. It takes any model, however broken.
 /// The public [`crate::check()`] adds which rewrite would fix each finding.
 pub(crate) fn check(model: &Model<'_>, options: &Options) -> Report {
-    let breaches = engine::run(model, options);
+    let breaches = engine::run(model, options, Extent::Whole);
     // A dynamic batch would hide every operator, so the rest is checked as if it were 1.
     if breaches.iter().any(is_dynamic_shape)
         && let Some(pinned) = with_batch_of_one(model)
     {
-        let rest = engine::run(&pinned, options);
+        let rest = engine::run(&pinned, options, Extent::Whole);
         if !rest.iter().any(is_dynamic_shape) {
             let dynamic = breaches.into_iter().filter(is_dynamic_shape).collect();
             return findings::report([(model, dynamic), (&pinned, rest)], options);
         }
+    }
+    findings::report([(model, breaches)], options)
+}
+
+/// The same for a model that passes or is not sound. Of any other the report has only one error,
+/// and the doubts about intent, which is all that a successful rewrite needs.
+pub(crate) fn outline(model: &Model<'_>, options: &Options) -> Report {
+    let mut breaches = engine::run(model, options, Extent::Outline);
+    if breaches.iter().any(|breach| breach.unsound || is_dynamic_shape(breach)) {
+        return check(model, options);
+    }
+    if let Some(first) = breaches.iter().position(|breach| breach.fails(options)) {
+        let mut indices = 0..;
+        breaches.retain(|it| indices.next() == Some(first) || diag::is_about_intent(it.rule.code));
     }
     findings::report([(model, breaches)], options)
 }

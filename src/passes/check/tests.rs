@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::fs;
 use std::path::Path;
 
-use super::{Options, Rule, Target, check};
+use super::{Options, Rule, Target, check, outline};
 use crate::Model;
 use crate::diag::Report;
 use crate::ir::{DType, OpKind};
@@ -37,6 +37,21 @@ fn each_example_breaks_its_rule() {
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn an_outline_has_the_verdict_and_the_doubts_of_a_whole_check() {
+    let essence =
+        |report: Report| (report.passed(), report.is_sound(), Report::default().succeeding(report));
+    for rule in Rule::all().filter(|rule| rule.code.starts_with('U')) {
+        for error in ["", "\n%idle: i8[2] = cast i8[2](1, 2)\noutput %idle"] {
+            let text = format!("{}{error}", rule.example);
+            let (model, options) = (Model::from_text(&text).unwrap(), Options::default());
+            let whole = check(&model, &options);
+            assert!(error.is_empty() || !whole.passed(), "{rule:?}");
+            assert_eq!(essence(outline(&model, &options)), essence(whole), "{rule:?}");
+        }
+    }
 }
 
 #[test]

@@ -12,7 +12,7 @@ use super::{Change, Options, RetypedPort, Rewritten, rules};
 use crate::diag::{Finding, Refusal, Report, Severity};
 use crate::ir::{Block, BlockId, HashMap, HashSet, Model, OpKind, OpView, Region, Site};
 use crate::target::backend::{Cured, Uncured};
-use crate::{check, wrapping};
+use crate::{check, parallel, wrapping};
 
 /// A model after the rules and the cures.
 pub(super) struct Lowering<'a> {
@@ -28,7 +28,8 @@ pub(super) struct Lowering<'a> {
     pub remaining: Report,
 }
 
-/// `report` is the check of `source`, which has to be sound. The error is what is left of it.
+/// `report` is the [outline](check::outline) of `source`, which has to be sound. The error is what
+/// is left of its whole check.
 pub(super) fn repair<'a>(
     source: &'a Model<'a>,
     options: &Options,
@@ -45,7 +46,7 @@ pub(super) fn repair<'a>(
         return Ok(Rewritten::unchanged(source, options, report));
     }
     if !lowering.remaining.passed() {
-        return Err(lowering.blame(report));
+        return Err(lowering.blame(check::check(source, &options.lenient_check())));
     }
     Ok(finish(lowering, options, retyped_ports, report))
 }
@@ -71,9 +72,15 @@ fn finish<'a>(
     retyped_ports: Vec<RetypedPort>,
     report: Report,
 ) -> Rewritten<'a> {
-    let changes = lowering.changes();
-    let Lowering { source, mut model, remaining, .. } = lowering;
-    for block in model.regions.iter_mut().flat_map(|region| &mut region.blocks) {
+    let source = lowering.source;
+    let (changes, has_origins) = parallel::join(
+        source.operator_count(),
+        || lowering.changes(),
+        || source.blocks().any(|(_, block)| block.ops.iter().any(|op| op.origin.is_some())),
+    );
+    let Lowering { mut model, remaining, .. } = lowering;
+    let blocks = model.regions.iter_mut().flat_map(|region| &mut region.blocks);
+    for block in blocks.filter(|_| has_origins) {
         for op in &mut block.ops {
             op.origin = op.origin.map(|site| source[site.block][site.op].origin.unwrap_or(site));
         }
@@ -105,7 +112,7 @@ impl<'a> Lowering<'a> {
                 && purpose == Purpose::Rewrite
                 && model[main].ops.iter().all(|op| op.attr.graphs().is_none());
             if is_inlined {
-                model.regions = vec![model.regions.swap_remove(main.region)];
+                model.regions = vec![model.regions.swap_remove(main.region as usize)];
                 model.regions[0].blocks.truncate(1);
             } else {
                 source.blocks().filter(|it| it.0 != main).for_each(|it| emit(&mut model, it.0));

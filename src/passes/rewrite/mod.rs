@@ -163,7 +163,7 @@ fn repair<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>, 
     if options.is_sound {
         return lower::repair_sound(model, options);
     }
-    let mut report = check::check(model, &options.lenient_check());
+    let mut report = check::outline(model, &options.lenient_check());
     if report.is_sound() {
         return lower::repair(model, options, report);
     }

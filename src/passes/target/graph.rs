@@ -49,7 +49,13 @@ impl<'g> GraphView<'g> {
         self.block.op_ids().filter(kept).map(move |op| (op, self.block.view(op)))
     }
 
-    /// The same operators in the order in which Vela runs them: `TraverseGraphFromEnd` in
+    /// Those among them that are of these kinds.
+    pub(crate) fn ops_of(self, kinds: &[OpKind]) -> impl Iterator<Item = (OpId, OpView<'g>)> {
+        let ops = self.wiring.has_any(kinds).then(|| self.ops());
+        ops.into_iter().flatten().filter(|(_, op)| kinds.contains(&op.kind))
+    }
+
+    /// All those operators in the order in which Vela runs them: `TraverseGraphFromEnd` in
     /// `graph.hpp`, which goes depth first from the last output and the last operand.
     pub(crate) fn schedule(self) -> Vec<(OpId, OpView<'g>)> {
         let producers = |values: &'g [ValueId]| {
@@ -84,10 +90,10 @@ impl<'g> GraphView<'g> {
 
     /// The one use of `value` by an operator, even if it is a graph output as well.
     pub(crate) fn sole_reader(self, value: ValueId) -> Option<OpView<'g>> {
-        let mut readers = self.readers(value);
-        let (_, reader) = readers.next()?;
-        (readers.next().is_none() && self.wiring.consumers(value).len() <= HORIZON)
-            .then_some(reader)
+        let all = Some(self.wiring.consumers(value)).filter(|all| all.len() <= HORIZON)?;
+        let mut readers = all.iter().filter(|&&op| self.wiring.is_live(op) && (self.is_valid)(op));
+        let reader = *readers.next()?;
+        readers.next().is_none().then(|| self.block.view(reader))
     }
 
     fn sole_use(self, value: ValueId) -> Option<OpView<'g>> {
@@ -104,13 +110,28 @@ impl<'g> GraphView<'g> {
 
     /// The operator that computes `value`.
     pub(crate) fn source(self, value: ValueId) -> Option<OpView<'g>> {
-        self.producer(self.aliases(value).last()?)
+        self.source_through(value, |_| true)
     }
 
     /// The operator that computes `value`, if nothing else uses its result. Vela fuses only these.
     pub(crate) fn feeder(self, value: ValueId) -> Option<OpView<'g>> {
-        let private = self.aliases(value).all(|alias| self.sole_use(alias).is_some());
-        self.source(value).filter(|_| private)
+        self.source_through(value, |alias| self.sole_use(alias).is_some())
+    }
+
+    /// The producer of the last of the [aliases](Self::aliases), if each of them `suits`.
+    fn source_through(
+        self,
+        mut value: ValueId,
+        suits: impl Fn(ValueId) -> bool,
+    ) -> Option<OpView<'g>> {
+        let mut steps = 1..HORIZON;
+        loop {
+            let op = self.producer(value).filter(|_| suits(value))?;
+            if !is_erased(op) || steps.next().is_none() {
+                return Some(op);
+            }
+            value = op.inputs[0];
+        }
     }
 
     /// The [feeder](Self::feeder) of `value` once a SLICE of everything has vanished, as it has when
@@ -123,15 +144,25 @@ impl<'g> GraphView<'g> {
 
     /// The operator that `op` is the [feeder](Self::feeder) of, and the value that it reads.
     pub(crate) fn follower(self, op: OpView<'_>) -> Option<(OpView<'g>, ValueId)> {
-        let value = self.renamed(*op.outputs.first()?);
-        self.sole_use(value).filter(|&reader| !is_erased(reader)).map(|reader| (reader, value))
+        let (value, reader) = self.last_name(*op.outputs.first()?);
+        reader.map(|reader| (reader, value))
     }
 
     /// The last name that `value` goes by, before it is read or shared.
     pub(crate) fn renamed(self, value: ValueId) -> ValueId {
-        let next =
-            |&value: &ValueId| Some(self.sole_use(value).filter(|&op| is_erased(op))?.outputs[0]);
-        std::iter::successors(Some(value), next).take(HORIZON).last().unwrap_or(value)
+        self.last_name(value).0
+    }
+
+    /// That name, and its one use if that is no renaming.
+    fn last_name(self, mut value: ValueId) -> (ValueId, Option<OpView<'g>>) {
+        let mut steps = 1..HORIZON;
+        loop {
+            match self.sole_use(value) {
+                Some(op) if !is_erased(op) => return (value, Some(op)),
+                Some(op) if steps.next().is_some() => value = op.outputs[0],
+                _ => return (value, None),
+            }
+        }
     }
 
     /// The way from `value` to its first reader.

@@ -111,15 +111,20 @@ pub struct Finding {
     pub refusals: Vec<Refusal>,
 }
 
+/// Whether findings with this code doubt that the model says what its author meant. No exact
+/// rewrite changes that.
+pub(crate) fn is_about_intent(code: &str) -> bool {
+    code.starts_with("U2")
+}
+
 impl Finding {
     /// The operators at fault.
     pub(crate) fn sites(&self) -> impl Iterator<Item = Site> {
         self.occurrences.iter().filter_map(|occurrence| occurrence.site)
     }
 
-    /// Whether it doubts that the model says what its author meant. No exact rewrite changes that.
     pub(crate) fn is_about_intent(&self) -> bool {
-        self.code.starts_with("U2")
+        is_about_intent(self.code)
     }
 
     pub(crate) fn places(&self) -> impl Iterator<Item = Place> {

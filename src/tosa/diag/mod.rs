@@ -5,6 +5,7 @@ mod origin;
 mod refusal;
 mod report;
 
+pub(crate) use finding::is_about_intent;
 pub use finding::{Finding, Fix, Occurrence, Severity};
 pub use origin::Origin;
 pub use refusal::{Refusal, Resource};

@@ -2,7 +2,7 @@
 
 use super::editor::Edit;
 use super::{Build, Editor};
-use crate::ir::{Block, HashSet, Model, OpId, ValueId, Wiring};
+use crate::ir::{Block, HashSet, Model, ValueId, Wiring};
 
 impl<'a> Editor<'a> {
     /// The model, without the operators that nothing needs. Ports have their names, and a value
@@ -19,7 +19,7 @@ impl<'a> Editor<'a> {
         self.name_outputs();
         let mut order = self.operators();
         order.sort_by_key(|op| self.positions[op.index()]);
-        keep_ops(&mut self.block, &order);
+        self.block.keep_ops(order);
         tidy(&mut self.block);
         self.block
     }
@@ -70,23 +70,12 @@ impl<'a> Editor<'a> {
 /// without a name is called after its operator, with a number that no other name has taken.
 pub(crate) fn tidy(block: &mut Block<'_>) {
     let wiring = Wiring::of(block);
-    let live: Vec<OpId> = wiring.order().iter().copied().filter(|&op| wiring.is_live(op)).collect();
-    keep_ops(block, &live);
-    let used = block.ops.iter().flat_map(|op| op.inputs.iter().chain(&op.outputs));
-    let used: Vec<ValueId> =
-        block.inputs.iter().chain(used).chain(&block.outputs).copied().collect();
+    block.keep_ops(wiring.order().iter().copied().filter(|&op| wiring.is_live(op)));
+    let mut used = block.inputs.clone();
+    block.ops.iter().for_each(|op| used.extend(op.inputs.iter().chain(&op.outputs)));
+    used.extend(&block.outputs);
     block.keep_values(used);
     name_values(block);
-}
-
-fn keep_ops(block: &mut Block<'_>, order: &[OpId]) {
-    if order.is_sorted() {
-        let (mut kept, mut ids) = (order.iter().peekable(), block.op_ids());
-        block.ops.retain(|_| ids.next().is_some_and(|id| kept.next_if_eq(&&id).is_some()));
-    } else {
-        let mut ops: Vec<_> = block.ops.drain(..).map(Some).collect();
-        block.ops = order.iter().filter_map(|op| ops[op.index()].take()).collect();
-    }
 }
 
 fn name_values(block: &mut Block<'_>) {

@@ -89,7 +89,7 @@ impl<'a> Editor<'a> {
         let prefix =
             (self.rest.regions.len()..).map(|number| format!("graph{number}_")).find(is_free)?;
         let callee = callee.finish();
-        let entry = format!("{prefix}{}", callee.regions[callee.main_id()?.region].name);
+        let entry = format!("{prefix}{}", callee.regions[callee.main_id()?.region as usize].name);
         for Region { name, mut blocks, omitted } in callee.regions {
             for block in &mut blocks {
                 block.name = format!("{prefix}{}", block.name).into();

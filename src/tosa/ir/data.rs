@@ -20,6 +20,7 @@ pub(crate) fn element(dtype: DType, bytes: &[u8], index: usize) -> Option<i64> {
         }
         8 if dtype == DType::Bool => Some((*bytes.get(index)? != 0).into()),
         8 => Some((*bytes.get(index)? as i8).into()),
+        32 => Some(i32::from_le_bytes(*bytes.as_chunks().0.get(index)?).into()),
         bits => {
             let width = bits as usize / 8;
             let cell = bytes.get(index.checked_mul(width)?..)?.get(..width)?;

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::value::owned;
 use super::{Attr, Import, Omitted, OpKind, Value, ValueId};
+use crate::parallel;
 
 /// A TOSA model. Names and constants stay borrowed from the bytes it was loaded from.
 ///
@@ -59,8 +60,8 @@ pub(crate) struct Region<'a> {
 /// Where a block is in its model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct BlockId {
-    pub region: usize,
-    pub block: usize,
+    pub region: u32,
+    pub block: u32,
 }
 
 /// One graph. Its operators are in file order, which need not be an order of execution.
@@ -91,14 +92,16 @@ pub(crate) struct Site {
     pub op: OpId,
 }
 
+/// The fields keep their order, so that a walk along the edges reads only the first 64 bytes.
 #[derive(Clone, Debug, PartialEq)]
+#[repr(C)]
 pub(crate) struct Op<'a> {
     pub kind: OpKind,
+    pub inputs: SmallVec<[ValueId; 6]>,
+    pub outputs: SmallVec<[ValueId; 4]>,
     /// The operator whose attribute `attr` is: `kind` in a sound file, `None` if there is none.
     pub attr_tag: Option<OpKind>,
     pub attr: Attr,
-    pub inputs: SmallVec<[ValueId; 6]>,
-    pub outputs: SmallVec<[ValueId; 4]>,
     /// The exporter's note of where the operator came from; may be empty.
     pub location: Cow<'a, str>,
     /// The operator of the user's model that this one stands for. Every pass hands it on; no file
@@ -141,20 +144,50 @@ impl<'a> Block<'a> {
         (0..self.values.len() as u32).map(ValueId)
     }
 
+    /// Keeps only the operators in `order`, which has none twice.
+    pub(crate) fn keep_ops(&mut self, order: impl IntoIterator<Item = OpId>) {
+        keep_in_order(&mut self.ops, &order.into_iter().map(OpId::index).collect::<Vec<_>>());
+    }
+
     /// Keeps only the values in `order`, each at its first place there, and renumbers every use.
     /// `order` must cover the values that operators and ports name.
     pub(crate) fn keep_values(&mut self, order: impl IntoIterator<Item = ValueId>) {
-        let mut old = std::mem::take(&mut self.values);
-        let mut new_ids = vec![None; old.len()];
-        self.values.reserve(old.len());
+        let (mut kept, mut new_ids) = (Vec::new(), vec![None; self.values.len()]);
         for id in order {
-            new_ids[id.index()]
-                .get_or_insert_with(|| self.add_value(std::mem::take(&mut old[id.index()])));
+            new_ids[id.index()].get_or_insert_with(|| {
+                kept.push(id.index());
+                ValueId(kept.len() as u32 - 1)
+            });
         }
-        let of_ops = self.ops.iter_mut().flat_map(|op| op.inputs.iter_mut().chain(&mut op.outputs));
-        for id in of_ops.chain(&mut self.inputs).chain(&mut self.outputs) {
-            *id = new_ids[id.index()].expect("a value in use is kept");
-        }
+        let Self { ops, values, inputs, outputs, .. } = self;
+        let renumber = |ids: &mut [ValueId]| {
+            for id in ids {
+                *id = new_ids[id.index()].expect("a value in use is kept");
+            }
+        };
+        renumber(inputs);
+        renumber(outputs);
+        parallel::join(
+            ops.len(),
+            || keep_in_order(values, &kept),
+            || {
+                for op in ops {
+                    renumber(&mut op.inputs);
+                    renumber(&mut op.outputs);
+                }
+            },
+        );
+    }
+}
+
+/// Most often the order is the one that the items have, and they can stay in their memory.
+fn keep_in_order<T>(items: &mut Vec<T>, order: &[usize]) {
+    if !order.is_sorted() {
+        let mut old: Vec<_> = items.drain(..).map(Some).collect();
+        items.extend(order.iter().filter_map(|&index| old[index].take()));
+    } else if order.len() < items.len() {
+        let (mut kept, mut indices) = (order.iter().peekable(), 0..);
+        items.retain(|_| indices.next().is_some_and(|index| kept.next_if_eq(&&index).is_some()));
     }
 }
 
@@ -199,8 +232,8 @@ impl<'a> Model<'a> {
 
     /// Makes each operator its own origin, unless it has one.
     pub(crate) fn mark_origins(&mut self) {
-        for (region, blocks) in self.regions.iter_mut().map(|it| &mut it.blocks).enumerate() {
-            for (block, ops) in blocks.iter_mut().map(|it| &mut it.ops).enumerate() {
+        for (blocks, region) in self.regions.iter_mut().map(|it| &mut it.blocks).zip(0..) {
+            for (ops, block) in blocks.iter_mut().map(|it| &mut it.ops).zip(0..) {
                 for (op, id) in ops.iter_mut().zip((0..).map(OpId)) {
                     op.origin.get_or_insert(Site { block: BlockId { region, block }, op: id });
                 }
@@ -209,8 +242,8 @@ impl<'a> Model<'a> {
     }
 
     pub(crate) fn blocks(&self) -> impl Iterator<Item = (BlockId, &Block<'a>)> {
-        self.regions.iter().enumerate().flat_map(|(region, it)| {
-            it.blocks.iter().enumerate().map(move |(block, it)| (BlockId { region, block }, it))
+        self.regions.iter().zip(0..).flat_map(|(it, region)| {
+            it.blocks.iter().zip(0..).map(move |(it, block)| (BlockId { region, block }, it))
         })
     }
 
@@ -221,7 +254,11 @@ impl<'a> Model<'a> {
     /// The entry graph: the first block of the region named `main`, or else of the first region.
     pub(crate) fn main_id(&self) -> Option<BlockId> {
         let region = self.regions.iter().position(|it| it.name == "main").unwrap_or(0);
-        self.regions.get(region)?.blocks.first().map(|_| BlockId { region, block: 0 })
+        self.regions
+            .get(region)?
+            .blocks
+            .first()
+            .map(|_| BlockId { region: region as u32, block: 0 })
     }
 
     pub(crate) fn main(&self) -> Option<&Block<'a>> {
@@ -232,7 +269,7 @@ impl<'a> Model<'a> {
     /// then every block under its own.
     pub(crate) fn graphs_by_name(&self) -> super::HashMap<&str, BlockId> {
         let regions = self.blocks().filter(|(id, _)| id.block == 0);
-        let regions = regions.map(|(id, _)| (&*self.regions[id.region].name, id));
+        let regions = regions.map(|(id, _)| (&*self.regions[id.region as usize].name, id));
         let mut graphs = super::HashMap::default();
         for (name, id) in regions.chain(self.blocks().map(|(id, block)| (&*block.name, id))) {
             graphs.entry(name).or_insert(id);
@@ -259,7 +296,7 @@ macro_rules! index_by {
     };
 }
 
-index_by!(Model[id: BlockId] -> Block = regions[id.region].blocks[id.block]);
+index_by!(Model[id: BlockId] -> Block = regions[id.region as usize].blocks[id.block as usize]);
 index_by!(Block[id: OpId] -> Op = ops[id.index()]);
 index_by!(Block[id: ValueId] -> Value = values[id.index()]);
 

@@ -12,6 +12,15 @@ macro_rules! ops {
         }
 
         impl OpKind {
+            /// An index for tables by kind, up to the length of `ALL`. Unknown kinds share 0.
+            #[inline]
+            pub(crate) const fn slot(self) -> usize {
+                match self {
+                    $(Self::$variant => $wire,)*
+                    Self::Unknown(_) => 0,
+                }
+            }
+
             /// This operator's attribute with every field at its wire default.
             pub(crate) fn blank_attr(self) -> Attr {
                 match self {
@@ -130,11 +139,13 @@ ops! {
 impl OpKind {
     /// Whether TOSA 1.0 has this operator. The later ones follow it on the wire.
     pub(crate) const fn is_in_tosa_1_0(self) -> bool {
-        matches!(self.wire(), 1..=75)
+        matches!(self.slot(), 1..=75)
     }
 
     /// The name as the specification spells it, for messages: `CONV2D`.
     pub(crate) fn spec_name(self) -> String {
-        self.to_string().to_ascii_uppercase()
+        let mut name = self.to_string();
+        name.make_ascii_uppercase();
+        name
     }
 }

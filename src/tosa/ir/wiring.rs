@@ -24,6 +24,9 @@ pub(crate) struct Wiring {
     live: Vec<bool>,
     order: Vec<OpId>,
     defects: Vec<Defect>,
+    /// By [`OpKind::slot`].
+    kinds: [bool; OpKind::ALL.len() + 1],
+    has_variables: bool,
 }
 
 impl Wiring {
@@ -36,15 +39,19 @@ impl Wiring {
             live: vec![false; block.ops.len()],
             order: Vec::with_capacity(block.ops.len()),
             defects: Vec::new(),
+            kinds: [false; _],
+            has_variables: block.values.iter().any(Value::is_variable),
         };
-        let is_sorted = wiring.find_producers(block);
+        // Operators are large, so they are gone through only once.
+        let mut reads = Vec::with_capacity(2 * block.ops.len());
+        let is_sorted = wiring.find_producers(block, &mut reads);
         for &output in &block.outputs {
             wiring.is_output[output.index()] = true;
             if let Some(producer) = wiring.producer(output) {
                 wiring.live[producer.index()] = true;
             }
         }
-        wiring.find_consumers(block);
+        wiring.find_consumers(&reads);
         if is_sorted {
             wiring.order.extend(block.op_ids());
         } else {
@@ -84,19 +91,32 @@ impl Wiring {
         self.is_output(value) || self.consumers(value).iter().any(is_outside)
     }
 
+    /// Whether any operator, live or dead, is of one of these kinds. It spares a search for them.
+    pub(crate) fn has_any(&self, kinds: &[OpKind]) -> bool {
+        kinds.iter().any(|kind| self.kinds[kind.slot()])
+    }
+
+    pub(crate) fn has_variables(&self) -> bool {
+        self.has_variables
+    }
+
     pub(crate) fn defects(&self) -> &[Defect] {
         &self.defects
     }
 
-    /// Also counts each value's uses into `starts`, and marks the operators that change state as
-    /// live. Returns whether every operator comes after its producers.
-    fn find_producers(&mut self, block: &Block<'_>) -> bool {
-        let has_variables = block.values.iter().any(Value::is_variable);
+    /// Also lists the `reads`, counts them into `starts`, and marks the operators that change state
+    /// as live. Returns whether every operator comes after its producers.
+    fn find_producers(&mut self, block: &Block<'_>, reads: &mut Vec<(OpId, ValueId)>) -> bool {
+        let has_variables = self.has_variables;
         let is_variable = |value: ValueId| has_variables && block[value].is_variable();
         let mut is_sorted = true;
         for second in block.op_ids() {
             let op = &block[second];
-            op.inputs.iter().for_each(|value| self.starts[value.index()] += 1);
+            self.kinds[op.kind.slot()] = true;
+            for &value in &op.inputs {
+                self.starts[value.index()] += 1;
+                reads.push((second, value));
+            }
             for &value in op.outputs.iter().filter(|&&value| !is_variable(value)) {
                 is_sorted &= self.starts[value.index()] == 0;
                 match self.producer(value) {
@@ -113,20 +133,18 @@ impl Wiring {
 
     /// A counting sort: first to the end of each run, then filling back to its start. Going
     /// backwards also carries liveness to every producer that comes before its readers.
-    fn find_consumers(&mut self, block: &Block<'_>) {
+    fn find_consumers(&mut self, reads: &[(OpId, ValueId)]) {
         let mut total = 0;
         for start in &mut self.starts {
             total += *start;
             *start = total;
         }
         self.consumers = vec![OpId(0); total as usize];
-        for op in block.op_ids().rev() {
-            for &value in &block[op].inputs {
-                self.starts[value.index()] -= 1;
-                self.consumers[self.starts[value.index()] as usize] = op;
-                if let Some(producer) = self.producer(value).filter(|_| self.is_live(op)) {
-                    self.live[producer.index()] = true;
-                }
+        for &(op, value) in reads.iter().rev() {
+            self.starts[value.index()] -= 1;
+            self.consumers[self.starts[value.index()] as usize] = op;
+            if let Some(producer) = self.producer(value).filter(|_| self.is_live(op)) {
+                self.live[producer.index()] = true;
             }
         }
     }

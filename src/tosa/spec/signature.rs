@@ -65,7 +65,7 @@ impl Signature {
         &self,
         op: OpView<'m>,
     ) -> impl Iterator<Item = (&Operand, &'m Value<'m>)> {
-        self.inputs.iter().chain(self.more_inputs.iter().cycle()).zip(op.input_values())
+        described(self.inputs, self.more_inputs.as_ref(), op.input_values())
     }
 
     /// Each result of `op` with its description.
@@ -73,7 +73,7 @@ impl Signature {
         &self,
         op: OpView<'m>,
     ) -> impl Iterator<Item = (&Operand, &'m Value<'m>)> {
-        self.outputs.iter().chain(self.more_outputs.iter().cycle()).zip(op.output_values())
+        described(self.outputs, self.more_outputs.as_ref(), op.output_values())
     }
 
     /// The row that `op`'s types match.
@@ -84,6 +84,14 @@ impl Signature {
             self.inputs_of(op).all(fits) && self.outputs_of(op).all(fits) && row.fits_acc(&op.attr)
         })
     }
+}
+
+fn described<'s, T>(
+    fixed: &'s [Operand],
+    more: Option<&'s Operand>,
+    values: impl Iterator<Item = T>,
+) -> impl Iterator<Item = (&'s Operand, T)> {
+    values.enumerate().map_while(move |(index, value)| Some((fixed.get(index).or(more)?, value)))
 }
 
 impl Row {

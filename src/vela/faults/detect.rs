@@ -5,17 +5,18 @@ use std::sync::LazyLock;
 use super::fault::{Detector, Subject, Symptom};
 use super::{ALL, Fault, Hit};
 use crate::fusion::Fusion;
-use crate::ir::{Block, DType, HashMap, OpKind, OpView, Wiring};
+use crate::ir::{Block, DType, OpKind, OpView, Wiring};
 use crate::ranges::Ranges;
 use crate::target::{GraphView, Npu};
 
 type Detect = for<'g> fn(OpView<'g>, &Fusion<'g>) -> Option<Symptom>;
 
-static BY_KIND: LazyLock<HashMap<OpKind, Vec<(&Fault, Detect)>>> = LazyLock::new(|| {
-    let mut by_kind: HashMap<_, Vec<_>> = HashMap::default();
+/// By [`OpKind::slot`].
+static BY_KIND: LazyLock<Vec<Vec<(&Fault, Detect)>>> = LazyLock::new(|| {
+    let mut by_kind = vec![Vec::new(); OpKind::ALL.len() + 1];
     for &fault in ALL {
         if let Detector::Op(kinds, detect) | Detector::Lowered(kinds, detect, _) = fault.detector {
-            kinds.iter().for_each(|&kind| by_kind.entry(kind).or_default().push((fault, detect)));
+            kinds.iter().for_each(|kind| by_kind[kind.slot()].push((fault, detect)));
         }
     }
     by_kind
@@ -42,7 +43,10 @@ pub(crate) fn detect_in(graph: GraphView<'_>, npu: &Npu) -> Vec<Hit> {
         hits.push(Hit { fault, op, value, symptom });
     };
     for (id, op) in graph.ops() {
-        let Some(detectors) = BY_KIND.get(&op.kind).filter(|_| is_integer(op)) else { continue };
+        let detectors = &BY_KIND[op.kind.slot()];
+        if detectors.is_empty() || !is_integer(op) {
+            continue;
+        }
         for &(fault, detect) in detectors.iter().filter(|(fault, _)| fault.scope.includes(npu)) {
             if let Some(symptom) = detect(op, &fusion) {
                 add(fault, Subject::Op(id), symptom);
@@ -50,19 +54,21 @@ pub(crate) fn detect_in(graph: GraphView<'_>, npu: &Npu) -> Vec<Hit> {
         }
     }
     for &fault in ALL.iter().filter(|fault| fault.scope.includes(npu)) {
-        if let Detector::Graph(detect) = fault.detector {
-            detect(&fusion).into_iter().for_each(|(subject, found)| add(fault, subject, found));
-        }
+        let found = match fault.detector {
+            Detector::Graph(detect) => detect(&fusion),
+            Detector::Variables(detect) if graph.wiring.has_variables() => detect(&fusion),
+            _ => continue,
+        };
+        found.into_iter().for_each(|(subject, symptom)| add(fault, subject, symptom));
     }
     hits
 }
 
 /// The rule of `rewrite` that has to replace `op`, because Vela accepts it and gets it wrong.
 pub(crate) fn lowering(op: OpView<'_>, npu: &Npu, disabled: &[&str]) -> Option<&'static str> {
-    let faults = BY_KIND.get(&op.kind).filter(|_| is_integer(op))?;
-    faults.iter().find_map(|(fault, _)| match fault.detector {
-        Detector::Lowered(_, _, rule) if fault.scope.includes(npu) && !fault.is_among(disabled) => {
-            rule(op)
+    BY_KIND[op.kind.slot()].iter().find_map(|(fault, _)| match fault.detector {
+        Detector::Lowered(_, _, rule) if fault.scope.includes(npu) && is_integer(op) => {
+            rule(op).filter(|_| !fault.is_among(disabled))
         }
         _ => None,
     })

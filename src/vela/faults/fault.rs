@@ -52,6 +52,8 @@ pub(super) enum Detector {
     ),
     /// Asked once about the whole graph.
     Graph(fn(&Fusion<'_>) -> Vec<(Subject, Symptom)>),
+    /// The same, if the graph has a variable.
+    Variables(fn(&Fusion<'_>) -> Vec<(Subject, Symptom)>),
 }
 
 /// What a hit is about.

@@ -16,9 +16,6 @@ pub(super) fn all<'b>(block: &'b Block<'_>) -> impl Iterator<Item = ValueId> + '
 /// The operators that write each variable, by its [`identity`], in file order.
 pub(super) fn writers<'b>(block: &'b Block<'_>) -> HashMap<&'b str, Vec<OpId>> {
     let mut writers: HashMap<_, Vec<_>> = HashMap::default();
-    if all(block).next().is_none() {
-        return writers;
-    }
     // These two only declare the variable, or give its initial value.
     let writes = |&op: &OpId| !matches!(block[op].kind, OpKind::Const | OpKind::Variable);
     for op in block.op_ids().filter(writes) {

@@ -119,9 +119,9 @@ fn costed<'m>(model: &'m Model<'_>, profile: &Profile) -> Vec<Costed<'m>> {
         let Subject::Operator(operator) = &entry.subject else { return None };
         let block = &model
             .regions
-            .get(operator.site.block.region)?
+            .get(operator.site.block.region as usize)?
             .blocks
-            .get(operator.site.block.block)?;
+            .get(operator.site.block.block as usize)?;
         let op = OpView { block, op: block.ops.get(operator.site.op.index())? };
         let on_cpu = entry.processor == Some(Processor::Cpu);
         Some(Costed { site: operator.site, op, cycles: entry.cycles, on_cpu })

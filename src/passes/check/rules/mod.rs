@@ -16,7 +16,7 @@ mod tosa;
 mod u55;
 
 pub(super) use structure::DYNAMIC_SHAPE;
-pub(super) use u55::{UNSUPPORTED_OPERATOR, holds_for_native};
+pub(super) use u55::{DOUBTABLE, UNSUPPORTED_OPERATOR, holds_for_native};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {

@@ -8,6 +8,7 @@ use super::rule::{Call, Decline};
 use super::{Emitted, Emitter, Purpose, Results};
 use crate::edit;
 use crate::ir::{Block, BlockId, DType, HashSet, Op, OpId, OpKind, Site, Value, ValueId, Wiring};
+use crate::parallel::{self, SPAN};
 use crate::ranges::Range;
 
 /// A constant up to this size is stored again for each output that it becomes.
@@ -27,8 +28,8 @@ impl<'a> Emitter<'a> {
         let block = walk.block;
         let wiring = Rc::clone(&walk.wiring);
         let live = || wiring.order().iter().copied().filter(|&op| wiring.is_live(op));
-        self.tracks_ranges.set(self.emulates() || live().any(|op| self.has_cure(block.view(op))));
-        self.staged.replace(super::staged::find(block, &wiring, &*self.backend));
+        self.tracks_ranges.set(self.emulates() || self.has_any_cure(block, &wiring));
+        self.staged.take();
         {
             let draft = &mut *self.draft.borrow_mut();
             draft.block.ops.reserve(block.ops.len());
@@ -59,6 +60,16 @@ impl<'a> Emitter<'a> {
             draft.block[new].name = block[old].name.as_ref().into();
         }
         draft
+    }
+
+    fn has_any_cure(&self, block: &Block<'_>, wiring: &Wiring) -> bool {
+        let (backend, allowed) = (&self.backend, &self.allowed);
+        let among = |ops: &[OpId]| {
+            let mut live = ops.iter().filter(|&&op| wiring.is_live(op)).map(|&op| block.view(op));
+            backend.faults().is_some_and(|it| live.any(|op| it.needs_repair(op, allowed)))
+        };
+        let spans = wiring.order().chunks(SPAN);
+        self.has_faults() && parallel::map(block.ops.len(), spans, among).contains(&true)
     }
 
     /// Copies the graph called `name` into the one being built, and returns its outputs.
@@ -111,7 +122,15 @@ impl<'a> Emitter<'a> {
         let is_call = source.attr.graphs().is_some();
         let stays = has_state
             && (only_copies() || self.backend.is_native(source) || !self.tracks_ranges.get());
-        if !may_repair || stays || !is_call && (inputs.is_empty() || outputs.is_empty()) {
+        let is_outermost = self.depth.get() == 0;
+        let has_no_rule = is_outermost
+            && !self.tracks_ranges.get()
+            && self.rules_in_use(source.kind).next().is_none();
+        if !may_repair
+            || stays
+            || has_no_rule
+            || !is_call && (inputs.is_empty() || outputs.is_empty())
+        {
             self.keep(op);
             return source.outputs.iter().for_each(|&output| self.bound_flag(walk, output));
         }
@@ -127,7 +146,7 @@ impl<'a> Emitter<'a> {
         let from = source.input_values().next().map_or(DType::Bool, |it| it.dtype);
         let result = source.output_values().next();
         let (dtype, dims) = result.map(|it| (it.dtype, it.dims.clone())).unwrap_or_default();
-        let (call, is_outermost) = (Call { op, from, dtype, dims }, self.depth.get() == 0);
+        let call = Call { op, from, dtype, dims };
         let results = match self.purpose {
             Purpose::Survey | Purpose::Price if is_outermost => self.estimate(call),
             _ => self.lower(call),

@@ -116,7 +116,7 @@ pub(super) struct Emitter<'a> {
     graphs: HashMap<&'a str, BlockId>,
     /// Worked out once, however often a loop's body is copied.
     wirings: RefCell<HashMap<BlockId, Rc<Wiring>>>,
-    /// The rules for the target, by wire number of the operator.
+    /// The rules for the target, by [`OpKind::slot`].
     rules: Vec<Vec<&'static Rule>>,
     /// If the target is TOSA itself, that of the default NPU, and `is_for_npu` is false.
     backend: AnyBackend,
@@ -126,8 +126,8 @@ pub(super) struct Emitter<'a> {
     purpose: Purpose,
     meter: budget::Meter,
     draft: RefCell<Emitted<'a>>,
-    /// By source operator; see [`staged`].
-    staged: RefCell<Vec<bool>>,
+    /// By source operator, once a rule has asked; see [`staged`].
+    staged: RefCell<Option<Vec<bool>>>,
     /// Whether every rule is in use: throughout if that was asked for, and else within a cure.
     emulates: Cell<bool>,
     /// Only the rules of emulation read ranges, so a block that needs none of them goes without.
@@ -242,18 +242,16 @@ impl<'a> Emitter<'a> {
 
     /// Whether the back end would get `call` wrong, and a rule cures that.
     fn is_miscompiled(&self, call: &Call) -> bool {
+        let has_cure =
+            |op: OpView<'_>| self.faults().is_some_and(|it| it.needs_repair(op, &self.allowed));
         self.tracks_ranges.get()
-            && self.view(call, |op| self.has_cure(op))
+            && self.view(call, has_cure)
             && !(call.kind == OpKind::Cast && self.range(call.inputs[0]).fits(call.dtype))
     }
 
     /// What int64 is left may hold any number, which no rule allows for.
     fn computes_in_int64(&self, call: &Call) -> bool {
         call.kind != OpKind::Cast && [call.from, call.dtype].contains(&DType::I64)
-    }
-
-    fn has_cure(&self, op: OpView<'_>) -> bool {
-        self.faults().is_some_and(|faults| faults.needs_repair(op, &self.allowed))
     }
 
     fn faults(&self) -> Option<&dyn Faults> {
@@ -271,14 +269,18 @@ impl<'a> Emitter<'a> {
         self.view(call, |op| self.backend.is_native(op))
     }
 
+    fn rules_in_use(&self, kind: OpKind) -> impl Iterator<Item = &'static Rule> {
+        let rules = self.rules[kind.slot()].iter().copied();
+        rules.filter(|rule| !rule.when.needs_emulation() || self.emulates())
+    }
+
     fn replace(&self, call: &Call) -> Option<Results> {
-        let rules = self.rules.get(call.kind.wire() as usize)?;
         let is_foreign = LazyCell::new(|| {
             let is_integer = |dtype: DType| dtype.bounds().is_some();
             is_integer(call.from) && is_integer(call.dtype) && !self.is_native(call)
         });
         let (depth, offered) = (self.depth.get(), self.site.get());
-        for &rule in rules.iter().filter(|rule| !rule.when.needs_emulation() || self.emulates()) {
+        for rule in self.rules_in_use(call.kind) {
             self.depth.set(depth + 1);
             let single = |lowered: Result<ValueId, Decline>| {
                 lowered.map(|value| SmallVec::from_slice(&[self.adopt(call, value)]))

@@ -10,14 +10,14 @@
 
 use super::Emitter;
 use crate::ir::OpKind::{Add, Maximum, Minimum, Mul, Rescale, Reshape, Sub};
-use crate::ir::{Block, DType, OpId, OpView, Wiring};
+use crate::ir::{Block, DType, OpId, OpView, Site, Wiring};
 use crate::target::backend::Backend;
 
 /// Folding an operator saves its commands, which take more flash than this.
 const SLACK_BYTES: u64 = 128;
 
 /// By operator: whether it has constant operands and is to stay.
-pub(super) fn find(block: &Block<'_>, wiring: &Wiring, backend: &dyn Backend) -> Vec<bool> {
+fn find(block: &Block<'_>, wiring: &Wiring, backend: &dyn Backend) -> Vec<bool> {
     let widens = |op: OpView<'_>| {
         op.kind == Rescale && op.input(0).dtype.bits() <= 16 && op.output().dtype == DType::I32
     };
@@ -68,6 +68,8 @@ pub(super) fn find(block: &Block<'_>, wiring: &Wiring, backend: &dyn Backend) ->
 impl Emitter<'_> {
     /// Whether the operator on offer is one of the source that is better not folded.
     pub(in crate::passes::rewrite) fn is_staged(&self) -> bool {
-        !self.is_nested() && self.staged.borrow()[self.site.get().op.index()]
+        let Site { block, op } = self.site.get();
+        let find = || find(&self.model[block], &self.wirings.borrow()[&block], &*self.backend);
+        !self.is_nested() && self.staged.borrow_mut().get_or_insert_with(find)[op.index()]
     }
 }

@@ -16,7 +16,7 @@ tensor %offset: i32[4] (1, 2, 3, 4) {variable = true}
 %y: i32[4] = add %offset, %x: i32[4]
 output %y",
     remedy: "make it a constant",
-    detector: Detector::Graph(detect),
+    detector: Detector::Variables(detect),
 };
 
 fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {

@@ -48,7 +48,8 @@ enum Disguise {
 fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {
     // Weights are large, so only those that start alike are compared in full.
     let mut alike: HashMap<_, Vec<Encoded<'_>>> = HashMap::default();
-    for conv in vela.ops().filter_map(|(id, op)| encoded(id, op, vela)) {
+    let convs = vela.ops_of(&[OpKind::Conv2d, OpKind::Conv3d, OpKind::DepthwiseConv2d]);
+    for conv in convs.filter_map(|(id, op)| encoded(id, op, vela)) {
         let start = &bytes(conv.weights)[..bytes(conv.weights).len().min(64)];
         let dims = &conv.op.input(1).dims;
         let is_depthwise = conv.op.kind == OpKind::DepthwiseConv2d;
@@ -70,7 +71,7 @@ fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {
 /// The other convolutions get new tensors for their weights, which the cache does not confuse.
 fn encoded<'g>(id: OpId, op: OpView<'g>, vela: &Fusion<'g>) -> Option<Encoded<'g>> {
     let conv = typed::Convolution::of(op)?;
-    let is_cached = op.kind != OpKind::TransposeConv2d && !window::has_planes(op);
+    let is_cached = !window::has_planes(op);
     vela.constant(conv.bias.id).filter(|_| is_cached && !conv.weight.dtype.is_float())?;
     let rescale = vela.guest(op).and_then(|rescale| vela.wiring.producer(rescale.outputs[0]));
     Some(Encoded {

@@ -17,7 +17,7 @@ tensor %sum: i32[4] (1, 2, 3, 4) {variable = true}
 output %y",
     remedy: "pass the state as an input and an output, or leave out the initial value and set it \
         in the firmware",
-    detector: Detector::Graph(detect),
+    detector: Detector::Variables(detect),
 };
 
 fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {

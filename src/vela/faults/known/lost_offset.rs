@@ -97,16 +97,16 @@ fn rescales_part<'g>(rescale: OpView<'g>, vela: &Fusion<'g>) -> bool {
     if slice.is_some_and(|slice| !is_proper(slice) && is_computed(slice.inputs[0])) {
         return true;
     }
-    let is_unsigned = Scaling::of(rescale).is_some_and(|scaling| scaling.from.unsigned);
+    let is_unsigned = || Scaling::of(rescale).is_some_and(|scaling| scaling.from.unsigned);
     let next_becomes_mul =
         || vela.taken_by_next(rescale).is_some_and(|(next, _)| vela.becomes_mul(next));
     (slice.is_some_and(is_proper) || is_written_in_parts(rescale, vela))
-        && (is_unsigned || vela.becomes_mul(rescale) || next_becomes_mul())
+        && (is_unsigned() || vela.becomes_mul(rescale) || next_becomes_mul())
 }
 
 /// The result of a RESCALE that is copied for each reader, and so takes over that reader's SLICE.
 fn sliced_copies<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<ValueId> {
-    let scaling = Scaling::of(op)?;
+    let scaling = vela.wiring.has_any(&[Slice]).then(|| Scaling::of(op))??;
     let has_own_factors = scaling.factor.is_none() && vela.host_before(op).is_none();
     // A RESHAPE keeps it from its host until after it has been copied.
     let is_late = scaling.from.dtype == DType::I32 && vela.aliases(op.inputs[0]).nth(1).is_some();
@@ -118,7 +118,8 @@ fn sliced_copies<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<ValueId> {
 
 /// The value that `op` writes to the wrong place, because it is part of a tensor.
 fn miswritten_part<'g>(op: OpView<'g>, vela: &Fusion<'g>) -> Option<ValueId> {
-    let last = vela.last_merged(op);
+    let wholes = [Concat, Pad, Conv2d, DepthwiseConv2d];
+    let last = vela.wiring.has_any(&wholes).then(|| vela.last_merged(op))?;
     let (whole, part) = vela.follower(last)?;
     let (dims, own) = (&vela.block[part].dims[..], &op.output().dims[..]);
     let is_part = match whole.kind {

@@ -24,7 +24,8 @@ fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {
     let has_border = |op: OpView<'_>| {
         op.kind == OpKind::TransposeConv2d && op.attr.pad().iter().any(|&width| width > 0)
     };
-    let bordered: Vec<_> = vela.ops().filter(|&(_, op)| has_border(op)).collect();
+    let bordered: Vec<_> =
+        vela.ops_of(&[OpKind::TransposeConv2d]).filter(|&(_, op)| has_border(op)).collect();
     if bordered.is_empty() {
         return Vec::new();
     }

@@ -23,6 +23,9 @@ output %y, %z",
 
 /// The reader does the harm before dead operators go, so a dead convolution counts too.
 fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {
+    if !vela.wiring.has_any(&[OpKind::DepthwiseConv2d]) {
+        return Vec::new();
+    }
     let is_depthwise =
         |&id: &OpId| vela.block[id].kind == OpKind::DepthwiseConv2d && (vela.is_valid)(id);
     let found = |id| Some((Subject::Op(id), symptom(id, vela)?));

@@ -19,7 +19,7 @@ tensor %written: i32[4] {variable = true, variable_name = \"sum\"}
 %y: i32[4] = abs %written
 output %y",
     remedy: "use one tensor for each variable",
-    detector: Detector::Graph(detect),
+    detector: Detector::Variables(detect),
 };
 
 fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {

@@ -26,7 +26,7 @@ output %y",
 
 /// Follows Vela's record of the loaded tables through its order of operations.
 fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {
-    let tables: Vec<_> = vela.ops().map(|(_, op)| op).filter(|op| op.kind == Table).collect();
+    let tables: Vec<_> = vela.ops_of(&[Table]).map(|(_, op)| op).collect();
     if tables.len() < 2 {
         return Vec::new();
     }

@@ -2,7 +2,7 @@ use crate::edit::{Build, Editor};
 use crate::faults::fault::{Cure, Detector, Fault, Place, Scope, Subject, Symptom};
 use crate::fusion::Fusion;
 use crate::ir::OpKind::*;
-use crate::ir::{DType, HashMap, OpId, OpView, ValueId};
+use crate::ir::{DType, HashMap, OpId, OpKind, OpView, ValueId};
 use crate::target::{is_erased, npu_operations};
 
 pub(super) const FAULT: Fault = Fault {
@@ -30,9 +30,10 @@ output %y",
 
 /// Two operations are in flight, and weights are copied up to one operation ahead.
 const REACH: u64 = 3;
+const WITH_WEIGHTS: &[OpKind] = &[Conv2d, Conv3d, DepthwiseConv2d, TransposeConv2d];
 
 fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {
-    if !vela.ops().any(|(_, op)| goes_by_image(op)) {
+    if !vela.wiring.has_any(WITH_WEIGHTS) || !vela.ops().any(|(_, op)| goes_by_image(op)) {
         return Vec::new();
     }
     let mut order = vela.schedule();
@@ -52,7 +53,7 @@ fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {
             is_near
         });
         if op.inputs.iter().take(tensor_operands(op)).any(is_freed)
-            && soon.any(|&(_, next)| has_weights(next))
+            && soon.any(|&(_, next)| WITH_WEIGHTS.contains(&next.kind))
         {
             let message =
                 format!("Vela may overwrite what this {} is reading", op.kind.spec_name());
@@ -64,10 +65,6 @@ fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {
         }
     }
     found
-}
-
-fn has_weights(op: OpView<'_>) -> bool {
-    matches!(op.kind, Conv2d | Conv3d | DepthwiseConv2d | TransposeConv2d)
 }
 
 fn tensor_operands(op: OpView<'_>) -> usize {

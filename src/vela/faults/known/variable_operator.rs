@@ -31,10 +31,7 @@ fn detect(vela: &Fusion<'_>) -> Vec<(Subject, Symptom)> {
             Symptom::new(message, Place::Whole, "expected IDENTITY", Cure::Amend(use_identity)),
         )
     };
-    vela.ops()
-        .filter(|(_, op)| matches!(op.kind, Variable | VariableRead | VariableWrite))
-        .map(found)
-        .collect()
+    vela.ops_of(&[Variable, VariableRead, VariableWrite]).map(found).collect()
 }
 
 fn use_identity(block: &mut Block<'_>) {

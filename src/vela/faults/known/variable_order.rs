@@ -23,7 +23,7 @@ tensor %last: i8[4] {variable = true}
 %last = identity %x: i8[4]
 output %y",
     remedy: "let the outputs read a copy of the new value, or pass the state in and out as ports",
-    detector: Detector::Graph(detect),
+    detector: Detector::Variables(detect),
 };
 
 /// Each takes a walk over the graph.

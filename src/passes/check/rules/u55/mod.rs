@@ -2,6 +2,7 @@
 //! [`crate::target`] has the facts.
 
 use crate::check::Rule;
+use crate::ir::OpKind;
 
 rules! {
     float, unreadable;
@@ -12,6 +13,9 @@ rules! {
 }
 
 pub(in crate::passes::check) const UNSUPPORTED_OPERATOR: &Rule = &unsupported_operator::RULE;
+
+/// The operators whose intent a rule may doubt.
+pub(in crate::passes::check) const DOUBTABLE: &[OpKind] = &[OpKind::Resize, OpKind::Table];
 
 /// Whether `rule` can object to an operator that a back end without faults calls native.
 pub(in crate::passes::check) fn holds_for_native(rule: &Rule) -> bool {

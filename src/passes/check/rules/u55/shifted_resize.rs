@@ -20,7 +20,7 @@ output %y",
 /// The NPU has no such RESIZE, so an error has hidden the operator from an ordinary rule.
 fn check(cx: &Context<'_>, problems: &mut Vec<Problem>) {
     cx.with_graph(|graph| {
-        let resizes = graph.ops().filter(|(_, op)| op.kind == OpKind::Resize);
+        let resizes = graph.ops_of(&[OpKind::Resize]);
         problems.extend(resizes.filter_map(|(id, op)| Some(check_resize(op).err()?.at_op(id))));
     });
 }
