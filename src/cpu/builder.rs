@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::expr::{Buffer, Expr, Variable};
 use super::opaque::Opaque;
 use super::routine::{Address, Body, Failure, Local, Memory, Routine, Statement};
+use super::table::Table;
 use super::tensor::{Tensor, encode};
 use super::word::{Cell, Type};
 use crate::ir::{DType, HashMap, OpKind, OpView, Value, ValueId};
@@ -57,7 +58,7 @@ impl<'m> Builder<'m> {
             let least = u64::from(value.dtype != DType::Shape);
             let fits = |count: &u64| (least..=i32::MAX as u64 / cell.size()).contains(count);
             let count = value.element_count().filter(fits).ok_or(Unsupported::Size)?;
-            Ok(Memory { name: operand.name.to_ascii_lowercase(), cell, count })
+            Ok(Memory { name: operand.name.to_ascii_lowercase(), cell, count, table: None })
         });
         let mut buffers = HashMap::default();
         for (buffer, &value) in ops.iter().flat_map(|op| &op.op.inputs).enumerate() {
@@ -102,7 +103,7 @@ impl<'m> Builder<'m> {
             Statement::Adopt { from, .. } => operands.push(*from),
             _ => {}
         });
-        operands.retain(|&buffer| !routine.results.contains(&buffer));
+        operands.retain(|&buffer| buffer < values.len() && !routine.results.contains(&buffer));
         routine.operands = operands.into_iter().sorted().dedup().collect();
         routine.in_place = replaceable.into_iter().find(|buffer| routine.operands.contains(buffer));
         if kinds.len() > 1 || op.kind == OpKind::Concat {
@@ -138,6 +139,17 @@ impl<'m> Builder<'m> {
 
     pub(super) fn output(&self, index: usize) -> Tensor {
         Tensor::of(self.routine.results[index], &self.op.block[self.op.outputs[index]])
+    }
+
+    pub(super) fn look_up(&mut self, table: Table, index: Expr) -> Expr {
+        let (buffers, cell) = (&mut self.routine.buffers, Cell::F32);
+        let known = buffers.iter().position(|memory| memory.table == Some(table));
+        let buffer = known.unwrap_or_else(|| {
+            let count = table.count() as u64;
+            buffers.push(Memory { name: table.name(), cell, count, table: Some(table) });
+            buffers.len() - 1
+        });
+        Expr::Load(cell, buffer, index.into())
     }
 
     pub(super) fn allow_in_place(&mut self, operand: &Tensor) {
@@ -215,7 +227,7 @@ impl<'m> Builder<'m> {
     }
 
     /// How often the next statement runs.
-    pub(super) fn runs(&self) -> u64 {
+    fn runs(&self) -> u64 {
         self.body.runs
     }
 
@@ -229,8 +241,10 @@ impl<'m> Builder<'m> {
 
     /// `share` is about how often `condition` holds.
     pub(super) fn when(&mut self, condition: Expr, share: f64, write: impl FnOnce(&mut Self)) {
-        if condition.constant() == Some(1) {
-            return write(self);
+        match condition.constant() {
+            Some(0) => return,
+            Some(_) => return write(self),
+            None => {}
         }
         let body = self.nested((self.runs() as f64 * share).ceil() as u64, write);
         self.push(Statement::If(condition, body));
@@ -241,25 +255,30 @@ impl<'m> Builder<'m> {
             0 => {}
             1 => write(self, 0.into()),
             _ => {
-                self.repeat_to(name, count.into(), self.runs().saturating_mul(count as u64), write)
+                let mut counter = 0;
+                let body = self.nested(self.runs().saturating_mul(count as u64), |code| {
+                    counter = code.declare(name, false);
+                    write(code, Expr::Variable(Type::I32, counter));
+                });
+                self.push(Statement::For { counter, count, body });
             }
         }
     }
 
-    /// A loop of a computed length, whose body has `runs` in all.
-    pub(super) fn repeat_to(
+    /// Gives `write` up to `size` of `count` positions at a time, so that they can share loads.
+    pub(super) fn repeat_in_blocks(
         &mut self,
         name: &str,
-        count: Expr,
-        runs: u64,
-        write: impl FnOnce(&mut Self, Expr),
+        count: i64,
+        size: i64,
+        write: impl Fn(&mut Self, &[Expr]),
     ) {
-        let mut counter = 0;
-        let body = self.nested(runs, |code| {
-            counter = code.declare(name, false);
-            write(code, Expr::Variable(Type::I32, counter));
+        self.repeat(name, count / size, |code, block| {
+            write(code, &(0..size).map(|place| &block * size + place).collect_vec());
         });
-        self.push(Statement::For { counter, count, body });
+        if count % size > 0 {
+            write(self, &(count / size * size..count).map(Expr::from).collect_vec());
+        }
     }
 
     /// A loop for each of `loops`, the first outermost.

@@ -4,7 +4,7 @@
 //! `tests/calibration.rs`. They also decide which loops get a Helium form, and how wide it is.
 
 use super::expr::{Expr, Operator};
-use super::helium::{self, Lane, Loop, SHORT_COPY, Step, Vector};
+use super::helium::{self, Lane, Loop, Pass, SHORT_COPY, Step, Vector};
 use super::helpers::Helper;
 use super::routine::{Body, Routine, Statement};
 use super::word::Type;
@@ -17,10 +17,13 @@ const LOOP_ENTRY: u64 = 3;
 const BRANCH: u64 = 2;
 /// Reading the flags for subnormals, and testing them.
 const FLUSH_CHECK: u64 = 3;
-/// The most vectors in a turn. Helium has eight registers.
-const MAX_VECTORS: i64 = 4;
-/// A turn that is longer gains little from more vectors, and runs out of registers.
-const LONG_TURN: u64 = 8;
+/// Starting a search of floats in each lane, and joining the lanes.
+const SEARCH: u64 = 14;
+/// The most vectors in a turn, and the most that last through an inner loop. Helium has eight
+/// registers.
+const MAX_VECTORS: u64 = 4;
+/// The instructions of a turn that gains little from more vectors, and runs out of registers.
+const LONG_TURN: u64 = 32;
 
 /// What an operator saves on each element by joining a chain: a store, a load and a loop's turn.
 pub(crate) const PASS_CYCLES: u64 = 1;
@@ -118,18 +121,20 @@ impl<'r> Pricing<'r> {
         let runs = body.runs.max(1) as f64;
         let plain_turn = Self { helium: false, ..self }.turns(body) as f64 / runs;
         let (shared, each) = self.steps(&plan.steps, runs, runs);
-        let store = plan.store.iter().map(|(_, value, store)| vector(value) + vector(store));
-        let each = each + store.sum::<u64>() as f64;
-        let shared = shared + (BRANCH + u64::from(plan.flushes) * FLUSH_CHECK) as f64;
-        let is_flat =
-            plan.steps.iter().all(|step| !matches!(step, Step::Uniform(Statement::For { .. }, _)));
-        let most = if is_flat && each > LONG_TURN as f64 { 1 } else { MAX_VECTORS };
+        let shared = shared
+            + if plan.is_wary { 1 + BRANCH + FLUSH_CHECK } else { turn(&body.statements) } as f64;
+        let entry = (cursors(&plan.steps) + u64::from(plan.search.is_some()) * SEARCH) as f64;
+        let is_kept = |step: &&Step<'_>| matches!(step, &&Step::Let(variable, ..) if self.routine.locals[variable].changes);
+        let kept = plan.steps.iter().filter(is_kept).count() as u64;
+        let most = (MAX_VECTORS / kept.max(1)).min(LONG_TURN / innermost(&plan.steps).max(1));
         let mut best = (f64::INFINITY, 1);
-        for vectors in 1..=most.min(plan.count / plan.lane.count()) {
+        for vectors in 1..=most.max(1) as i64 {
             plan.vectors = vectors;
-            let (own, left) = plan.turns();
-            let cost = own as f64 * (shared + vectors as f64 * each) + left as f64 * plain_turn;
-            if cost < 0.95 * best.0 {
+            let passes = plan.passes().into_iter().map(|Pass { start, end, width, leads }| {
+                ((end - start) / width) as f64 * (shared + leads.len() as f64 * each)
+            });
+            let cost = entry + passes.sum::<f64>() + plan.left_over() as f64 * plain_turn;
+            if cost < 0.97 * best.0 {
                 best = (cost, vectors);
             }
         }
@@ -146,14 +151,12 @@ impl<'r> Pricing<'r> {
                     return (shared, each);
                 };
                 let is_loop = matches!(statement, Statement::For { .. });
-                let ends =
-                    if is_loop { turn(&body.statements) as f64 * body.runs as f64 } else { 0.0 };
+                let ends = turn(&body.statements) as f64 * body.runs as f64;
+                let ends = if is_loop { ends + cursors(inner) as f64 * runs } else { 0.0 };
                 let inner = self.steps(inner, body.runs as f64, turns);
                 (shared + ends / turns + inner.0, each + inner.1)
             }
-            Step::Let(.., value) | Step::Set(_, value) | Step::Fold(_, value) => {
-                (shared, each + vector(value) as f64 * runs / turns)
-            }
+            _ => (shared, each + of_step(step) as f64 * runs / turns),
         })
     }
 
@@ -168,7 +171,7 @@ impl<'r> Pricing<'r> {
             Statement::Set(_, Expr::Variable(..)) => 1,
             Statement::Let(_, value) | Statement::Set(_, value) => instructions(value),
             Statement::Store(to, value) => 1 + addressing(&to.index) + instructions(value),
-            Statement::For { count, .. } => LOOP_ENTRY + instructions(count),
+            Statement::For { .. } => LOOP_ENTRY,
             Statement::If(condition, _) | Statement::FailIf(condition, _) => {
                 instructions(condition)
             }
@@ -193,21 +196,41 @@ fn vector(value: &Vector) -> u64 {
     }
 }
 
+/// For one vector, without its body.
+fn of_step(step: &Step<'_>) -> u64 {
+    step.vectors().map(vector).sum()
+}
+
 /// How many are written for one vector.
 fn vector_instructions(steps: &[Step<'_>]) -> u64 {
     let costs = steps.iter().map(|step| match step {
         Step::Uniform(_, inner) => vector_instructions(inner),
-        Step::Let(.., value) | Step::Set(_, value) | Step::Fold(_, value) => vector(value),
+        _ => of_step(step),
     });
     costs.sum()
 }
 
+/// The same, of the longest body that has no other inside it.
+fn innermost(steps: &[Step<'_>]) -> u64 {
+    let bodies = steps.iter().filter_map(|step| match step {
+        Step::Uniform(_, inner) if !inner.is_empty() => Some(innermost(inner)),
+        _ => None,
+    });
+    bodies.max().unwrap_or_else(|| vector_instructions(steps))
+}
+
+/// The pointers that are set up before a loop with this body.
+fn cursors(steps: &[Step<'_>]) -> u64 {
+    let mut count = 0;
+    for vector in steps.iter().flat_map(Step::vectors) {
+        vector.walk(&mut |part| count += u64::from(matches!(part, Vector::Pointer { .. })));
+    }
+    count
+}
+
 /// An innermost loop ends in one instruction, the low-overhead branch.
 fn turn(body: &[Statement]) -> u64 {
-    let is_simple = |statement: &Statement| {
-        matches!(statement, Statement::Let(..) | Statement::Set(..) | Statement::Store(..))
-    };
-    if body.iter().all(is_simple) { 1 } else { BRANCH }
+    if body.iter().all(Statement::is_simple) { 1 } else { BRANCH }
 }
 
 /// An affine index becomes a pointer that the load or store itself advances.
@@ -262,9 +285,8 @@ pub(super) fn code_bytes(routine: &Routine) -> u64 {
         };
     });
     for plan in vector_loops(routine) {
-        let store = plan.store.iter().map(|(_, value, store)| vector(value) + vector(store));
-        let each = vector_instructions(&plan.steps) + store.sum::<u64>();
-        bytes += 32 + 5 * each * plan.vectors as u64;
+        let vectors: usize = plan.passes().iter().map(|pass| pass.leads.len()).sum();
+        bytes += 32 + 5 * vector_instructions(&plan.steps) * vectors as u64;
     }
     bytes.next_multiple_of(4)
 }

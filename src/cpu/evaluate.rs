@@ -11,7 +11,8 @@ use super::expr::{Expr, Variable};
 use super::opaque::{Opaque, stand_in};
 use super::routine::{Address, Failure, Routine, Statement};
 use super::storage::Place;
-use super::word::{Cell, Word};
+use super::table::Table;
+use super::word::{Cell, Word, from_float};
 
 struct Machine<'m> {
     locals: Vec<Word>,
@@ -153,15 +154,14 @@ impl Compiler<'_> {
                     _ => store::<8>(region, index, value),
                 }
             }
-            &Statement::For { counter, ref count, ref body } => {
-                let count = self.value(count);
+            &Statement::For { counter, count, ref body } => {
                 let outer = self.innermost.replace((counter, Vec::new()));
                 let body = self.statements(&body.statements);
                 let (_, hoisted) =
                     std::mem::replace(&mut self.innermost, outer).unwrap_or_default();
                 Box::new(move |machine| {
                     perform(&hoisted, machine)?;
-                    for turn in 0..count(machine) {
+                    for turn in 0..count {
                         machine.locals[counter] = turn;
                         perform(&body, machine)?;
                     }
@@ -218,6 +218,15 @@ impl Compiler<'_> {
         match expr {
             &Expr::Constant(_, word) => Box::new(move |_| word),
             &Expr::Variable(_, variable) => Box::new(move |machine| machine.locals[variable]),
+            Expr::Load(_, buffer, index) if self.routine.buffers[*buffer].table.is_some() => {
+                let values = self.routine.buffers[*buffer].table.map_or(Vec::new(), Table::values);
+                let index = self.value(index);
+                Box::new(move |machine| {
+                    let value = values.get(index(machine) as usize);
+                    machine.strayed.set(machine.strayed.get() || value.is_none());
+                    value.map_or(0, |&value| from_float(value))
+                })
+            }
             Expr::Load(cell, buffer, index) => {
                 let (region, index) = (self.regions[*buffer], self.value(index));
                 match cell {

@@ -10,7 +10,7 @@ use super::word::{Cell, Type, Word, float, from_float};
 
 /// A local variable, by its index in the routine.
 pub(super) type Variable = usize;
-/// A tensor in memory, by its index among the operators' inputs followed by the results.
+/// A tensor in memory, by its index among the operators' inputs, the results and then tables.
 pub(super) type Buffer = usize;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -27,6 +27,7 @@ mod operators;
 mod print;
 mod routine;
 mod storage;
+mod table;
 mod tensor;
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,10 @@
 //! The loops and statements of a kernel: the one form that is printed, evaluated and costed.
 
+use std::collections::BTreeSet;
+
 use super::expr::{Buffer, Expr, Variable};
 use super::opaque::Opaque;
+use super::table::Table;
 use super::word::Cell;
 
 /// Why a kernel stopped.
@@ -42,6 +45,8 @@ pub(super) struct Memory {
     pub name: String,
     pub cell: Cell,
     pub count: u64,
+    /// With this, it is no parameter.
+    pub table: Option<Table>,
 }
 
 impl Memory {
@@ -76,10 +81,10 @@ pub(super) enum Statement {
     Set(Variable, Expr),
     /// Keeps the low bits of an integer.
     Store(Address, Expr),
-    /// Counts from 0.
+    /// Counts from 0. No turn reads or writes an element that another writes, unless it copies.
     For {
         counter: Variable,
-        count: Expr,
+        count: i64,
         body: Body,
     },
     If(Expr, Body),
@@ -106,15 +111,18 @@ impl Statement {
     /// Its own expressions, without those of its body.
     pub(super) fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let pair = match self {
-            Self::Let(_, only) | Self::Set(_, only) | Self::For { count: only, .. } => {
-                [Some(only), None]
-            }
+            Self::Let(_, only) | Self::Set(_, only) => [Some(only), None],
             Self::If(only, _) | Self::FailIf(only, _) => [Some(only), None],
             Self::Store(to, value) => [Some(&to.index), Some(value)],
             Self::Copy { to, from, .. } => [Some(&to.index), Some(&from.index)],
-            Self::Adopt { .. } | Self::Fill { .. } => [None, None],
+            Self::For { .. } | Self::Adopt { .. } | Self::Fill { .. } => [None, None],
         };
         pair.into_iter().flatten()
+    }
+
+    /// Whether it neither branches nor loops.
+    pub(super) fn is_simple(&self) -> bool {
+        matches!(self, Self::Let(..) | Self::Set(..) | Self::Store(..))
     }
 
     /// Calls `visit` for each of `statements` and for those inside them.
@@ -140,6 +148,17 @@ impl Routine {
             found |= matches!(statement, Statement::FailIf(..));
         });
         found
+    }
+
+    /// Those that it reads.
+    pub(super) fn tables(&self) -> BTreeSet<Table> {
+        let mut tables = BTreeSet::new();
+        self.walk_expressions(&mut |expr| {
+            if let Expr::Load(_, buffer, _) = expr {
+                tables.extend(self.buffers[*buffer].table);
+            }
+        });
+        tables
     }
 
     pub(super) fn walk_expressions(&self, visit: &mut impl FnMut(&Expr)) {

@@ -4,14 +4,16 @@
 //! was, or it *varies* with the counter and becomes a vector. Each lane does just what its turn
 //! would have, inner loops included, so sums of floats keep their order and their bits.
 //!
-//! Helium flushes subnormals to zero, and says so in a flag. The flag is read before the store,
-//! and if it is set, the plain loop takes over. That loop also does the turns that are left over.
+//! Helium flushes subnormals to zero, and says so in a flag. A kernel reads the flag at its end, and
+//! if it is set, starts again with plain loops. One that may overwrite its operand reads it before
+//! each store, and the plain loop takes over from there. That also does turns that are left over.
 
 mod lower;
+mod values;
 mod vector;
 
 pub(super) use lower::lowered;
-pub(super) use vector::{Lane, Loop, Step, Vector};
+pub(super) use vector::{Lane, Loop, Pass, Search, Step, Vector};
 
 /// The bytes up to which a copy or a fill is left to the compiler, which does it in place.
 pub(super) const SHORT_COPY: u64 = 16;

@@ -1,7 +1,7 @@
 //! A loop as calls of Helium's intrinsics.
 
-use crate::cpu::expr::{Buffer, Expr, Variable};
-use crate::cpu::routine::Statement;
+use crate::cpu::expr::{Expr, Variable};
+use crate::cpu::routine::{Address, Statement};
 use crate::cpu::word::Type;
 
 /// The bits of a lane. Narrow ones serve where every value fits them.
@@ -38,8 +38,7 @@ pub(in crate::cpu) enum Vector {
     Counter,
     /// The first lane's element. The next lane's is `stride` further.
     Pointer {
-        buffer: Buffer,
-        index: Expr,
+        first: Address,
         stride: i64,
     },
     /// C in which `$0`, `$1` and so on stand for the operands.
@@ -50,13 +49,56 @@ pub(in crate::cpu) enum Vector {
     },
 }
 
+pub(super) fn code(text: impl Into<String>, instructions: u64, operands: Vec<Vector>) -> Vector {
+    Vector::Code { text: text.into(), operands, instructions }
+}
+
+pub(super) fn call<const N: usize>(name: &str, instructions: u64, operands: [Vector; N]) -> Vector {
+    let places = ["$0", "$1", "$2", "$3"][..N].join(", ");
+    code(format!("{name}({places})"), instructions, operands.into())
+}
+
+impl Vector {
+    /// Visits this vector and all inside it.
+    pub(in crate::cpu) fn walk<'v>(&'v self, visit: &mut impl FnMut(&'v Self)) {
+        visit(self);
+        if let Self::Code { operands, .. } = self {
+            operands.iter().for_each(|operand| operand.walk(visit));
+        }
+    }
+}
+
 pub(in crate::cpu) enum Step<'r> {
     /// A statement that all lanes share, with the steps of its body if it has one.
     Uniform(&'r Statement, Vec<Step<'r>>),
     Let(Variable, Type, Vector),
     Set(Variable, Vector),
-    /// Gives a scalar from outside the loop its next value, with all lanes taken in.
-    Fold(Variable, Vector),
+    /// Code that takes all lanes into a variable from outside the loop.
+    Fold(Vector),
+    /// A value, and the code that stores `$value`.
+    Store(Type, Vector, Vector),
+}
+
+impl Step<'_> {
+    /// Its own, without those of its body.
+    pub(in crate::cpu) fn vectors(&self) -> impl Iterator<Item = &Vector> {
+        let pair = match self {
+            Self::Uniform(..) => [None, None],
+            Self::Let(.., only) | Self::Set(_, only) | Self::Fold(only) => [Some(only), None],
+            Self::Store(_, value, store) => [Some(value), Some(store)],
+        };
+        pair.into_iter().flatten()
+    }
+}
+
+/// A search for the greatest or least float, which each lane makes on its own.
+///
+/// Order matters only for a NaN or between zeros, and then the plain loop starts again.
+pub(in crate::cpu) struct Search {
+    pub variable: Variable,
+    /// As intrinsics spell it.
+    pub extreme: &'static str,
+    pub keeps_nan: bool,
 }
 
 pub(in crate::cpu) struct Loop<'r> {
@@ -66,23 +108,45 @@ pub(in crate::cpu) struct Loop<'r> {
     /// How many vectors a turn takes.
     pub vectors: i64,
     pub steps: Vec<Step<'r>>,
-    /// What ends a turn: a value, and the code that stores `$value`.
-    pub store: Option<(Type, Vector, Vector)>,
+    pub search: Option<Search>,
     /// Whether a subnormal can have changed a result.
     pub flushes: bool,
-    /// Whether a turn may be done twice, so that the last vectors can overlap those before.
+    /// Whether it has to know that before each store, which may overwrite an operand.
+    pub is_wary: bool,
+    /// Whether a turn may be done twice, so that the last vector can overlap the one before.
     pub is_repeatable: bool,
 }
 
+/// Some of the plain loop's turns, done `width` at a time.
+pub(in crate::cpu) struct Pass {
+    pub start: i64,
+    pub end: i64,
+    pub width: i64,
+    /// How far the first lane of each vector is ahead of the counter.
+    pub leads: Vec<i64>,
+}
+
 impl Loop<'_> {
-    /// How many of the plain loop's turns one of its own does.
-    pub(in crate::cpu) fn width(&self) -> i64 {
-        self.vectors * self.lane.count()
+    /// Its whole turns, and then a shorter one.
+    pub(in crate::cpu) fn passes(&self) -> Vec<Pass> {
+        let lanes = self.lane.count();
+        let pass = |start, end, width: i64| {
+            let leads = (0..width).step_by(lanes as usize).map(|lead| lead.min(width - lanes));
+            Pass { start, end, width, leads: leads.collect() }
+        };
+        let width = self.vectors * lanes;
+        let whole = self.count / width * width;
+        let end = match (self.is_wary, self.is_repeatable) {
+            (true, _) => whole,
+            (_, true) => self.count,
+            _ => self.count / lanes * lanes,
+        };
+        let passes = [pass(0, whole, width), pass(whole, end, end - whole)];
+        passes.into_iter().filter(|pass| pass.start < pass.end).collect()
     }
 
-    /// Its own turns, and those that it leaves to the plain loop.
-    pub(in crate::cpu) fn turns(&self) -> (u64, u64) {
-        let (count, width) = (self.count as u64, self.width() as u64);
-        if self.is_repeatable { (count.div_ceil(width), 0) } else { (count / width, count % width) }
+    /// The turns that it leaves to the plain loop.
+    pub(in crate::cpu) fn left_over(&self) -> i64 {
+        self.count - self.passes().last().map_or(0, |pass| pass.end)
     }
 }

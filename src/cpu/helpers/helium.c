@@ -1,3 +1,6 @@
+/* Kept from knowing the sum, GCC lets the load or store before it do the addition. */
+#define cpu_advance(pointer, count) __asm__("" : "=r"(pointer) : "0"(pointer + (count)))
+
 static inline uint32x4_t cpu_offsets(int32_t stride)
 {
     const uint32x4_t offsets = {0, (uint32_t)stride, 2 * (uint32_t)stride, 3 * (uint32_t)stride};
@@ -15,7 +18,7 @@ static inline void cpu_forget_flushes(void)
 static inline bool cpu_has_flushed(void)
 {
     uint32_t status;
-    __asm__ volatile("vmrs %0, fpscr" : "=r"(status));
+    __asm__ volatile("vmrs %0, fpscr" : "=r"(status) : : "memory");
     if (__builtin_expect(!(status & 0x88u), 1)) {
         return false;
     }
@@ -92,11 +95,29 @@ static inline float32x4_t cpu_max_number_x4(float32x4_t a, float32x4_t b)
     return cpu_if_ne(a, a, b, cpu_at_least_x4(a, b));
 }
 
-/* Helium cannot divide. */
+/* Keeps a sum that turns NaN if a value is one. */
+static inline float32x4_t cpu_probed(float32x4_t *sum, float32x4_t value)
+{
+    *sum = vaddq_f32(*sum, value);
+    return value;
+}
+
+/* One lane after the other. GCC would move each through a core register. */
+static inline float cpu_add_lanes(float sum, float32x4_t terms)
+{
+    register float32x4_t lanes __asm__("q1") = terms;
+    __asm__("vadd.f32 %0, %0, s4\n\tvadd.f32 %0, %0, s5\n\tvadd.f32 %0, %0, s6\n\tvadd.f32 %0, %0, s7"
+        : "+&t"(sum) : "w"(lanes));
+    return sum;
+}
+
+/* Helium cannot divide, but its lanes are the scalar unit's registers. */
 static inline float32x4_t cpu_divide_x4(float32x4_t a, float32x4_t b)
 {
-    const float32x4_t quotients = {a[0] / b[0], a[1] / b[1], a[2] / b[2], a[3] / b[3]};
-    return quotients;
+    register float32x4_t above __asm__("q0") = a, below __asm__("q1") = b;
+    __asm__("vdiv.f32 s0, s0, s4\n\tvdiv.f32 s1, s1, s5\n\tvdiv.f32 s2, s2, s6\n\tvdiv.f32 s3, s3, s7"
+        : "+w"(above) : "w"(below));
+    return above;
 }
 
 /* real / scale, held between two bounds, or 0 for a NaN. The scale is between 1e-20 and 1e20. Two

@@ -153,6 +153,8 @@ helpers! {
         SaturateI64 saturate_i64(f32) -> i64, 40, 72;
         Quantize quantize(f32, f32, i32, i32) -> i32, 16, 64;
         OddFloat odd_float(i32) -> f32, 8, 28;
+        BitsOfFloat bits_of_float(f32) -> i32, 1, 4;
+        FloatOfBits float_of_bits(i32) -> f32, 1, 4;
         UnpackBf16 unpack_bf16(i32) -> f32, 1, 6;
         UnpackFloat unpack_float(i32, i32, i32) -> f32, 12, 60;
         PackFloat pack_float(f32, i32, i32) -> i32, 17, 80;

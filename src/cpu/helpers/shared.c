@@ -203,6 +203,16 @@ static inline uint32_t cpu_to_bits(float value)
     return both.bits;
 }
 
+static inline int32_t cpu_bits_of_float(float value)
+{
+    return (int32_t)cpu_to_bits(value);
+}
+
+static inline float cpu_float_of_bits(int32_t bits)
+{
+    return cpu_from_bits((uint32_t)bits);
+}
+
 static inline float cpu_unpack_bf16(int32_t bits)
 {
     return cpu_from_bits((uint32_t)bits << 16);

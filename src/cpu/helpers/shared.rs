@@ -131,6 +131,14 @@ pub(super) fn odd_float(value: i32) -> f32 {
     (if is_exact { value } else { (value | ((value & 0xff) + 0xff)) & !0xff }) as f32
 }
 
+pub(super) fn bits_of_float(value: f32) -> i32 {
+    value.to_bits() as i32
+}
+
+pub(super) fn float_of_bits(bits: i32) -> f32 {
+    f32::from_bits(bits as u32)
+}
+
 pub(super) fn unpack_bf16(bits: i32) -> f32 {
     f32::from_bits((bits as u32) << 16)
 }

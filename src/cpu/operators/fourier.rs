@@ -1,18 +1,25 @@
 //! FFT2D and RFFT2D, whose sides are powers of two.
 //!
 //! They need no memory but their results. The input is copied there in bit-reversed order, and
-//! radix-2 butterflies transform the rows and then the columns. A real row of `W` is taken as
-//! `W / 2` complex numbers, whose transform is then *untangled* into the `W / 2 + 1` results.
+//! radix-2 butterflies transform the rows and then the columns. The first two stages, which multiply
+//! by nothing, are part of the copy. A real row of `W` is taken as `W / 2` complex numbers, whose
+//! transform is then *untangled* into the `W / 2 + 1` results.
 //!
 //! `local_bound` asks for the accuracy of the plain sum, so it gets the plain sum.
 
-use std::f32::consts::TAU;
+use itertools::Itertools;
 
 use crate::cpu::builder::{Axis, Builder, Unsupported, merged};
 use crate::cpu::expr::Expr;
 use crate::cpu::helpers::Helper;
+use crate::cpu::table::Table;
 use crate::cpu::tensor::Tensor;
 use crate::ir::Attr;
+
+/// The points that are transformed as they are copied.
+const FIRST_POINTS: i64 = 4;
+/// The most elements by which a Helium load can move its pointer on.
+const LONGEST_STEP: i64 = 127;
 
 /// A real and an imaginary part.
 type Complex = [Expr; 2];
@@ -47,8 +54,9 @@ pub(super) fn transform(code: &mut Builder<'_>) -> Result<(), Unsupported> {
     Ok(())
 }
 
-fn times([a, b]: &Complex, [c, d]: &Complex) -> Complex {
-    [a * c - b * d, a * d + b * c]
+/// The sum and the difference.
+fn butterfly([a, b]: &Complex, [c, d]: &Complex) -> [Complex; 2] {
+    [[a + c, b + d], [a - c, b - d]]
 }
 
 fn named(code: &mut Builder<'_>, name: &str, [real, imaginary]: Complex) -> Complex {
@@ -71,16 +79,22 @@ impl Transform {
         [self.real.read(index), imaginary.unwrap_or(Expr::float(0.0))]
     }
 
-    /// The root of unity at `part / whole` of a turn, which is exact at each quarter.
-    fn root(&self, code: &mut Builder<'_>, part: &Expr, whole: &Expr) -> Complex {
-        let turn = Expr::float(if self.inverse { TAU } else { -TAU });
-        let angle = code.name("angle", turn * part / whole);
-        let quarters = code.name("quarters", (part * 4) % (whole * 2));
-        let unless = |is_zero: Expr, helper| {
-            is_zero.select(Expr::float(0.0), Expr::call(helper, [angle.clone()]))
-        };
-        let cosine = unless(quarters.clone().equal(whole), Helper::Cos);
-        named(code, "root", [cosine, unless(quarters.equal(0), Helper::Sin)])
+    /// The root of unity at `part / whole` of a turn, which is exact at each quarter. `part` is
+    /// less than `end`.
+    fn root(&self, code: &mut Builder<'_>, part: &Expr, end: i64, whole: i64) -> Complex {
+        let period = whole.max(4);
+        let (index, quarter) = (part * (period / whole), period / 4);
+        let sines = Table::Sines { period, count: end * (period / whole) + quarter };
+        let (cosine, sine) = (code.look_up(sines, &index + quarter), code.look_up(sines, index));
+        named(code, "root", [cosine, sine])
+    }
+
+    /// `value`, turned by the angle of `root` in the transform's direction.
+    fn turned(&self, [a, b]: &Complex, [cosine, sine]: &Complex) -> Complex {
+        match self.inverse {
+            true => [a * cosine - b * sine, b * cosine + a * sine],
+            false => [a * cosine + b * sine, b * cosine - a * sine],
+        }
     }
 
     fn summed(&self, code: &mut Builder<'_>) {
@@ -94,10 +108,10 @@ impl Transform {
                 let down = &from[0] * &to[1] % height * (whole / height);
                 let across = &from[1] * &to[2] % width * (whole / width);
                 let part = code.name("part", (down + across) % whole);
-                let root = self.root(code, &part, &whole.into());
+                let root = self.root(code, &part, whole, whole);
                 let value =
                     named(code, "value", self.input(self.real.at([&to[0], &from[0], &from[1]])));
-                for (total, term) in sum.iter().zip(times(&value, &root)) {
+                for (total, term) in sum.iter().zip(self.turned(&value, &root)) {
                     code.set(total, total + term);
                 }
             });
@@ -115,52 +129,80 @@ impl Transform {
             let bits = i64::from(count.ilog2()).into();
             code.name(name, Expr::call(Helper::ReverseBits, [index.clone(), bits]))
         };
-        code.nest(&[("n", batch), ("y", height)], |code, from| {
-            let row = reversed(code, "row", &from[1], height);
-            code.repeat("x", length, |code, x| {
-                let column = reversed(code, "column", &x, length);
-                let at = |x: Expr| self.real.at([&from[0], &from[1], &x]);
-                let value = if paired {
-                    [self.real.read(at(&x * 2)), self.real.read(at(&x * 2 + 1))]
-                } else {
-                    self.input(at(x))
+        let points = FIRST_POINTS.min(length);
+        let groups = length / points;
+        code.nest(&[("n", batch), ("y", height)], |code, to| {
+            let row = reversed(code, "row", &to[1], height);
+            code.repeat("group", groups, |code, group| {
+                let column = reversed(code, "column", &group, groups);
+                let at = |x: Expr| self.real.at([&to[0], &row, &x]);
+                let value = |point: i64| match &column + point * groups {
+                    x if paired => [self.real.read(at(&x * 2)), self.real.read(at(&x * 2 + 1))],
+                    x => self.input(at(x)),
                 };
-                self.write(code, &output.at([&from[0], &row, &column]), value);
+                let values = self.few_points(code, (0..points).map(value).collect());
+                for (value, point) in values.into_iter().zip(0..) {
+                    self.write(
+                        code,
+                        &output.at([&to[0], &to[1], &(&group * points + point)]),
+                        value,
+                    );
+                }
             });
         });
 
         let axis = |extent, stride| Axis { extent, strides: vec![stride] };
-        self.butterflies(code, length, 1, &merged([axis(batch * height, pitch)]));
+        for half in (points.ilog2()..length.ilog2()).map(|stage| 1 << stage) {
+            let groups = merged([axis(batch * height, pitch), axis(length / half / 2, 2 * half)]);
+            // Short groups are many, and a root that has been loaded can serve them all.
+            let is_short = 2 * half <= LONGEST_STEP && half * half <= length * batch * height;
+            let around = if is_short { [&[], &groups[..]] } else { [&groups[..], &[]] };
+            self.butterflies(code, half, 1, around);
+        }
         if paired {
             self.untangle(code, length, batch * height);
         }
-        self.butterflies(
-            code,
-            height,
-            pitch,
-            &merged([axis(batch, height * pitch), axis(pitch, 1)]),
-        );
+        for half in (0..height.ilog2()).map(|stage| 1 << stage) {
+            let groups = axis(batch * height / half / 2, 2 * half * pitch);
+            self.butterflies(code, half, pitch, [&[groups], &[axis(pitch, 1)]]);
+        }
     }
 
-    /// Transforms each of `lines`, which has `length` elements that are `stride` apart.
-    fn butterflies(&self, code: &mut Builder<'_>, length: i64, stride: i64, lines: &[Axis]) {
-        let stages = i64::from(length.ilog2());
-        let pairs = lines.iter().map(|axis| axis.extent).product::<i64>() * length / 2 * stages;
-        code.repeat("stage", stages, |code, stage| {
-            let half = code.name("half", Expr::from(1) << &stage);
-            code.repeat_to("offset", half.clone(), length as u64 - 1, |code, offset| {
-                let root = self.root(code, &offset, &(&half * 2));
-                code.traverse(lines, &[0], |code, start| {
-                    let groups = Expr::from(length / 2) >> stage;
-                    code.repeat_to("group", groups, pairs as u64, |code, group| {
-                        let low =
-                            code.name("low", &start[0] + (group * 2 * &half + offset) * stride);
-                        let high = code.name("high", &low + &half * stride);
-                        let [a, b] = named(code, "even", self.read(&low));
-                        let [c, d] = named(code, "odd", times(&self.read(&high), &root));
-                        self.write(code, &low, [&a + &c, &b + &d]);
-                        self.write(code, &high, [a - c, b - d]);
-                    });
+    /// The transform of up to four values, whose roots only swap and negate.
+    fn few_points(&self, code: &mut Builder<'_>, values: Vec<Complex>) -> Vec<Complex> {
+        let mut pair = |low: &Complex, high: &Complex| {
+            let [low, high] = [low, high].map(|value| named(code, "value", value.clone()));
+            butterfly(&low, &high).map(|value| named(code, "part", value))
+        };
+        match &values[..] {
+            [low, high] => pair(low, high).into(),
+            [first, second, third, fourth] => {
+                let ([even, [a, b]], [odd, [c, d]]) = (pair(first, third), pair(second, fourth));
+                let [sum, difference] = butterfly(&even, &odd);
+                let mut quarters = [[&a + &d, &b - &c], [a - d, b + c]];
+                quarters.rotate_left(self.inverse.into());
+                [sum, difference].into_iter().interleave(quarters).collect()
+            }
+            _ => values,
+        }
+    }
+
+    /// One stage: joins transforms of `half` elements, which are `stride` apart, two by two. The
+    /// axes that lead to each pair go outside the loop over its elements, or inside.
+    fn butterflies(&self, code: &mut Builder<'_>, half: i64, stride: i64, axes: [&[Axis]; 2]) {
+        code.traverse(axes[0], &[0], |code, outer| {
+            code.repeat("offset", half, |code, offset| {
+                let root = (half > 1).then(|| self.root(code, &offset, half, 2 * half));
+                code.traverse(axes[1], &[0], |code, inner| {
+                    let low = &outer[0] + &inner[0] + offset * stride;
+                    let high = &low + half * stride;
+                    let mut odd = named(code, "high", self.read(&high));
+                    if let Some(root) = &root {
+                        odd = named(code, "odd", self.turned(&odd, root));
+                    }
+                    let [sum, difference] = butterfly(&named(code, "even", self.read(&low)), &odd);
+                    self.write(code, &low, sum);
+                    self.write(code, &high, difference);
                 });
             });
         });
@@ -168,20 +210,24 @@ impl Transform {
 
     /// Elements `k` and `length - k` of a row give the transforms of its even and odd samples.
     fn untangle(&self, code: &mut Builder<'_>, length: i64, rows: i64) {
-        let half = |value: Expr| value * Expr::float(0.5);
-        code.repeat_to("k", (length / 2 + 1).into(), length as u64 / 2 + 1, |code, k| {
-            let root = self.root(code, &k, &(2 * length).into());
-            let mirror = code.name("mirror", Expr::from(length) - &k);
-            code.repeat("line", rows, |code, line| {
-                let start = line * (length + 1);
+        let (zero, half) = (|| Expr::float(0.0), |value: Expr| value * Expr::float(0.5));
+        code.repeat("line", rows, |code, line| {
+            let start = line * (length + 1);
+            let [even, odd] = named(code, "first", self.read(&start));
+            self.write(code, &start, [&even + &odd, zero()]);
+            self.write(code, &(&start + length), [even - odd, zero()]);
+            code.repeat("k", length / 2, |code, before| {
+                let k = before + 1;
+                let (low, high) = (&start + &k, &start + length - &k);
                 // Halving comes first, so that no sum is larger than the result.
-                let [a, b] = named(code, "low", self.read(&(&start + &k)).map(half));
-                let high = self.read(&(&start + &mirror % length));
-                let [c, d] = named(code, "high", high.map(half));
+                let [a, b] = named(code, "low", self.read(&low).map(half));
+                let [c, d] = named(code, "high", self.read(&high).map(half));
                 let [e, f] = named(code, "even", [&a + &c, &b - &d]);
-                let [g, h] = named(code, "odd", times(&[b + d, c - a], &root));
-                self.write(code, &(&start + &k), [&e + &g, &f + &h]);
-                self.write(code, &(start + mirror), [e - g, h - f]);
+                let odd = named(code, "odd", [b + d, c - a]);
+                let root = self.root(code, &k, length / 2 + 1, 2 * length);
+                let [g, h] = named(code, "turned", self.turned(&odd, &root));
+                self.write(code, &low, [&e + &g, &f + &h]);
+                self.write(code, &high, [e - g, h - f]);
             });
         });
     }

@@ -4,9 +4,9 @@ use super::elementwise::{ignores_nan, larger, require_narrow, smaller};
 use crate::cpu::builder::{Builder, Unsupported};
 use crate::cpu::expr::Expr;
 use crate::cpu::helpers::Helper;
-use crate::cpu::tensor::Tensor;
+use crate::cpu::tensor::{Tensor, masked};
 use crate::cpu::word::Type;
-use crate::ir::{OpKind, OpView};
+use crate::ir::{DType, OpKind, OpView};
 use crate::spec;
 
 /// Where a search for the maximum starts, or with `top` one for the minimum.
@@ -64,32 +64,54 @@ pub(super) fn fold(code: &mut Builder<'_>) -> Result<(), Unsupported> {
 /// The first of equal maxima wins. So does the first NaN, unless NaN is ignored.
 pub(super) fn argmax(code: &mut Builder<'_>) -> Result<(), Unsupported> {
     let (op, (input, output)) = (code.op, around_axis(code)?);
-    let is_few_long_rows = output.count() < 4 && input.dims[1] >= 32;
+    let count = input.dims[1];
+    let is_long_row = input.dtype == DType::F32 && input.dims[2] == 1 && count >= 32;
+    let spare_bits =
+        if input.dtype.is_float() { 0 } else { 31u32.saturating_sub(input.dtype.bits()) };
     code.nest(&[("i", output.dims[0]), ("j", output.dims[1])], |code, position| {
-        let best = code.variable("best", extreme(op, &input, false));
         let element = |k: &Expr| input.read(input.at([&position[0], k, &position[1]]));
-        let winner = match input.dtype.is_float() {
-            false if is_few_long_rows => first_of_greatest(code, input.dims[1], &best, element),
-            _ => last_record(code, input.dims[1], &best, element),
+        let winner = if spare_bits > 0 && count <= 1 << spare_bits {
+            least_key(code, count, spare_bits, element)
+        } else {
+            let best = code.variable("best", extreme(op, &input, false));
+            let winner = code.variable("winner", if is_long_row { count } else { 0 }.into());
+            let search = if is_long_row { first_of_greatest } else { last_record };
+            search(code, count, [&best, &winner], &element);
+            winner
         };
         code.write(&output, output.at(position), winner);
     });
     Ok(())
 }
 
+/// Each integer, negated, goes above the `bits` of its position, so that one minimum finds both.
+fn least_key(
+    code: &mut Builder<'_>,
+    count: i64,
+    bits: u32,
+    element: impl Fn(&Expr) -> Expr,
+) -> Expr {
+    let least = code.variable("least", i64::from(i32::MAX).into());
+    code.repeat("k", count, |code, k| {
+        let key = element(&k) * (-1 << bits) + k;
+        code.set(&least, Expr::call(Helper::MinI32, [least.clone(), key]));
+    });
+    masked(least, bits)
+}
+
 /// One pass. Helium can do several rows of integers at once.
 fn last_record(
     code: &mut Builder<'_>,
     count: i64,
-    best: &Expr,
-    element: impl Fn(&Expr) -> Expr,
-) -> Expr {
-    let (op, winner) = (code.op, code.variable("winner", 0.into()));
+    [best, winner]: [&Expr; 2],
+    element: &dyn Fn(&Expr) -> Expr,
+) {
+    let op = code.op;
     code.repeat("k", count, |code, k| {
         let value = code.name("value", element(&k));
         let wins = value.clone().greater(best);
         if value.kind() != Type::F32 {
-            code.set(&winner, wins.select(k, winner.clone()));
+            code.set(winner, wins.select(k, winner.clone()));
             return code.set(best, larger(op, best.clone(), value));
         }
         let is_nan = |value: &Expr| Expr::call(Helper::IsNan, [value.clone()]);
@@ -98,24 +120,29 @@ fn last_record(
         let share = (1.0 + (count as f64).ln()) / count as f64;
         code.when(wins | (is_nan(nan) & !is_nan(number)), share, |code| {
             code.set(best, value);
-            code.set(&winner, k);
+            code.set(winner, k);
         });
     });
-    winner
 }
 
-/// Two passes over integers, in each of which Helium can take several at once.
+/// Two passes over floats, in each of which Helium can take several at once. `winner` starts as
+/// `count`, and stays so if the greatest is a NaN.
 fn first_of_greatest(
     code: &mut Builder<'_>,
     count: i64,
-    best: &Expr,
-    element: impl Fn(&Expr) -> Expr,
-) -> Expr {
-    let (op, winner) = (code.op, code.variable("winner", count.into()));
+    [best, winner]: [&Expr; 2],
+    element: &dyn Fn(&Expr) -> Expr,
+) {
+    let op = code.op;
     code.repeat("k", count, |code, k| code.set(best, larger(op, best.clone(), element(&k))));
-    code.repeat("k", count, |code, k| {
-        let candidate = element(&k).equal(best).select(k, count.into());
-        code.set(&winner, smaller(op, winner.clone(), candidate));
+    let first = |code: &mut Builder<'_>, is_it: &dyn Fn(Expr) -> Expr| {
+        code.repeat("k", count, |code, k| {
+            let candidate = is_it(element(&k)).select(k, count.into());
+            code.set(winner, smaller(op, winner.clone(), candidate));
+        });
+    };
+    first(code, &|value| value.equal(best));
+    code.when(winner.clone().equal(count), 0.0, |code| {
+        first(code, &|value| Expr::call(Helper::IsNan, [value]));
     });
-    winner
 }

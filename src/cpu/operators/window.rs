@@ -81,6 +81,20 @@ impl Sweep {
         position * self.window.stride - self.window.pad[0]
     }
 
+    /// Whether the taps of result `position` all lie side by side in the input, as do those of the
+    /// `earlier` results before it. With about how often that is so.
+    pub(super) fn is_interior(&self, position: &Expr, earlier: i64) -> (Expr, f64) {
+        let Window { input, kernel, stride, dilation, pad } = self.window;
+        let first = (pad[0] + stride - 1) / stride + earlier;
+        let end = (input + pad[0] - kernel).div_euclid(stride) + 1;
+        if self.transposed || dilation > 1 || first >= end {
+            return (!always(), 0.0);
+        }
+        let after_start = if first > 0 { position.clone().at_least(first) } else { always() };
+        let before_end = if end < self.output { position.clone().less(end) } else { always() };
+        (after_start & before_end, (end - first) as f64 / self.output as f64)
+    }
+
     fn taps(&self, code: &mut Builder<'_>, position: &Expr, visit: Visit<'_>) {
         let Window { input, kernel, dilation, pad, .. } = self.window;
         code.repeat(self.names[1], kernel, |code, tap| {

@@ -14,6 +14,7 @@ use super::expr::Expr;
 use super::helpers::Helper;
 use super::kernel::Kernel;
 use super::routine::Routine;
+use super::table::Table;
 use crate::ir::HashMap;
 
 pub(crate) use c::for_header as c_for_header;
@@ -24,6 +25,7 @@ pub(crate) struct Library {
     names: HashMap<Kernel, String>,
     /// The functions of `math.h` that are called.
     libm: BTreeSet<Helper>,
+    tables: BTreeSet<Table>,
 }
 
 impl Library {
@@ -38,13 +40,15 @@ impl Library {
                 _ => {}
             });
         }
-        Self { kernels, names, libm }
+        let tables = kernels.iter().flat_map(|kernel| kernel.routine.tables()).collect();
+        Self { kernels, names, libm, tables }
     }
 
-    /// An estimate, with what the kernels draw from `math.h`.
+    /// An estimate, with the tables, and what the kernels draw from `math.h`.
     pub(crate) fn code_bytes(&self) -> u64 {
         let own = self.kernels.iter().map(Kernel::code_bytes);
-        own.chain(self.libm.iter().map(|function| function.price().bytes)).sum()
+        let tables = self.tables.iter().map(|table| 4 * table.count() as u64);
+        own.chain(tables).chain(self.libm.iter().map(|function| function.price().bytes)).sum()
     }
 
     /// Whether the code calls functions of `math.h`.
@@ -57,7 +61,7 @@ impl Library {
         if self.kernels.is_empty() {
             return Ok(());
         }
-        out.write_all(c::library(self.named()).as_bytes())
+        out.write_all(c::library(self.named(), &self.tables).as_bytes())
     }
 
     /// Writes a private `mod cpu`. Nothing if there are no kernels.
@@ -65,7 +69,7 @@ impl Library {
         if self.kernels.is_empty() {
             return Ok(());
         }
-        out.write_all(rust::library(self.named(), &self.libm).as_bytes())
+        out.write_all(rust::library(self.named(), &self.libm, &self.tables).as_bytes())
     }
 
     /// A call, without a semicolon. `pointers` are expressions for the first byte of each operand

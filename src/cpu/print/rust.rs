@@ -12,7 +12,8 @@ use super::text::{Lines, definitions_for, infix};
 use crate::cpu::expr::{Buffer, Expr};
 use crate::cpu::helpers::{Helper, RUST_SOURCE};
 use crate::cpu::routine::{Address, Routine, Statement};
-use crate::cpu::word::{Cell, Type, Word, float};
+use crate::cpu::table::Table;
+use crate::cpu::word::{Cell, Type, Word, float, from_float};
 
 const HEAD: &str = "\
 /// The operators that run on the CPU. Each takes aligned pointers to tensors of the stated shapes.
@@ -23,10 +24,17 @@ mod cpu {
 pub(super) fn library<'r>(
     kernels: impl Iterator<Item = (&'r str, &'r Routine)>,
     libm: &BTreeSet<Helper>,
+    tables: &BTreeSet<Table>,
 ) -> String {
     let mut lines = Lines::default();
     for (name, routine) in kernels {
         Printer { routine }.function(&mut lines, name);
+    }
+    for table in tables {
+        lines.push("");
+        lines.push(format!("static {}: [f32; {}] = [", table.name().to_uppercase(), table.count()));
+        lines.list(table.values().into_iter().map(|value| literal(Type::F32, from_float(value))));
+        lines.push("];");
     }
     if !libm.is_empty() {
         lines.push("");
@@ -103,6 +111,9 @@ impl Printer<'_> {
             &parameters.collect_vec(),
             &format!("{result} {{"),
         );
+        for name in routine.tables().into_iter().map(Table::name) {
+            lines.push(format!("let {name} = {}.as_ptr();", name.to_uppercase()));
+        }
         self.statements(lines, &routine.body);
         if routine.can_fail() {
             lines.push("true");
@@ -130,7 +141,7 @@ impl Printer<'_> {
                     format!("set({}, {});", self.address(to), self.stored(to, value))
                 }
                 Statement::For { counter, count, .. } => {
-                    format!("for {} in 0..{} {{", locals[*counter].name, self.expr(count))
+                    format!("for {} in 0..{count} {{", locals[*counter].name)
                 }
                 Statement::If(condition, _) | Statement::FailIf(condition, _) => {
                     format!("if {} {{", self.expr(condition))

@@ -1,5 +1,7 @@
 //! What printing C and printing Rust have in common.
 
+use itertools::Itertools;
+
 use crate::cpu::expr::{Expr, Operator};
 use crate::cpu::word::Type;
 use crate::ir::HashSet;
@@ -25,10 +27,17 @@ impl Lines {
         self.push(format!("){tail}"));
     }
 
-    /// A closing brace at the start and an opening one at the end change the indentation.
+    /// The elements of an array, each with a comma.
+    pub(super) fn list(&mut self, elements: impl Iterator<Item = String>) {
+        for row in &elements.chunks(6) {
+            self.push(format!("{},", row.format(", ")));
+        }
+    }
+
+    /// A closing bracket at the start and an opening one at the end change the indentation.
     pub(super) fn push(&mut self, line: impl AsRef<str>) {
         let line = line.as_ref();
-        self.depth -= usize::from(line.starts_with('}'));
+        self.depth -= usize::from(line.starts_with(['}', ']']));
         let (first, later) = ("    ".repeat(self.depth), "    ".repeat(self.depth + 1));
         let options = textwrap::Options::new(WIDTH.max(later.len() + WIDTH / 2))
             .initial_indent(&first)
@@ -39,7 +48,7 @@ impl Lines {
             self.text += &textwrap::fill(line, options);
         }
         self.text.push('\n');
-        self.depth += usize::from(line.ends_with('{'));
+        self.depth += usize::from(line.ends_with(['{', '[']));
     }
 }
 

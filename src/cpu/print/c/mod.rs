@@ -5,16 +5,18 @@
 mod helium;
 mod scalar;
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use itertools::Itertools;
 
-use self::helium::Vectors;
-use self::scalar::{COPY, Printer, bulk, cell_names};
+use self::scalar::{COPY, Printer, bulk, cell_names, literal};
 use super::text::{Lines, definitions_for, words};
 use crate::cpu::cost;
 use crate::cpu::helpers::{C_SOURCE, HELIUM_SOURCE};
 use crate::cpu::routine::{Routine, Statement};
+use crate::cpu::table::Table;
+use crate::cpu::word::{Type, from_float};
 
 const IF_HELIUM: &str = "#if TOSA_U55_HELIUM\n";
 
@@ -56,8 +58,33 @@ const UNFUSED: [&str; 2] = [
 ",
 ];
 
-pub(super) fn library<'r>(kernels: impl Iterator<Item = (&'r str, &'r Routine)>) -> String {
+/// Around code with vectors.
+const IN_ORDER: [&str; 2] = [
+    "
+/* Loads and arithmetic overlap best as they are written, and hoisting runs out of registers. */
+#if TOSA_U55_HELIUM && !defined(__clang__)
+#pragma GCC push_options
+#pragma GCC optimize(\"no-schedule-insns\", \"no-schedule-insns2\")
+#endif
+",
+    "
+#if TOSA_U55_HELIUM && !defined(__clang__)
+#pragma GCC pop_options
+#endif
+",
+];
+
+pub(super) fn library<'r>(
+    kernels: impl Iterator<Item = (&'r str, &'r Routine)>,
+    tables: &BTreeSet<Table>,
+) -> String {
     let mut lines = Lines::default();
+    for table in tables {
+        lines.push("");
+        lines.push(format!("static const float {}[] = {{", table.name()));
+        lines.list(table.values().into_iter().map(|value| literal(Type::F32, from_float(value))));
+        lines.push("};");
+    }
     for (name, routine) in kernels {
         function(&Printer { routine }, &mut lines, name);
     }
@@ -65,9 +92,10 @@ pub(super) fn library<'r>(kernels: impl Iterator<Item = (&'r str, &'r Routine)>)
     let has_floats = words(&code).any(|word| word == "float");
     let (math, [before, after]) =
         if has_floats { ("#include <math.h>\n", UNFUSED) } else { ("", [""; 2]) };
-    let helium = if code.contains(IF_HELIUM) { FIND_HELIUM } else { "" };
+    let (helium, [first, last]) =
+        if code.contains(IF_HELIUM) { (FIND_HELIUM, IN_ORDER) } else { ("", [""; 2]) };
     let includes = "#include <stdbool.h>\n#include <stdint.h>\n#include <string.h>\n";
-    format!("{math}{includes}{helium}{before}{code}{after}")
+    format!("{math}{includes}{helium}{before}{first}{code}{last}{after}")
 }
 
 /// `code` with the helpers that it calls, which are renamed so that they clash with no kernel's.
@@ -106,11 +134,8 @@ pub(super) fn call(name: &str, routine: &Routine, pointers: &[impl Display]) -> 
 
 fn function(printer: &Printer<'_>, lines: &mut Lines, name: &str) {
     let routine = printer.routine;
-    let parameters = routine.parameters().map(|buffer| {
-        let constness = if routine.results.contains(&buffer) { "" } else { "const " };
-        let (pointee, _) = cell_names(routine.buffers[buffer].cell);
-        format!("{constness}{pointee} *{}", printer.name(buffer))
-    });
+    let parameters =
+        routine.parameters().map(|buffer| printer.pointer_type(buffer) + printer.name(buffer));
     let result = if routine.can_fail() { "bool" } else { "void" };
     lines.push("");
     lines.text += &format!("/* {} */\n", textwrap::wrap(&routine.summary, 94).join("\n * "));
@@ -118,17 +143,34 @@ fn function(printer: &Printer<'_>, lines: &mut Lines, name: &str) {
     lines.push("__attribute__((noinline))");
     lines.signature(&format!("static {result} cpu_{name}"), &parameters.collect_vec(), "");
     lines.push("{");
-    if cost::vector_loops(routine).iter().any(|plan| plan.flushes) {
-        lines.text += &format!("{IF_HELIUM}    cpu_forget_flushes();\n#endif\n");
+    let plans = cost::vector_loops(routine);
+    let is_redone = plans.iter().any(|plan| plan.flushes && !plan.is_wary);
+    if !plans.is_empty() {
+        lines.text += IF_HELIUM;
+        if plans.iter().any(|plan| plan.flushes) {
+            lines.push("cpu_forget_flushes();");
+        }
+        lines.push("{");
+        statements(printer, lines, &routine.body, Some(1));
+        lines.push("}");
+        if is_redone {
+            lines.push("if (!cpu_has_flushed()) {");
+            lines.push(if routine.can_fail() { "return true;" } else { "return;" });
+            lines.push("}");
+        }
+        lines.text += if is_redone { "#endif\n" } else { "#else\n" };
     }
-    statements(printer, lines, &routine.body, Some(1));
+    statements(printer, lines, &routine.body, None);
+    if !plans.is_empty() && !is_redone {
+        lines.text += "#endif\n";
+    }
     if routine.can_fail() {
         lines.push("return true;");
     }
     lines.push("}");
 }
 
-/// `runs` is how often they run, or `None` inside a loop that has a Helium form already.
+/// `runs` is how often they run, or `None` where no loop is to have a Helium form.
 fn statements(printer: &Printer<'_>, lines: &mut Lines, list: &[Statement], runs: Option<u64>) {
     let routine = printer.routine;
     for statement in list {
@@ -137,14 +179,12 @@ fn statements(printer: &Printer<'_>, lines: &mut Lines, list: &[Statement], runs
             let counter = &routine.locals[plan.counter].name;
             lines.push("{");
             lines.push(format!("int32_t {counter} = 0;"));
-            lines.text += IF_HELIUM;
-            Vectors { scalar: printer, plan }.write(lines);
-            let is_whole = !plan.flushes && plan.turns().1 == 0;
-            lines.text += if is_whole { "#else\n" } else { "#endif\n" };
-            lines.push(format!("for (; {counter} < {}; {counter}++) {{", plan.count));
-            statements(printer, lines, &body.statements, None);
-            lines.push("}");
-            lines.text += if is_whole { "#endif\n" } else { "" };
+            helium::write(printer, plan, lines);
+            if plan.is_wary || plan.search.is_some() || plan.left_over() > 0 {
+                lines.push(format!("for (; {counter} < {}; {counter}++) {{", plan.count));
+                statements(printer, lines, &body.statements, None);
+                lines.push("}");
+            }
             lines.push("}");
             continue;
         }

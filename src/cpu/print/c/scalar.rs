@@ -30,7 +30,7 @@ pub(super) fn cell_names(cell: Cell) -> (&'static str, &'static str) {
     }
 }
 
-fn literal(kind: Type, word: Word) -> String {
+pub(super) fn literal(kind: Type, word: Word) -> String {
     match kind {
         Type::Bool => (word != 0).to_string(),
         Type::I32 if word == i64::from(i32::MIN) => "INT32_MIN".into(),
@@ -63,6 +63,12 @@ impl Printer<'_> {
         &self.routine.buffers[buffer].name
     }
 
+    /// Up to the name of the pointer.
+    pub(super) fn pointer_type(&self, buffer: Buffer) -> String {
+        let constness = if self.routine.results.contains(&buffer) { "" } else { "const " };
+        format!("{constness}{} *", cell_names(self.routine.buffers[buffer].cell).0)
+    }
+
     /// All of a statement that has no body.
     pub(super) fn first_line(&self, statement: &Statement) -> String {
         let Routine { locals, buffers, .. } = self.routine;
@@ -84,7 +90,7 @@ impl Printer<'_> {
                 )
             }
             Statement::For { counter, count, .. } => {
-                let (counter, count) = (&locals[*counter].name, self.operand(count));
+                let counter = &locals[*counter].name;
                 format!("for (int32_t {counter} = 0; {counter} < {count}; {counter}++) {{")
             }
             Statement::If(condition, _) | Statement::FailIf(condition, _) => {
