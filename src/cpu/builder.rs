@@ -71,6 +71,7 @@ impl<'m> Builder<'m> {
             results: (named.len() - op.outputs.len()..named.len()).collect(),
             buffers: memories.collect::<Result<_, _>>()?,
             in_place: None,
+            is_coarse: ops.len() == 1 && is_sum_of_halves(op),
             locals: Vec::new(),
             body: Vec::new(),
             opaque: Opaque::of(op),
@@ -313,6 +314,11 @@ impl<'m> Builder<'m> {
             write(code, starts.iter().enumerate().map(index).collect());
         });
     }
+}
+
+/// Sums and products of two float16s are multiples of 2^-48.
+fn is_sum_of_halves(op: OpView<'_>) -> bool {
+    op.attr.acc_type().is_some() && op.input(0).dtype == DType::F16
 }
 
 type Inner<'f, 'm> = Box<dyn FnOnce(&mut Builder<'m>, &[Expr]) + 'f>;

@@ -122,7 +122,7 @@ impl<'r> Pricing<'r> {
         let plain_turn = Self { helium: false, ..self }.turns(body) as f64 / runs;
         let (shared, each) = self.steps(&plan.steps, runs, runs);
         let shared = shared
-            + if plan.is_wary { 1 + BRANCH + FLUSH_CHECK } else { turn(&body.statements) } as f64;
+            + if plan.is_wary { BRANCH + FLUSH_CHECK } else { turn(&body.statements) } as f64;
         let entry = (cursors(&plan.steps) + u64::from(plan.search.is_some()) * SEARCH) as f64;
         let is_kept = |step: &&Step<'_>| matches!(step, &&Step::Let(variable, ..) if self.routine.locals[variable].changes);
         let kept = plan.steps.iter().filter(is_kept).count() as u64;
@@ -155,6 +155,9 @@ impl<'r> Pricing<'r> {
                 let ends = if is_loop { ends + cursors(inner) as f64 * runs } else { 0.0 };
                 let inner = self.steps(inner, body.runs as f64, turns);
                 (shared + ends / turns + inner.0, each + inner.1)
+            }
+            Step::Serial(store, _) => {
+                (shared, each + 4.0 * (2 + self.own(store)) as f64 * runs / turns)
             }
             _ => (shared, each + of_step(step) as f64 * runs / turns),
         })
@@ -265,30 +268,72 @@ fn instructions(expr: &Expr) -> u64 {
     own + expr.operands().iter().map(instructions).sum::<u64>()
 }
 
-/// Without the functions of the C library.
+/// Those of all its loops.
+pub(super) fn alarms(routine: &Routine) -> u32 {
+    vector_loops(routine).iter().fold(0, |alarms, plan| alarms | plan.alarms)
+}
+
+/// Whether an alarm makes it start again, with plain loops.
+pub(super) fn is_redone(routine: &Routine) -> bool {
+    routine.in_place.is_none() && alarms(routine) != 0
+}
+
+/// Without tables and the functions of the C library.
 pub(super) fn code_bytes(routine: &Routine) -> u64 {
-    let mut bytes = 8;
-    Statement::walk(&routine.body, &mut |statement| {
-        bytes += match statement {
-            Statement::Let(..) | Statement::Set(..) => 0,
-            Statement::For { .. } => 18,
-            Statement::Store(..) | Statement::If(..) | Statement::FailIf(..) => 4,
-            Statement::Copy { .. } | Statement::Adopt { .. } | Statement::Fill { .. } => 16,
+    let again = if is_redone(routine) { body_bytes(routine, &routine.body, None) } else { 0 };
+    (8 + body_bytes(routine, &routine.body, Some(1)) + again).next_multiple_of(4)
+}
+
+/// Without `runs`, no loop has a Helium form.
+fn body_bytes(routine: &Routine, statements: &[Statement], runs: Option<u64>) -> u64 {
+    let of_statement = |statement: &Statement| {
+        let plain = |runs: Option<u64>| match statement {
+            Statement::For { body, .. } | Statement::If(_, body) => {
+                own_bytes(statement)
+                    + body_bytes(routine, &body.statements, runs.and(Some(body.runs)))
+            }
+            _ => own_bytes(statement),
         };
-    });
-    routine.walk_expressions(&mut |expr| {
-        bytes += match expr {
-            Expr::Constant(..) | Expr::Variable(..) => 0,
-            Expr::Call(helper, _) if helper.is_in_libm() => 4,
-            Expr::Call(helper, _) => helper.price().bytes,
-            _ => 3,
+        let Some(plan) = runs.and_then(|runs| vector_loop(routine, statement, runs)) else {
+            return plain(runs);
         };
+        let passes = plan
+            .passes()
+            .into_iter()
+            .map(|pass| 16 + step_bytes(&plan.steps, pass.leads.len() as u64));
+        passes.sum::<u64>() + if plan.ends_plainly() { 16 + plain(None) } else { 0 }
+    };
+    statements.iter().map(of_statement).sum()
+}
+
+fn step_bytes(steps: &[Step<'_>], vectors: u64) -> u64 {
+    let sizes = steps.iter().map(|step| match step {
+        Step::Uniform(statement, inner) => own_bytes(statement) + step_bytes(inner, vectors),
+        Step::Serial(store, _) => (24 + own_bytes(store)) * vectors,
+        _ => 4 * of_step(step) * vectors,
     });
-    for plan in vector_loops(routine) {
-        let vectors: usize = plan.passes().iter().map(|pass| pass.leads.len()).sum();
-        bytes += 32 + 5 * vector_instructions(&plan.steps) * vectors as u64;
+    sizes.sum()
+}
+
+/// Of a plain statement, without its body.
+fn own_bytes(statement: &Statement) -> u64 {
+    let mut bytes = match statement {
+        Statement::Let(..) | Statement::Set(..) => 0,
+        Statement::For { .. } => 18,
+        Statement::Store(..) | Statement::If(..) | Statement::FailIf(..) => 4,
+        Statement::Copy { .. } | Statement::Adopt { .. } | Statement::Fill { .. } => 16,
+    };
+    for expr in statement.expressions() {
+        expr.walk(&mut |part| {
+            bytes += match part {
+                Expr::Constant(..) | Expr::Variable(..) => 0,
+                Expr::Call(helper, _) if helper.is_in_libm() => 4,
+                Expr::Call(helper, _) => helper.price().bytes,
+                _ => 3,
+            };
+        });
     }
-    bytes.next_multiple_of(4)
+    bytes
 }
 
 /// A bound, with the arguments and the frames of the C library.

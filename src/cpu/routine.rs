@@ -34,6 +34,8 @@ pub(super) struct Routine {
     pub results: Vec<Buffer>,
     /// The operand at whose first byte the first result may start.
     pub in_place: Option<Buffer>,
+    /// Whether no `f32` in it can be subnormal, so that Helium need not watch for one.
+    pub is_coarse: bool,
     pub locals: Vec<Local>,
     pub body: Vec<Statement>,
     /// With this, there is no body: the firmware supplies the code.

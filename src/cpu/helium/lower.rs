@@ -1,6 +1,6 @@
 //! Turns a loop's statements into vectors. `None` means that Helium cannot.
 
-use super::vector::{Lane, Loop, Search, Step, Vector, code};
+use super::vector::{FLUSHED, Lane, Loop, Search, Step, Vector, code};
 use crate::cpu::expr::{Expr, Operator, Variable};
 use crate::cpu::helpers::Helper;
 use crate::cpu::routine::{Routine, Statement};
@@ -29,16 +29,17 @@ pub(in crate::cpu) fn lowered<'r>(
         lane,
         varying: vec![false; routine.locals.len()],
         bounds: HashMap::default(),
-        flushes: false,
+        alarms: 0,
         is_repeatable: routine.in_place.is_none(),
         is_flat,
         search: None,
     };
     lowering.varying[counter] = true;
     let steps = lowering.steps(&body.statements)?;
-    let Lowering { flushes, is_repeatable, search, .. } = lowering;
-    let is_wary = flushes && routine.in_place.is_some();
-    Some(Loop { counter, count, lane, vectors: 1, steps, search, flushes, is_wary, is_repeatable })
+    let Lowering { alarms, is_repeatable, search, .. } = lowering;
+    let alarms = if routine.is_coarse { 0 } else { alarms };
+    let is_wary = alarms != 0 && routine.in_place.is_some();
+    Some(Loop { counter, count, lane, vectors: 1, steps, search, alarms, is_wary, is_repeatable })
 }
 
 pub(super) struct Lowering<'r> {
@@ -48,7 +49,7 @@ pub(super) struct Lowering<'r> {
     pub lane: Lane,
     varying: Vec<bool>,
     bounds: HashMap<Variable, Bounds>,
-    pub flushes: bool,
+    pub alarms: u32,
     pub is_repeatable: bool,
     /// Whether the body is straight code, so that lanes meet a fold in the order of their turns.
     is_flat: bool,
@@ -80,12 +81,20 @@ impl<'r> Lowering<'r> {
                 if !self.varying[variable] {
                     return Some(Step::Uniform(statement, Vec::new()));
                 }
-                let (flushed_before, vector) = (self.flushes, self.vector(value)?);
-                self.flushes &= flushed_before || !self.is_scaled_to_integer(variable, value);
+                let (earlier, vector) = (self.alarms, self.vector(value)?);
+                if self.is_scaled_to_integer(variable, value) {
+                    self.alarms = earlier;
+                }
                 Step::Let(variable, value.kind(), vector)
             }
             &Statement::Set(variable, ref value) if variable < self.counter => {
                 Step::Fold(self.fold(variable, value)?)
+            }
+            Statement::Store(_, value)
+                if value.kind() == Type::I64 && !self.is_flat && self.lane.0 == 32 =>
+            {
+                let varying = (self.counter + 1..self.varying.len()).filter(|&it| self.varying[it]);
+                Step::Serial(statement, varying.collect())
             }
             Statement::Store(to, value) => {
                 let store = self.access(to.buffer, &to.index, true)?;
@@ -150,7 +159,7 @@ impl<'r> Lowering<'r> {
                 let extreme = if matches!(helper, MaxOrNan | MaxNumber) { "max" } else { "min" };
                 let keeps_nan = matches!(helper, MaxOrNan | MinOrNan);
                 let search = Search { variable, extreme, keeps_nan };
-                self.flushes = true;
+                self.alarms |= FLUSHED;
                 let text = format!("lanes = v{extreme}nmq_f32(lanes, cpu_probed(&probe, $0))");
                 let is_alone = self.search.replace(search).is_none();
                 return is_alone.then_some(code(text, 2, vec![self.vector(term)?]));
@@ -179,10 +188,19 @@ impl<'r> Lowering<'r> {
             Expr::Variable(Type::I32, variable) => *self.bounds.get(variable).unwrap_or(&ANY),
             Expr::Load(Cell::I8, ..) => (i8::MIN.into(), i8::MAX.into()),
             Expr::Load(Cell::U8, ..) => (0, u8::MAX.into()),
-            Expr::Load(Cell::I16, ..) => (i16::MIN.into(), i16::MAX.into()),
+            // The cells of narrow floats are only moved and unpacked, so their sign is free.
+            Expr::Load(Cell::I16 | Cell::U16, ..)
+            | Expr::Call(Helper::PackFloat | Helper::MulAddHalf, _) => {
+                (i16::MIN.into(), i16::MAX.into())
+            }
             Expr::Binary(operator @ (Operator::Add | Operator::Sub), _) => {
                 let ((a, b), (c, d)) = (of(0), of(1));
                 if *operator == Operator::Add { (a + c, b + d) } else { (a - d, b - c) }
+            }
+            Expr::Binary(Operator::And | Operator::Or | Operator::Xor, _) => {
+                let (least, most) = hull(of(0), of(1));
+                let reach = ((-least).max(most + 1) as u64).next_power_of_two() as i64;
+                (-reach, reach - 1)
             }
             Expr::Call(Helper::MinI32 | Helper::MaxI32, _) => hull(of(0), of(1)),
             Expr::Call(Helper::ClampI32, _) => hull(of(1), of(2)),

@@ -4,9 +4,10 @@
 //! was, or it *varies* with the counter and becomes a vector. Each lane does just what its turn
 //! would have, inner loops included, so sums of floats keep their order and their bits.
 //!
-//! Helium flushes subnormals to zero, and says so in a flag. A kernel reads the flag at its end, and
-//! if it is set, starts again with plain loops. One that may overwrite its operand reads it before
-//! each store, and the plain loop takes over from there. That also does turns that are left over.
+//! Helium flushes subnormals to zero, and says so in a flag, an *alarm*. A kernel reads the flag at
+//! its end, and if it is set, starts again with plain loops. One that may overwrite its operand
+//! reads it before each store, and the plain loop takes over from there. That loop also does the
+//! turns that are left over.
 
 mod lower;
 mod values;

@@ -1,11 +1,16 @@
 //! Turns a loop's expressions into vectors. `None` means that Helium cannot.
 
 use super::lower::Lowering;
-use super::vector::{Vector, call, code};
+use super::vector::{FLUSHED, SATURATED, Vector, call, code};
 use crate::cpu::expr::{Buffer, Expr, Operator};
 use crate::cpu::helpers::Helper;
 use crate::cpu::routine::Address;
 use crate::cpu::word::{Cell, Type, float};
+
+/// Whether these arguments of `PackFloat` or `UnpackFloat` name float16.
+fn is_half(arguments: &[Expr]) -> bool {
+    arguments[2].constant() == Some(10)
+}
 
 impl Lowering<'_> {
     /// A uniform value as the operand of an intrinsic that ends in `_n`.
@@ -53,7 +58,7 @@ impl Lowering<'_> {
             Expr::Convert(_, operand) if operand.kind() == Type::Bool => {
                 self.select([operand, &1.into(), &0.into()])?
             }
-            Expr::Convert(..) => return None,
+            Expr::Convert(_, wide) => self.shifted_product(wide)?,
             Expr::Binary(operator, operands) => {
                 self.binary(*operator, &operands[0], &operands[1])?
             }
@@ -86,7 +91,7 @@ impl Lowering<'_> {
                 return Some(call(&format!("vpselq_{suffix}"), 1, operands));
             }
         };
-        self.flushes = true;
+        self.alarms |= FLUSHED;
         let cast = |name, bits| if kind == Type::F32 { bits } else { call(name, 0, [bits]) };
         let [then, otherwise] = [then, otherwise].map(|bits| cast("vreinterpretq_f32_s32", bits));
         let operands = [self.vector(a)?, self.vector(b)?, then, otherwise];
@@ -121,11 +126,17 @@ impl Lowering<'_> {
         let pointer = |index, stride| Vector::Pointer { first: Address { buffer, index }, stride };
         let (mode, instructions, operands) = match stride {
             Some(1) => (String::new(), 1, vec![pointer(index.clone(), 1)]),
-            _ if bits < 32 || stores && stride.is_none_or(|stride| stride == 0) => return None,
+            None | Some(0) if stores => return None,
+            // Narrow offsets do not wrap round to negative ones.
+            _ if bits < 32 && !matches!((bits, stride), (16, Some(2..=0x2000))) => return None,
             _ => {
                 let operands = match stride {
                     Some(stride) => {
-                        let offsets = call("cpu_offsets", 0, [Vector::Scalar(stride.into())]);
+                        let offsets = call(
+                            &format!("cpu_offsets_x{}", self.lane.count()),
+                            0,
+                            [Vector::Scalar(stride.into())],
+                        );
                         vec![pointer(index.clone(), stride), offsets]
                     }
                     None => {
@@ -136,7 +147,7 @@ impl Lowering<'_> {
                 let verb = if stores { "scatter" } else { "gather" };
                 (
                     format!("_{verb}{}_offset", if size == 'b' { "" } else { "_shifted" }),
-                    2,
+                    if bits < 32 { 3 } else { 2 },
                     operands,
                 )
             }
@@ -154,10 +165,12 @@ impl Lowering<'_> {
         Some(code(text, instructions, operands))
     }
 
-    fn binary(&mut self, operator: Operator, a: &Expr, b: &Expr) -> Option<Vector> {
+    fn binary<'e>(&mut self, operator: Operator, a: &'e Expr, b: &'e Expr) -> Option<Vector> {
         use Operator::*;
         let kind = a.kind();
-        self.flushes |= kind == Type::F32;
+        if kind == Type::F32 {
+            self.alarms |= FLUSHED;
+        }
         if kind == Type::Bool {
             let symbol = match operator {
                 And => '&',
@@ -168,13 +181,19 @@ impl Lowering<'_> {
             let text = format!("(mve_pred16_t)($0 {symbol} $1)");
             return Some(code(text, 4, vec![self.vector(a)?, self.vector(b)?]));
         }
-        if let (Add, Type::I32, Expr::Binary(Mul, factors)) = (operator, kind, a)
-            && self.lane.0 == 32
-            && self.varies(b)
-            && self.varies(a)
-            && !self.varies(&factors[1])
+        let scaled = |term: &'e Expr| match term {
+            Expr::Binary(Mul, factors) if self.varies(term) => {
+                let [a, b] = &**factors;
+                [(a, b), (b, a)].into_iter().find(|(_, scale)| !self.varies(scale))
+            }
+            _ => None,
+        };
+        let multiple = scaled(a).map(|it| (it, b)).or(scaled(b).map(|it| (it, a)));
+        if let (Add, Type::I32, 32, Some(((value, scale), base))) =
+            (operator, kind, self.lane.0, multiple)
+            && self.varies(base)
         {
-            let operands = [self.vector(b)?, self.vector(&factors[0])?, self.scalar(&factors[1])?];
+            let operands = [self.vector(base)?, self.vector(value)?, self.scalar(scale)?];
             return Some(call("vmlaq_n_s32", 1, operands));
         }
         let name = match operator {
@@ -198,11 +217,32 @@ impl Lowering<'_> {
             AtLeast => "vcmpgeq",
         };
         let (suffix, a) = (self.lane.suffix(kind), self.vector(a)?);
+        if operator.compares() && kind == Type::F32 {
+            let operands = [a, self.vector(b)?].map(|operand| call("cpu_hidden", 0, [operand]));
+            return Some(call(&format!("{name}_f32"), 1, operands));
+        }
         // GCC 12 can crash on a comparison with a scalar.
         Some(match self.varies(b) || !matches!(operator, Add | Sub | Mul) {
             true => call(&format!("{name}_{suffix}"), 1, [a, self.vector(b)?]),
             false => call(&format!("{name}_n_{suffix}"), 1, [a, self.scalar(b)?]),
         })
+    }
+
+    /// The low half of a 64-bit product that is divided by a power of two, and rounded.
+    fn shifted_product(&mut self, wide: &Expr) -> Option<Vector> {
+        let Expr::Call(Helper::RoundShiftI64, arguments) = wide else { return None };
+        let [Expr::Binary(Operator::Mul, factors), amount] = &arguments[..] else { return None };
+        let [a, b] = factors.each_ref().map(|factor| match *factor {
+            Expr::Convert(_, ref narrow) => self.vector(narrow),
+            Expr::Constant(_, word) => self.vector(&word.into()),
+            _ => None,
+        });
+        if amount.constant() == Some(31) {
+            self.alarms |= SATURATED;
+            return Some(call("vqrdmulhq_s32", 1, [a?, b?]));
+        }
+        let [high, low] = [32, 0].map(|place| self.vector(&(Expr::from(place) - (amount & 63))));
+        Some(call("cpu_shifted_product_x4", 5, [a?, b?, high?, low?]))
     }
 
     /// `stem` starts the intrinsic's name.
@@ -217,12 +257,34 @@ impl Lowering<'_> {
         Some(call(&format!("{stem}lq_s32"), 1, [value, self.vector(&amount)?]))
     }
 
+    /// One operation on float16s, in their own lanes. That gives what rounding a float's result
+    /// does, since a float has more than twice their digits. Their subnormals are not flushed.
+    fn half_result(&mut self, value: &Expr) -> Option<Vector> {
+        let Expr::Binary(operator, operands) = value else { return None };
+        let name = match operator {
+            Operator::Add => "vaddq_f16",
+            Operator::Sub => "vsubq_f16",
+            Operator::Mul => "vmulq_f16",
+            _ => return None,
+        };
+        let [a, b] = operands.each_ref().map(|operand| match operand {
+            Expr::Call(Helper::UnpackFloat, arguments) if is_half(arguments) => {
+                Some(call("vreinterpretq_f16_s16", 0, [self.vector(&arguments[0])?]))
+            }
+            _ => None,
+        });
+        Some(call(name, 1, [a?, b?]))
+    }
+
     fn helper(&mut self, helper: Helper, arguments: &[Expr]) -> Option<Vector> {
         use Helper::*;
         let (a, b) = (&arguments[0], &arguments[arguments.len().min(2) - 1]);
         let suffix = self.lane.suffix(Type::I32);
-        let is_immune = matches!(helper, Abs | BitsOfFloat | IsNan | Quantize | SaturateI32);
-        self.flushes |= a.kind() == Type::F32 && !is_immune;
+        let is_immune =
+            matches!(helper, Abs | BitsOfFloat | IsNan | PackFloat | Quantize | SaturateI32);
+        if a.kind() == Type::F32 && !is_immune {
+            self.alarms |= FLUSHED;
+        }
         let is_number = b.constant().is_some_and(|bits| !float(bits).is_nan());
         let (text, instructions) = match (helper, a) {
             (AddI32, _) => return self.binary(Operator::Add, a, b),
@@ -240,11 +302,21 @@ impl Lowering<'_> {
                 operands.extend(arguments[1..].iter().cloned().map(Vector::Scalar));
                 return Some(code("vcvtaq_s32_f32(cpu_steps_x4($0, $1, $2, $3))", 8, operands));
             }
+            (UnpackFloat, _) if is_half(arguments) => {
+                return Some(call("cpu_unpack_half_x4", 1, [self.vector(a)?]));
+            }
+            (PackFloat, _) if is_half(arguments) && self.lane.0 == 16 => {
+                return Some(call("vreinterpretq_s16_f16", 0, [self.half_result(a)?]));
+            }
+            (PackFloat, _) if is_half(arguments) => {
+                return Some(call("cpu_pack_half_x4", 1, [self.vector(a)?]));
+            }
             (ReverseBits, _) if !self.varies(b) => {
                 return Some(call("vbrsrq_n_s32", 1, [self.vector(a)?, self.scalar(b)?]));
             }
             (BitsOfFloat, _) => ("vreinterpretq_s32_f32($0)".into(), 0),
             (FloatOfBits, _) => ("vreinterpretq_f32_s32($0)".into(), 0),
+            (MulAddHalf, _) if self.lane.0 == 16 => ("cpu_mul_add_half_x8($0, $1, $2)".into(), 1),
             (MulHigh, _) => ("vmulhq_s32($0, $1)".into(), 1),
             (MulFraction, _) => ("vqrdmulhq_s32($0, $1)".into(), 1),
             (AbsI32, _) => ("vabsq_s32($0)".into(), 1),

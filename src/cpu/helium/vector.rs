@@ -4,6 +4,11 @@ use crate::cpu::expr::{Expr, Variable};
 use crate::cpu::routine::{Address, Statement};
 use crate::cpu::word::Type;
 
+/// FPSCR's flags IDC and UFC: a subnormal operand or result was taken for zero.
+pub(super) const FLUSHED: u32 = 0x88;
+/// Its flag QC.
+pub(super) const SATURATED: u32 = 1 << 27;
+
 /// The bits of a lane. Narrow ones serve where every value fits them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::cpu) struct Lane(pub u32);
@@ -77,13 +82,15 @@ pub(in crate::cpu) enum Step<'r> {
     Fold(Vector),
     /// A value, and the code that stores `$value`.
     Store(Type, Vector, Vector),
+    /// A store that is too wide for the lanes, which take it in turn. With the variables that vary.
+    Serial(&'r Statement, Vec<Variable>),
 }
 
 impl Step<'_> {
     /// Its own, without those of its body.
     pub(in crate::cpu) fn vectors(&self) -> impl Iterator<Item = &Vector> {
         let pair = match self {
-            Self::Uniform(..) => [None, None],
+            Self::Uniform(..) | Self::Serial(..) => [None, None],
             Self::Let(.., only) | Self::Set(_, only) | Self::Fold(only) => [Some(only), None],
             Self::Store(_, value, store) => [Some(value), Some(store)],
         };
@@ -109,9 +116,9 @@ pub(in crate::cpu) struct Loop<'r> {
     pub vectors: i64,
     pub steps: Vec<Step<'r>>,
     pub search: Option<Search>,
-    /// Whether a subnormal can have changed a result.
-    pub flushes: bool,
-    /// Whether it has to know that before each store, which may overwrite an operand.
+    /// The flags of FPSCR after which a result may differ from the plain loop's.
+    pub alarms: u32,
+    /// Whether it has to read them before each store, which may overwrite an operand.
     pub is_wary: bool,
     /// Whether a turn may be done twice, so that the last vector can overlap the one before.
     pub is_repeatable: bool,
@@ -143,6 +150,11 @@ impl Loop<'_> {
         };
         let passes = [pass(0, whole, width), pass(whole, end, end - whole)];
         passes.into_iter().filter(|pass| pass.start < pass.end).collect()
+    }
+
+    /// Whether the plain loop has to follow it.
+    pub(in crate::cpu) fn ends_plainly(&self) -> bool {
+        self.is_wary || self.search.is_some() || self.left_over() > 0
     }
 
     /// The turns that it leaves to the plain loop.

@@ -1,41 +1,55 @@
 /* Kept from knowing the sum, GCC lets the load or store before it do the addition. */
 #define cpu_advance(pointer, count) __asm__("" : "=r"(pointer) : "0"(pointer + (count)))
 
-static inline uint32x4_t cpu_offsets(int32_t stride)
+/* The same for elements that are narrower than their lanes, which only low registers can reach. */
+#define cpu_advance_low(pointer, count) __asm__("" : "=l"(pointer) : "0"(pointer + (count)))
+
+static inline uint32x4_t cpu_offsets_x4(int32_t stride)
 {
-    const uint32x4_t offsets = {0, (uint32_t)stride, 2 * (uint32_t)stride, 3 * (uint32_t)stride};
-    return offsets;
+    const uint32x4_t lanes = {0, 1, 2, 3};
+    return lanes * (uint32_t)stride;
 }
 
-/* Clears the flags that say that a subnormal operand or result was taken for zero. */
-static inline void cpu_forget_flushes(void)
+static inline uint16x8_t cpu_offsets_x8(uint16_t stride)
 {
-    uint32_t status;
-    __asm__ volatile("vmrs %0, fpscr\n\tbic %0, #0x88\n\tvmsr fpscr, %0" : "=r"(status) : : "memory");
+    const uint16x8_t lanes = {0, 1, 2, 3, 4, 5, 6, 7};
+    return lanes * stride;
 }
 
-/* Whether that has happened since. */
-static inline bool cpu_has_flushed(void)
+/* Whether FPSCR has any of `flags`, which say that a vector lost a subnormal or saturated. */
+static inline bool cpu_has_alarm(uint32_t flags)
 {
     uint32_t status;
     __asm__ volatile("vmrs %0, fpscr" : "=r"(status) : : "memory");
-    if (__builtin_expect(!(status & 0x88u), 1)) {
-        return false;
-    }
-    cpu_forget_flushes();
-    return true;
+    return __builtin_expect((status & flags) != 0, 0);
+}
+
+static inline void cpu_clear_alarms(uint32_t flags)
+{
+    uint32_t status;
+    __asm__ volatile("vmrs %0, fpscr" : "=r"(status));
+    __asm__ volatile("vmsr fpscr, %0" : : "r"(status & ~flags) : "memory");
+}
+
+/* An operand of a comparison. Knowing it, Clang may turn to "less", which holds for a NaN. */
+static inline float32x4_t cpu_hidden(float32x4_t value)
+{
+#ifdef __clang__
+    __asm__ volatile("" : "+w"(value));
+#endif
+    return value;
 }
 
 static inline mve_pred16_t cpu_is_nan_x4(float32x4_t value)
 {
-    return vcmpneq_f32(value, value);
+    return vcmpneq_f32(value, cpu_hidden(value));
 }
 
 /* GCC moves the predicate of an intrinsic through a core register, which takes three more steps. */
 static inline float32x4_t cpu_if_gt(float32x4_t x, float32x4_t y, float32x4_t then, float32x4_t other)
 {
 #ifdef __clang__
-    return vpselq_f32(then, other, vcmpgtq_f32(x, y));
+    return vpselq_f32(then, other, vcmpgtq_f32(cpu_hidden(x), cpu_hidden(y)));
 #else
     __asm__("vcmp.f32 gt, %q1, %q2\n\tvpsel %q0, %q3, %q4"
         : "=w"(then) : "w"(x), "w"(y), "w"(then), "w"(other) : "p0");
@@ -46,7 +60,7 @@ static inline float32x4_t cpu_if_gt(float32x4_t x, float32x4_t y, float32x4_t th
 static inline float32x4_t cpu_if_ge(float32x4_t x, float32x4_t y, float32x4_t then, float32x4_t other)
 {
 #ifdef __clang__
-    return vpselq_f32(then, other, vcmpgeq_f32(x, y));
+    return vpselq_f32(then, other, vcmpgeq_f32(cpu_hidden(x), cpu_hidden(y)));
 #else
     __asm__("vcmp.f32 ge, %q1, %q2\n\tvpsel %q0, %q3, %q4"
         : "=w"(then) : "w"(x), "w"(y), "w"(then), "w"(other) : "p0");
@@ -57,7 +71,7 @@ static inline float32x4_t cpu_if_ge(float32x4_t x, float32x4_t y, float32x4_t th
 static inline float32x4_t cpu_if_ne(float32x4_t x, float32x4_t y, float32x4_t then, float32x4_t other)
 {
 #ifdef __clang__
-    return vpselq_f32(then, other, vcmpneq_f32(x, y));
+    return vpselq_f32(then, other, vcmpneq_f32(cpu_hidden(x), cpu_hidden(y)));
 #else
     __asm__("vcmp.f32 ne, %q1, %q2\n\tvpsel %q0, %q3, %q4"
         : "=w"(then) : "w"(x), "w"(y), "w"(then), "w"(other) : "p0");
@@ -93,6 +107,39 @@ static inline float32x4_t cpu_min_number_x4(float32x4_t a, float32x4_t b)
 static inline float32x4_t cpu_max_number_x4(float32x4_t a, float32x4_t b)
 {
     return cpu_if_ne(a, a, b, cpu_at_least_x4(a, b));
+}
+
+/* The sum of the two halves of a product, each shifted left, or right with rounding. */
+static inline int32x4_t cpu_shifted_product_x4(int32x4_t a, int32x4_t b, int32x4_t high, int32x4_t low)
+{
+    const uint32x4_t lower = vrshlq_u32(vreinterpretq_u32_s32(vmulq_s32(a, b)), low);
+    return vaddq_s32(vrshlq_s32(vmulhq_s32(a, b), high), vreinterpretq_s32_u32(lower));
+}
+
+/* The upper half of each lane is junk. Binutils 2.40 encodes this with any register but q0 wrongly. */
+static inline int32x4_t cpu_pack_half_x4(float32x4_t value)
+{
+    register float32x4_t lanes __asm__("q0") = value;
+    __asm__("vcvtb.f16.f32 q0, q0" : "+w"(lanes));
+    return vreinterpretq_s32_f32(lanes);
+}
+
+static inline float32x4_t cpu_unpack_half_x4(int32x4_t bits)
+{
+    register float32x4_t lanes __asm__("q0") = vreinterpretq_f32_s32(bits);
+    __asm__("vcvtb.f32.f16 q0, q0" : "+w"(lanes));
+    return lanes;
+}
+
+/* GCC would copy the sum for each change of type. */
+static inline int16x8_t cpu_mul_add_half_x8(int16x8_t a, int16x8_t b, int16x8_t c)
+{
+#ifdef __clang__
+    return (int16x8_t)vfmaq_f16((float16x8_t)c, (float16x8_t)a, (float16x8_t)b);
+#else
+    __asm__("vfma.f16 %q0, %q1, %q2" : "+w"(c) : "w"(a), "w"(b));
+    return c;
+#endif
 }
 
 /* Keeps a sum that turns NaN if a value is one. */

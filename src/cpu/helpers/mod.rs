@@ -158,6 +158,7 @@ helpers! {
         UnpackBf16 unpack_bf16(i32) -> f32, 1, 6;
         UnpackFloat unpack_float(i32, i32, i32) -> f32, 12, 60;
         PackFloat pack_float(f32, i32, i32) -> i32, 17, 80;
+        MulAddHalf mul_add_half(i32, i32, i32) -> i32, 60, 240;
     }
     math {
         Abs fabsf(f32) = fabs, 1, 4;

@@ -180,3 +180,14 @@ pub(super) fn pack_float(value: f32, exponent_bits: i32, fraction_bits: i32) -> 
     };
     (magnitude | (value.to_bits() >> 31 << width)) as i32
 }
+
+// `a * b + c` of float16s, rounded once: an inexact sum is made odd, so that it is no false tie.
+pub(super) fn mul_add_half(a: i32, b: i32, c: i32) -> i32 {
+    let (product, base) = (unpack_float(a, 5, 10) * unpack_float(b, 5, 10), unpack_float(c, 5, 10));
+    let sum = base + product;
+    let taken = sum - base;
+    let lost = ((base - (sum - taken)) + (product - taken)) * sum;
+    let is_inexact = lost.abs() > 0.0;
+    let bits = (sum.to_bits() - u32::from(lost < 0.0)) | u32::from(is_inexact);
+    pack_float(f32::from_bits(bits), 5, 10)
+}

@@ -54,11 +54,6 @@ pub(super) fn transform(code: &mut Builder<'_>) -> Result<(), Unsupported> {
     Ok(())
 }
 
-/// The sum and the difference.
-fn butterfly([a, b]: &Complex, [c, d]: &Complex) -> [Complex; 2] {
-    [[a + c, b + d], [a - c, b - d]]
-}
-
 fn named(code: &mut Builder<'_>, name: &str, [real, imaginary]: Complex) -> Complex {
     [code.name(&format!("{name}_re"), real), code.name(&format!("{name}_im"), imaginary)]
 }
@@ -140,14 +135,8 @@ impl Transform {
                     x if paired => [self.real.read(at(&x * 2)), self.real.read(at(&x * 2 + 1))],
                     x => self.input(at(x)),
                 };
-                let values = self.few_points(code, (0..points).map(value).collect());
-                for (value, point) in values.into_iter().zip(0..) {
-                    self.write(
-                        code,
-                        &output.at([&to[0], &to[1], &(&group * points + point)]),
-                        value,
-                    );
-                }
+                let first = output.at([&to[0], &to[1], &(group * points)]);
+                self.few_points(code, &(0..points).map(value).collect_vec(), &first);
             });
         });
 
@@ -168,22 +157,32 @@ impl Transform {
         }
     }
 
-    /// The transform of up to four values, whose roots only swap and negate.
-    fn few_points(&self, code: &mut Builder<'_>, values: Vec<Complex>) -> Vec<Complex> {
-        let mut pair = |low: &Complex, high: &Complex| {
-            let [low, high] = [low, high].map(|value| named(code, "value", value.clone()));
-            butterfly(&low, &high).map(|value| named(code, "part", value))
+    /// Writes the transform of up to four values, whose roots only swap and negate. Real parts come
+    /// first, since all at once would not fit the registers.
+    fn few_points(&self, code: &mut Builder<'_>, values: &[Complex], first: &Expr) {
+        let pair = |code: &mut Builder<'_>, terms: [&Expr; 2]| {
+            let [low, high] = terms.map(|term| code.name("value", term.clone()));
+            [code.name("sum", &low + &high), code.name("difference", low - high)]
         };
-        match &values[..] {
-            [low, high] => pair(low, high).into(),
-            [first, second, third, fourth] => {
-                let ([even, [a, b]], [odd, [c, d]]) = (pair(first, third), pair(second, fourth));
-                let [sum, difference] = butterfly(&even, &odd);
-                let mut quarters = [[&a + &d, &b - &c], [a - d, b + c]];
-                quarters.rotate_left(self.inverse.into());
-                [sum, difference].into_iter().interleave(quarters).collect()
+        let mut differences = Vec::new();
+        for (part, result) in self.results.iter().enumerate() {
+            let terms = match values.iter().map(|value| &value[part]).collect_vec()[..] {
+                [low, high] => pair(code, [low, high]).into(),
+                [a, b, c, d] => {
+                    let ([even, low], [odd, high]) = (pair(code, [a, c]), pair(code, [b, d]));
+                    differences.push([low, high]);
+                    pair(code, [&even, &odd]).into()
+                }
+                _ => vec![values[0][part].clone()],
+            };
+            for (term, place) in terms.into_iter().zip(0..) {
+                code.write(result, first + place * (values.len() as i64 / 2), term);
             }
-            _ => values,
+        }
+        if let [[a, c], [b, d]] = &differences[..] {
+            let [ahead, behind] = if self.inverse { [3, 1] } else { [1, 3] };
+            self.write(code, &(first + ahead), [a + d, b - c]);
+            self.write(code, &(first + behind), [a - d, b + c]);
         }
     }
 
@@ -200,9 +199,9 @@ impl Transform {
                     if let Some(root) = &root {
                         odd = named(code, "odd", self.turned(&odd, root));
                     }
-                    let [sum, difference] = butterfly(&named(code, "even", self.read(&low)), &odd);
-                    self.write(code, &low, sum);
-                    self.write(code, &high, difference);
+                    let ([a, b], [c, d]) = (named(code, "even", self.read(&low)), odd);
+                    self.write(code, &low, [&a + &c, &b + &d]);
+                    self.write(code, &high, [a - c, b - d]);
                 });
             });
         });

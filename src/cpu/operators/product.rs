@@ -2,7 +2,7 @@
 
 use std::iter::once;
 
-use itertools::{Itertools, izip};
+use itertools::Itertools;
 
 use super::sum::{Sum, centred};
 use super::window::{Sweep, Tap, for_each_tap, pixel_loops, sweeps};
@@ -13,10 +13,9 @@ use crate::cpu::tensor::{Tensor, rounded};
 use crate::cpu::word::Type;
 use crate::ir::{DType, OpKind};
 
-/// The filters of a deep convolution that share each load of the input.
-const FILTERS_AT_ONCE: i64 = 4;
-/// The rows of a matrix product that share each load of the right operand.
-const ROWS_AT_ONCE: i64 = 2;
+/// The filters or rows that share each load of the other operand. Floats take more registers.
+const INTEGERS_AT_ONCE: i64 = 4;
+const FLOATS_AT_ONCE: i64 = 2;
 
 struct Convolution {
     input: Tensor,
@@ -42,8 +41,13 @@ pub(super) fn convolution(code: &mut Builder<'_>) -> Result<(), Unsupported> {
     let last = sweeps.len() + 1;
     let groups = if code.op.kind == OpKind::DepthwiseConv2d { input.dims[last] } else { 1 };
     let (depth, filters) = (input.dims[last] / groups, output.dims[last] / groups);
-    // Integers can be summed in any order, so a vector can be sixteen bytes of one sum.
-    let is_deep = !input.dtype.is_float() && depth * input.cell.size() as i64 >= 16;
+    let terms = depth * sweeps.iter().map(|sweep| sweep.window.kernel).product::<i64>();
+    let heaviest = if weight_zp.zero_point().constant() == Some(0) { 128 } else { 255 };
+    // Few products of an int16 and a weight cannot leave 32 bits.
+    let is_short = accumulator == DType::I48 && terms * heaviest < 1 << 16;
+    let accumulator = if is_short { DType::I32 } else { accumulator };
+    // Integers can be summed in any order, so a vector can hold terms of one sum.
+    let is_deep = !input.dtype.is_float() && depth >= 4;
     let write = if is_deep { Convolution::in_blocks } else { Convolution::one_by_one };
     write(
         &Convolution {
@@ -104,7 +108,7 @@ impl Convolution {
             (0..count).map(|_| Sum::new(code, self.accumulator)).collect_vec()
         };
         code.nest(&loops, |code, row| {
-            code.repeat_in_blocks("block", self.filters, FILTERS_AT_ONCE, |code, filters| {
+            code.repeat_in_blocks("block", self.filters, INTEGERS_AT_ONCE, |code, filters| {
                 let has_zero_point = offset.constant() != Some(0);
                 let weights = sums(code, if has_zero_point { filters.len() } else { 0 });
                 code.repeat(name, width, |code, column| {
@@ -176,7 +180,7 @@ impl Convolution {
     fn finish(&self, code: &mut Builder<'_>, pixel: &[Expr], channel: &Expr, sum: Sum) {
         let Self { bias, output, .. } = self;
         let bias = bias.read(if bias.count() == 1 { 0.into() } else { channel.clone() });
-        let biased = match sum.total.kind() {
+        let biased = match bias.kind() {
             Type::F32 if self.accumulator == output.dtype => sum.total + bias,
             Type::F32 => rounded(output.dtype, sum.total) + bias,
             // TOSA forbids an overflow here, but Arm's conformance tests have some, and saturate.
@@ -193,19 +197,32 @@ type Term<'f> = &'f dyn Fn(&mut Builder<'_>, Expr, &[Expr], &Expr);
 pub(super) fn matmul(code: &mut Builder<'_>) -> Result<(), Unsupported> {
     let (a, b, output) = (code.input(0), code.input(1), code.output(0));
     let [a_zp, b_zp] = [2, 3].map(|index| code.parameter(index));
+    // Float16s stay as memory holds them, which is how Helium multiplies and adds them.
+    let is_half = [a.dtype, output.dtype] == [DType::F16; 2];
+    let accumulator = if is_half { DType::I32 } else { output.dtype };
+    let factor = |tensor: &Tensor, index, zero_point| {
+        if is_half { tensor.load(index) } else { centred(tensor, index, zero_point) }
+    };
+    let at_once = if a.dtype.is_float() { FLOATS_AT_ONCE } else { INTEGERS_AT_ONCE };
     code.repeat("n", output.dims[0], |code, n| {
-        code.repeat_in_blocks("h", output.dims[1], ROWS_AT_ONCE, |code, rows| {
+        code.repeat_in_blocks("h", output.dims[1], at_once, |code, rows| {
             code.repeat("w", output.dims[2], |code, w| {
-                let sums = rows.iter().map(|_| Sum::new(code, output.dtype)).collect_vec();
+                let sums = rows.iter().map(|_| Sum::new(code, accumulator)).collect_vec();
                 code.repeat("c", a.dims[2], |code, c| {
-                    let right = code.name("right", centred(&b, b.at([&n, &c, &w]), &b_zp));
-                    for (sum, h) in izip!(&sums, rows) {
-                        let left = code.name("left", centred(&a, a.at([&n, h, &c]), &a_zp));
-                        sum.add_product(code, left, right.clone());
+                    let right = code.name("right", factor(&b, b.at([&n, &c, &w]), &b_zp));
+                    for (sum, h) in sums.iter().zip(rows) {
+                        let left = code.name("left", factor(&a, a.at([&n, h, &c]), &a_zp));
+                        if is_half {
+                            let terms = [left, right.clone(), sum.total.clone()];
+                            code.set(&sum.total, Expr::call(Helper::MulAddHalf, terms));
+                        } else {
+                            sum.add_product(code, left, right.clone());
+                        }
                     }
                 });
-                for (sum, h) in izip!(sums, rows) {
-                    code.write(&output, output.at([&n, h, &w]), sum.total);
+                for (sum, h) in sums.into_iter().zip(rows) {
+                    let write = if is_half { Builder::store } else { Builder::write };
+                    write(code, &output, output.at([&n, h, &w]), sum.total);
                 }
             });
         });

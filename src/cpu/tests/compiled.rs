@@ -5,10 +5,12 @@ use std::io::Write;
 use std::process::Command;
 
 use byteorder::{LittleEndian, ReadBytesExt};
+use fastrand::Rng;
 use itertools::Itertools;
 use tempfile::TempDir;
 
-use super::trial::{Outcome, Trial};
+use super::graphs::Graph;
+use super::trial::{Outcome, Spread, Trial};
 use super::{assert_none, graphs, quantize, trials};
 use crate::cpu::{Failure, Kernel, Library, cost};
 
@@ -154,6 +156,25 @@ fn the_rust_agrees_with_the_interpreter() {
     workshop.play("./driver");
 }
 
+/// Floats among which Helium's own maximum is wrong, or the order of a search matters.
+fn hard_searches(graphs: &[Graph]) -> Vec<Trial<'_>> {
+    const LISTS: [&[f64]; 6] = [
+        &[-0.0, 0.0, -1.0],
+        &[-0.0, 0.0, 1.0],
+        &[1e-40, 2e-40, -1e-40, -2e-40],
+        &[f64::INFINITY, f64::NEG_INFINITY, 1.0],
+        &[f64::NEG_INFINITY],
+        &[f64::NAN],
+    ];
+    let searches = graphs.iter().filter(|graph| {
+        cost::vector_loops(&graph.kernel.routine).iter().any(|plan| plan.search.is_some())
+    });
+    let mut rng = Rng::with_seed(1);
+    let cases = searches.cartesian_product(LISTS);
+    let trials = cases.map(|(graph, list)| Trial::new(graph, Spread::Among(list), &mut rng));
+    Some(trials.collect_vec()).filter(|trials| !trials.is_empty()).expect("no search has lanes")
+}
+
 #[test]
 #[ignore = "needs arm-none-eabi-gcc and qemu-system-arm"]
 fn helium_and_plain_c_agree_with_the_interpreter_and_each_other() {
@@ -161,6 +182,7 @@ fn helium_and_plain_c_agree_with_the_interpreter_and_each_other() {
     let (mut graphs, steps) = (graphs::all(22), quantize::graphs());
     graphs.retain(|graph| !cost::vector_loops(&graph.kernel.routine).is_empty());
     let mut trials = trials(&graphs);
+    trials.extend(hard_searches(&graphs));
     trials.extend(steps.iter().map(quantize::next_to_every_tie));
     let mut workshop = Workshop::new(&trials);
     // The plain loops are in both builds, so the second is not optimized.

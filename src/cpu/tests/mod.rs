@@ -92,6 +92,21 @@ fn narrow_floats_are_unpacked_and_rounded_exactly() {
 }
 
 #[test]
+fn a_product_of_halves_is_rounded_only_with_its_sum() {
+    let (format, mut rng) = (Format::of(DType::F16).unwrap(), Rng::with_seed(1));
+    for _ in 0..1 << 20 {
+        let bits = [(); 3].map(|()| rng.i64(0..1 << 16));
+        let ([a, b, c], found) =
+            (bits.map(|it| format.decode(it)), Helper::MulAddHalf.function()(&bits));
+        let (wanted, found) = (format.round(a * b + c), format.decode(found));
+        assert!(
+            wanted.to_bits() == found.to_bits() || wanted.is_nan() && found.is_nan(),
+            "{a} {b} {c}"
+        );
+    }
+}
+
+#[test]
 fn a_bad_index_or_divisor_is_an_error() {
     let outcome = |line: &str, operands: &[&[i32]]| {
         let bytes = |words: &&[i32]| words.iter().flat_map(|word| word.to_le_bytes()).collect();

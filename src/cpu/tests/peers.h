@@ -1,5 +1,6 @@
 /* What the calls in `peers.txt` use. */
 #include <arm_math.h>
+#include <arm_math_f16.h>
 #include <arm_nnfunctions.h>
 
 #define D(...) (&(cmsis_nn_dims){__VA_ARGS__})

@@ -42,6 +42,7 @@ fn count_against_cmsis() {
     let arms = cases
         .iter()
         .enumerate()
+        .filter(|(_, (.., call))| call != "-")
         .map(|(number, (.., call))| format!("case {number}: {{ {call}; break; }}\n"));
     let dispatch = "__attribute__((noinline)) static bool dispatch(int32_t kernel, void **t)";
     let arms: String = arms.collect();
@@ -54,8 +55,10 @@ fn count_against_cmsis() {
     );
     workshop.shell(&format!("{TO_M55} {flags} -lm -Wl,--gc-sections,--undefined=vectors"));
     println!("{:28} {:>9} {:>9} ratio", "instructions", "ours", "CMSIS");
-    for ((name, graphs, _), theirs) in cases.iter().zip(workshop.run(ON_M55)) {
+    for ((name, graphs, call), theirs) in cases.iter().zip(workshop.run(ON_M55)) {
         let (ours, theirs) = (ours.by_ref().take(graphs.len()).sum::<u32>(), theirs.instructions);
-        println!("{name:28} {ours:9} {theirs:9} {:5.2}", f64::from(ours) / f64::from(theirs));
+        let ratio = f64::from(ours) / f64::from(theirs);
+        let beside = if call == "-" { String::new() } else { format!(" {theirs:9} {ratio:5.2}") };
+        println!("{name:28} {ours:9}{beside}");
     }
 }

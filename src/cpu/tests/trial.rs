@@ -27,6 +27,8 @@ pub(super) enum Spread {
     /// Of up to this many bits and a sign.
     Signed(u32),
     Positive(u32),
+    /// Floats from a list.
+    Among(&'static [f64]),
 }
 
 impl Spread {
@@ -47,6 +49,7 @@ impl Spread {
             let elements = (0..count).map(|_| match self {
                 Self::Everything if rng.u8(..4) == 0 => edges[rng.usize(..edges.len())],
                 Self::Everything => format.decode(rng.i64(..)),
+                Self::Among(values) => values[rng.usize(..values.len())],
                 Self::Signed(bits) => (rng.f64() - 0.5) * f64::from(bits),
                 Self::Positive(bits) => (rng.f64() + 0.01) * f64::from(bits),
             });
@@ -55,7 +58,7 @@ impl Spread {
         let (least, greatest) = dtype.bounds().unwrap();
         let elements = (0..count).map(|_| match self {
             Self::Everything if rng.bool() => [least, greatest, 0, -1][rng.usize(..4)],
-            Self::Everything => rng.i64(least..=greatest),
+            Self::Everything | Self::Among(_) => rng.i64(least..=greatest),
             Self::Signed(bits) => rng.i64(-1 << bits..1 << bits) >> rng.u32(..bits),
             Self::Positive(bits) => rng.i64(1..1 << bits),
         });

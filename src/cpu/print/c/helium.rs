@@ -26,9 +26,21 @@ pub(super) fn write(scalar: &Printer<'_>, plan: &Loop<'_>, lines: &mut Lines) {
         let Pass { start, end, width, .. } = *pass;
         let mut turn = Turn { scalar, plan, pass, lines, cursors: &mut cursors };
         turn.place_cursors(&plan.steps, plan.counter, start, width);
-        turn.lines.push(format!("for (; {counter} < {end}; {counter} += {width}) {{"));
-        turn.steps(&plan.steps);
-        lines.push("}");
+        if plan.is_wary {
+            // With two ways out of a loop, GCC would keep a second count for the other.
+            let done = format!("{counter} = {end} - ahead;");
+            turn.lines.push(format!("int32_t ahead = {end};"));
+            turn.lines.push(format!("for (; ahead != 0; ahead -= {width}) {{"));
+            turn.lines.push("cpu_advance(ahead, 0);");
+            turn.lines.push(&done);
+            turn.steps(&plan.steps);
+            lines.push("}");
+            lines.push(done);
+        } else {
+            turn.lines.push(format!("for (; {counter} < {end}; {counter} += {width}) {{"));
+            turn.steps(&plan.steps);
+            lines.push("}");
+        }
         cursors.iter_mut().for_each(|cursor| cursor.site = None);
     }
     if let Some(Search { variable, extreme, .. }) = plan.search {
@@ -106,7 +118,7 @@ impl<'p> Turn<'_, 'p> {
     }
 
     fn steps(&mut self, steps: &'p [Step<'p>]) {
-        let Loop { lane, is_wary, .. } = *self.plan;
+        let Loop { lane, alarms, is_wary, .. } = *self.plan;
         for step in steps {
             match step {
                 Step::Uniform(statement, body) => {
@@ -129,6 +141,22 @@ impl<'p> Turn<'_, 'p> {
                     let name = &self.scalar.routine.locals[*variable].name;
                     self.each([value], |[value], copy| format!("{name}_{copy} = {value};"));
                 }
+                Step::Serial(statement, varying) => {
+                    let (routine, counter) = (self.scalar.routine, self.plan.counter);
+                    let name = |variable: Variable| &routine.locals[variable].name;
+                    for (copy, lead) in self.pass.leads.iter().enumerate() {
+                        let own =
+                            varying.iter().map(|&it| (it, format!("{}_{copy}[lane]", name(it))));
+                        let turn = (counter, format!("({} + {lead} + lane)", name(counter)));
+                        let printer = Printer { routine, renamed: own.chain([turn]).collect() };
+                        self.lines.push(format!(
+                            "for (int32_t lane = 0; lane < {}; lane++) {{",
+                            lane.count()
+                        ));
+                        self.lines.push(printer.first_line(statement));
+                        self.lines.push("}");
+                    }
+                }
                 Step::Fold(code) => self.each([code], |[code], _| code + ";"),
                 Step::Store(kind, value, store) if is_wary => {
                     let kind = lane.c_type(*kind);
@@ -136,7 +164,7 @@ impl<'p> Turn<'_, 'p> {
                     // The flags must not be read before the values have been computed.
                     let uses = (0..self.pass.leads.len()).map(|it| format!("\"w\"(stored_{it})"));
                     self.lines.push(format!("__asm__ volatile(\"\" : : {});", uses.format(", ")));
-                    for line in ["if (cpu_has_flushed()) {", "break;", "}"] {
+                    for line in [&format!("if (cpu_has_alarm({alarms:#x})) {{"), "break;", "}"] {
                         self.lines.push(line);
                     }
                     self.each([store], |[it], copy| {
@@ -164,14 +192,16 @@ impl<'p> Turn<'_, 'p> {
         }
         for (copy, lead) in leads.iter().enumerate() {
             self.lines.push(line(parts.map(|part| self.text(part, copy)), copy));
-            for &(site, _) in &sites {
+            for &(site, first) in &sites {
                 let Some(Cursor { name, per_turn, .. }) = self.cursor(site) else { continue };
                 let distance = match leads.get(copy + 1) {
                     Some(next) => next - lead,
                     None => per_turn.map_or(0, |turn| turn - (lead - leads[0])),
                 };
                 if distance != 0 {
-                    self.lines.push(format!("cpu_advance({name}, {distance});"));
+                    let bits = 8 * self.scalar.routine.buffers[first.buffer].cell.size();
+                    let low = if bits < self.plan.lane.0.into() { "_low" } else { "" };
+                    self.lines.push(format!("cpu_advance{low}({name}, {distance});"));
                 }
             }
         }

@@ -86,7 +86,7 @@ pub(super) fn library<'r>(
         lines.push("};");
     }
     for (name, routine) in kernels {
-        function(&Printer { routine }, &mut lines, name);
+        function(&Printer { routine, renamed: Default::default() }, &mut lines, name);
     }
     let code = with_helpers(&lines.text);
     let has_floats = words(&code).any(|word| word == "float");
@@ -143,25 +143,25 @@ fn function(printer: &Printer<'_>, lines: &mut Lines, name: &str) {
     lines.push("__attribute__((noinline))");
     lines.signature(&format!("static {result} cpu_{name}"), &parameters.collect_vec(), "");
     lines.push("{");
-    let plans = cost::vector_loops(routine);
-    let is_redone = plans.iter().any(|plan| plan.flushes && !plan.is_wary);
-    if !plans.is_empty() {
+    let has_vectors = !cost::vector_loops(routine).is_empty();
+    let (alarms, is_redone) = (cost::alarms(routine), cost::is_redone(routine));
+    if has_vectors {
         lines.text += IF_HELIUM;
-        if plans.iter().any(|plan| plan.flushes) {
-            lines.push("cpu_forget_flushes();");
+        if alarms != 0 {
+            lines.push(format!("cpu_clear_alarms({alarms:#x});"));
         }
         lines.push("{");
         statements(printer, lines, &routine.body, Some(1));
         lines.push("}");
         if is_redone {
-            lines.push("if (!cpu_has_flushed()) {");
+            lines.push(format!("if (!cpu_has_alarm({alarms:#x})) {{"));
             lines.push(if routine.can_fail() { "return true;" } else { "return;" });
             lines.push("}");
         }
         lines.text += if is_redone { "#endif\n" } else { "#else\n" };
     }
     statements(printer, lines, &routine.body, None);
-    if !plans.is_empty() && !is_redone {
+    if has_vectors && !is_redone {
         lines.text += "#endif\n";
     }
     if routine.can_fail() {
@@ -180,7 +180,7 @@ fn statements(printer: &Printer<'_>, lines: &mut Lines, list: &[Statement], runs
             lines.push("{");
             lines.push(format!("int32_t {counter} = 0;"));
             helium::write(printer, plan, lines);
-            if plan.is_wary || plan.search.is_some() || plan.left_over() > 0 {
+            if plan.ends_plainly() {
                 lines.push(format!("for (; {counter} < {}; {counter}++) {{", plan.count));
                 statements(printer, lines, &body.statements, None);
                 lines.push("}");

@@ -2,11 +2,12 @@
 
 use itertools::Itertools;
 
-use crate::cpu::expr::{Buffer, Expr};
+use crate::cpu::expr::{Buffer, Expr, Variable};
 use crate::cpu::helium::SHORT_COPY;
 use crate::cpu::print::text::infix;
 use crate::cpu::routine::{Address, Routine, Statement};
 use crate::cpu::word::{Cell, Type, Word, float};
+use crate::ir::HashMap;
 
 fn type_name(kind: Type) -> &'static str {
     match kind {
@@ -56,6 +57,8 @@ const FILL: [&str; 2] = ["memset", "cpu_fill"];
 
 pub(super) struct Printer<'r> {
     pub routine: &'r Routine,
+    /// What is printed for a variable, if not its name.
+    pub renamed: HashMap<Variable, String>,
 }
 
 impl Printer<'_> {
@@ -138,7 +141,9 @@ impl Printer<'_> {
     fn expr(&self, expr: &Expr) -> String {
         match expr {
             Expr::Constant(kind, word) => literal(*kind, *word),
-            Expr::Variable(_, variable) => self.routine.locals[*variable].name.clone(),
+            Expr::Variable(_, variable) => {
+                self.renamed.get(variable).unwrap_or(&self.routine.locals[*variable].name).clone()
+            }
             Expr::Load(_, buffer, index) => format!("{}[{}]", self.name(*buffer), self.expr(index)),
             Expr::Negate(operand) => {
                 let sign = if operand.kind() == Type::Bool { '!' } else { '-' };
