@@ -87,6 +87,10 @@ impl Backend for Own {
     fn wants(&self, rewrite: &str) -> bool {
         !UNWANTED.contains(&rewrite)
     }
+
+    fn has_views(&self) -> bool {
+        true
+    }
 }
 
 /// Whether the kernel is within the NPU's limits, upright or on its side.

@@ -1,5 +1,6 @@
 //! A layer, or a part of one, as an operation of the NPU.
 
+use super::build::MAX_AXIS;
 use super::graph::{Layer, Second, View, Work};
 use super::plan::Rows;
 use super::weights::Arrangement;
@@ -29,7 +30,9 @@ impl Place {
         let across = if across == 0 { view.pixel_bytes() } else { across };
         let down = if down == 0 { shape[1] as i64 * across.abs() } else { down };
         let mut map = FeatureMap { zero_point, strides: [down, across, dense.strides[2]], ..dense };
-        let Some(Rows { length, pitch, bricks }) = self.rows else { return map };
+        let Some(Rows { length, pitch, bricks, is_divided }) = self.rows else { return map };
+        let parts = if is_divided && view.steps()[0] > 0 { length / down } else { 1 };
+        let (length, pitch) = (length / parts, pitch / parts);
         let (mut row, mut within) = (view.offset / length, view.offset % length);
         map.strides[0] = pitch;
         if let Some(pixel) = bricks {
@@ -37,10 +40,11 @@ impl Place {
             (map.bricks, map.strides) = (true, [pitch, brick, length / pixel * brick]);
             within = within % pixel / brick * map.strides[2] + within / pixel * brick;
         }
-        if let Some(kept) = self.ring {
+        if let Some(kept) = self.ring.map(|kept| kept * parts) {
             row %= kept;
             // The tile may reach past the stripe, which spares a command where nothing wraps.
             let top = if row + shape[0] as i64 > kept { kept - row } else { kept };
+            let top = top.min(MAX_AXIS as i64);
             (map.heights, map.bases[2]) = ([top as u32; 2], self.address + within);
         }
         map.bases[0] = self.address + row * pitch + within;

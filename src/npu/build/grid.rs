@@ -11,7 +11,7 @@ use crate::isa::BRICK;
 use crate::npu::graph::View;
 
 /// The longest axis of one operation.
-pub(super) const MAX_AXIS: usize = 1 << 16;
+pub(in crate::npu) const MAX_AXIS: usize = 1 << 16;
 /// Up to this size a tensor is not worth cutting into stripes.
 pub(super) const SMALL_BYTES: usize = 16 << 10;
 

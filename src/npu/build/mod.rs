@@ -8,6 +8,7 @@ mod window;
 use std::sync::Arc;
 
 pub(super) use array::{Array, Shape, in_order, inverse};
+pub(super) use grid::MAX_AXIS;
 pub(super) use sweep::Sweep;
 pub(super) use window::Sliding;
 
@@ -302,9 +303,9 @@ impl Builder {
 
     /// Repeats each pixel of one image twice along both axes, as far as `to` reaches.
     pub fn double(&mut self, from: &Array, to: &Array, finish: &Finish) {
-        let chunks = |axis: usize| (0..to.dims[axis]).step_by(grid::MAX_AXIS);
+        let chunks = |axis: usize| (0..to.dims[axis]).step_by(MAX_AXIS);
         for (y, x) in itertools::iproduct!(chunks(1), chunks(2)) {
-            let extent = [(1, y), (2, x)].map(|(axis, at)| grid::MAX_AXIS.min(to.dims[axis] - at));
+            let extent = [(1, y), (2, x)].map(|(axis, at)| MAX_AXIS.min(to.dims[axis] - at));
             let output = to.view().cut(0, y..y + extent[0]).cut(1, x..x + extent[1]);
             let half = |at: usize, size: usize| at / 2..(at + size).div_ceil(2);
             let input = from.view().cut(0, half(y, extent[0])).cut(1, half(x, extent[1]));

@@ -1,7 +1,7 @@
 //! The ways in which one layer can run, and what each costs.
 
 use super::blocks;
-use super::network::{Network, RESULT};
+use super::network::Network;
 use crate::isa::{BRICK, Kernel, SCALE_BYTES, Space, Streams};
 use crate::npu::graph::{Layer, LayerId, View};
 use crate::npu::kernel::{Place, arrangement, kernel};
@@ -54,7 +54,6 @@ pub(in crate::npu) fn constant_operand<'l>(
 
 pub(super) struct Menu<'n> {
     network: &'n Network,
-    id: LayerId,
     layer: &'n Layer,
     /// About the bytes of its weights and scales, or of its constant operand.
     pub constants: u64,
@@ -71,7 +70,7 @@ impl<'n> Menu<'n> {
             }
             None => constant_operand(network, layer).map_or(0, |view| view.span().count() as u64),
         };
-        Self { network, id, layer, constants }
+        Self { network, layer, constants }
     }
 
     fn can_fetch(&self) -> bool {
@@ -131,9 +130,10 @@ impl<'n> Menu<'n> {
 
     /// About the SRAM that a dish adds to a stretch.
     pub fn bytes(&self, dish: &Dish) -> f64 {
-        let walks = &self.network.walks[self.id];
+        // Layers that each take a part of a row share what it costs.
+        let own = |view: &View| view.bytes() / view.shape[0] as u64;
         let stride = self.layer.window().map_or(1, |window| window.stride[0] as u64);
-        let row = (stride * walks[0].row_bytes() + walks[RESULT].row_bytes()) as f64 / 2.0;
+        let row = (stride * own(&self.layer.input) + own(&self.layer.output)) as f64 / 2.0;
         let share = if dish.setting.fetching == Fetching::EachStripe { 0.4 } else { 1.0 };
         row * dish.setting.rows as f64 + share * dish.slice as f64
     }

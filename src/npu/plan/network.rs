@@ -57,10 +57,6 @@ impl Walk {
             (distance, pitch) => ((distance + pitch - 1) / pitch) as usize,
         }
     }
-
-    pub fn row_bytes(&self) -> u64 {
-        self.pitch as u64
-    }
 }
 
 impl Network {

@@ -13,7 +13,7 @@ use crate::npu::graph::{Graph, Layer, TensorId, View, Work};
 pub(in crate::npu) struct Store {
     /// With all its rows, as stored. It is 0 for a constant, and for a tensor in another's store.
     pub size: u64,
-    /// Only if each row of each view lies in one row of the tensor, and the next in the next.
+    /// Only if no row of a view reaches from one row of the tensor into the next.
     pub rows: Option<Rows>,
     pub is_port: bool,
 }
@@ -25,6 +25,8 @@ pub(in crate::npu) struct Rows {
     pub pitch: i64,
     /// The bytes of a pixel as views count them, if the format is NHCWB16.
     pub bricks: Option<i64>,
+    /// Whether some views take one of its rows as several, as after a RESHAPE.
+    pub is_divided: bool,
 }
 
 pub(in crate::npu) struct Stores {
@@ -62,7 +64,7 @@ impl Stores {
     pub fn span(&self, view: &View) -> Range<i64> {
         let store = self.of_view(view);
         match store.rows {
-            Some(Rows { length, pitch, bricks })
+            Some(Rows { length, pitch, bricks, is_divided: false })
                 if bricks.is_some() || length < store.size as i64 =>
             {
                 let first = view.offset / length;
@@ -114,24 +116,26 @@ fn hosts(graph: &Graph, ports: &Ports) -> Vec<TensorId> {
 
 /// `views` are all those of a store of `size` bytes, each with whether it is written.
 fn rows(size: i64, views: &[(View, bool)], is_port: bool) -> Option<Rows> {
-    let stride = |axis: usize, otherwise: i64| {
-        let mut steps = views.iter().map(|(view, _)| view.steps()[axis]).filter(|&step| step != 0);
-        let first = steps.next().unwrap_or(otherwise);
-        (first > 0 && steps.all(|step| step == first)).then_some(first)
+    let steps = |axis: usize| {
+        views.iter().map(move |(view, _)| view.steps()[axis]).filter(|&step| step != 0)
     };
-    let length = stride(0, size).filter(|length| size % length == 0)?;
+    steps(0).all(|step| step > 0 && size % step == 0).then_some(())?;
+    let length = steps(0).reduce(num_integer::lcm).unwrap_or(size);
     let is_in_a_row = |view: &View| {
         let Range { start, end } = view.cut(0, 0..1).span();
-        start == view.offset && start % length + end - start <= length
+        let own = if view.steps()[0] == 0 { length } else { view.strides[0] };
+        start == view.offset && start % own + end - start <= own
     };
     views.iter().all(|(view, _)| is_in_a_row(view)).then_some(())?;
+    let is_divided = steps(0).any(|step| step != length);
 
     let width =
         views.iter().map(|(view, _)| i64::from(view.element.bytes)).all_equal_value().ok()?;
     let brick = BRICK as i64 * width;
     let padded = |pixel: i64| (pixel + brick - 1) / brick * brick;
     // Bricks move in longer bursts, which is worth a seventh more memory.
-    let bricks = stride(1, length).filter(|&pixel| {
+    let pixel = steps(1).all_equal_value().ok().filter(|&pixel| pixel > 0 && !is_divided);
+    let bricks = pixel.filter(|&pixel| {
         let is_aligned = |(view, is_written): &(View, bool)| {
             let (start, end) = (view.offset % pixel, view.offset % pixel + view.pixel_bytes());
             start % brick == 0 && (end == pixel || end < pixel && (!is_written || end % brick == 0))
@@ -146,5 +150,6 @@ fn rows(size: i64, views: &[(View, bool)], is_port: bool) -> Option<Rows> {
         length,
         pitch: bricks.map_or(length, |pixel| length / pixel * padded(pixel)),
         bricks,
+        is_divided,
     })
 }

@@ -6,6 +6,8 @@
 
 use std::ops::Range;
 
+use num_integer::gcd;
+
 use super::network::{Network, RESULT};
 use crate::npu::graph::{LayerId, TensorId};
 
@@ -78,9 +80,9 @@ impl Network {
         let sinks: Vec<LayerId> =
             layers.clone().filter(|layer| !is_read[layer - layers.start]).collect();
         while let Some(sink) = run.least_advanced(&sinks) {
-            run.make(sink, run.done[sink - layers.start] + heights[sink - layers.start]);
+            run.make(sink, run.done[sink - layers.start] + heights[sink - layers.start], 1);
         }
-        layers.for_each(|layer| run.make(layer, usize::MAX));
+        layers.for_each(|layer| run.make(layer, usize::MAX, 1));
 
         let mut rolling = Rolling::default();
         for Window { written, used, widest, .. } in run.windows {
@@ -113,22 +115,29 @@ impl<F: FnMut(LayerId, Range<usize>)> Stripes<'_, F> {
         layers.iter().filter_map(share).min().map(|(_, layer)| layer)
     }
 
-    /// Has `id` make at least its first `wanted` rows.
-    fn make(&mut self, id: LayerId, wanted: usize) {
+    /// Has `id` make at least its first `wanted` rows, for a reader that goes on by `step` rows.
+    fn make(&mut self, id: LayerId, wanted: usize, step: usize) {
         let (network, at) = (self.network, id - self.layers.start);
         let (layer, height) = (&network.graph.layers[id], self.heights[at]);
         let wanted = wanted.min(layer.height());
         while self.done[at] < wanted {
             // The first stripe is cut so that the others end where the reader needs them to.
             let is_short = self.done[at] == 0 && height < layer.height();
-            let count = if is_short { (wanted - 1) % height + 1 } else { height };
+            let period = if is_short { gcd(step, height) } else { 1 };
+            let count = height - (wanted.next_multiple_of(period) - wanted);
             let count = count.next_multiple_of(1 + usize::from(layer.upscales()));
             let rows = self.done[at]..layer.height().min(self.done[at] + count);
             for &(operand, source) in &network.sources[id] {
                 if source >= self.layers.start {
-                    let end = network.walks[id][operand]
-                        .end_of(layer.rows_read(operand, rows.clone()).end);
-                    self.make(source, network.walks[source][RESULT].rows_below(end));
+                    let needed = |rows: usize| {
+                        let read = layer.rows_read(operand, 0..rows.min(layer.height()));
+                        let end = network.walks[id][operand].end_of(read.end);
+                        network.walks[source][RESULT].rows_below(end)
+                    };
+                    let now = needed(rows.end);
+                    let is_first = self.done[source - self.layers.start] == 0;
+                    let step = if is_first { needed(rows.end + height) - now } else { 1 };
+                    self.make(source, now, step);
                 }
             }
             if let Some(slot) = self.slots[at] {

@@ -96,8 +96,7 @@ impl Permutation {
     /// The elements in their new order, in some shape. `None` if no swaps within the NPU's limits
     /// get them there.
     pub(super) fn build(&self, draft: &mut Draft<'_>) -> Option<ValueId> {
-        // A back end without a use for swaps reads a TRANSPOSE of any rank as a view.
-        if !draft.setting.backend.wants("fewer-swaps") {
+        if draft.setting.backend.has_views() {
             return self.in_one_pass(draft);
         }
         let mut value = self.source;

@@ -53,6 +53,11 @@ pub(crate) trait Backend: Send + Sync {
         true
     }
 
+    /// Whether a RESHAPE or a TRANSPOSE of any rank is a view to it, which stripes pass through.
+    fn has_views(&self) -> bool {
+        false
+    }
+
     /// What it gets wrong. Only a back end that has faults is given the rules that spare it.
     fn faults(&self) -> Option<&dyn Faults> {
         None

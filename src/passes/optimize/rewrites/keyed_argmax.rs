@@ -25,7 +25,8 @@ pub(super) const REWRITE: Rewrite = Rewrite {
 const MAX_CLASSES: i32 = 128;
 /// With so few, a key can be doubled, and one lookup gives its class.
 const FEW_CLASSES: i32 = 64;
-/// Keys take four bytes while they are transposed, so about this many are made at a time.
+/// Keys take four bytes while they are transposed, so about this many are made at a time,
+/// unless the back end can cut them into stripes itself.
 const BAND: i32 = 1 << 14;
 const MAX_BANDS: i32 = 32;
 /// The most keys that one convolution sorts.
@@ -52,7 +53,10 @@ fn apply(draft: &mut Draft<'_>, value: ValueId) -> bool {
         let (groups, lanes) = (pixels / packed, packed * classes);
         let width = gcd(groups, 64);
         let scores = draft.reshaped(scores, &[1, groups / width, width, lanes]);
-        let height = (BAND / (width * lanes)).max(groups / width / MAX_BANDS).max(1);
+        let height = match draft.setting.backend.has_views() {
+            true => groups / width,
+            false => (BAND / (width * lanes)).max(groups / width / MAX_BANDS).max(1),
+        };
         let mut bands = Vec::new();
         for top in (0..groups / width).step_by(height as usize) {
             let size = [1, height.min(groups / width - top), width, lanes];
