@@ -169,6 +169,17 @@ fn a_port_that_the_plan_misplaces_is_a_mismatch() {
 }
 
 #[test]
+fn the_npus_own_tanh_is_no_mismatch() {
+    let (source, mut bytes) = (stored(DETECTOR), stored(VELAS));
+    let (no_activation, tanh) = ([0x25, 0x01, 0, 0], 3);
+    let command = find(&bytes, &no_activation).unwrap();
+    bytes[command + 2] = tanh;
+    let outcome = open(&bytes).verify(&Model::from_bytes(&source).unwrap(), &few_trials(), |_| {});
+    assert!(matches!(outcome, verify::Outcome::NotVerified(_)), "{outcome}");
+    assert!(outcome.to_string().contains("own tanh"), "{outcome}");
+}
+
+#[test]
 fn another_npu_and_too_little_memory_are_named() {
     let binary = open(&stored(VELAS));
     let misfits = |name: &str, sram| {

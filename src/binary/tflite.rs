@@ -11,7 +11,7 @@ use super::{Allowance, Binary, Call, Form, damaged, decode};
 use crate::Error;
 use crate::interp::{self, Interpreter};
 use crate::ir::{DType, HashMap, HashSet};
-use crate::isa::{Action, Operation, Space};
+use crate::isa::{Action, Curve, Operation, Space};
 use crate::program::{Hosted, NpuCall, Place, Port, Program, Step};
 use crate::tflite::document::{
     BuiltinOperator, Document, MEMORY_PLAN, NPU_OPTIONS, Operator, Tensor, TensorType,
@@ -243,6 +243,13 @@ impl<'d> Reader<'d> {
         let (payload, number) = (&self.tensor(commands).data, self.binary.calls.len());
         self.allowance.spend(payload.len() as u64)?;
         let stream = decode(payload)?;
+        let is_unknown = |operation: &Operation| match &operation.0 {
+            Action::Kernel(it) => matches!(it.activation.curve, Curve::Tanh | Curve::Sigmoid),
+            _ => false,
+        };
+        if stream.operations().iter().any(is_unknown) {
+            self.cannot_play("no source says what the NPU's own tanh and sigmoid give".into());
+        }
         // Vela 3 names a fast scratch whether it is used or not.
         let is_fast = |operation: &Operation| match &operation.0 {
             Action::Copy(transfer) => transfer.to.space == Space::FastScratch,
