@@ -76,6 +76,14 @@ pub(super) enum Work<'m> {
     },
 }
 
+/// A kernel's result that may start where its larger operand does, which it is the last to read.
+#[derive(Clone, Copy)]
+pub(super) struct Narrowing {
+    pub operand: BufferId,
+    pub result: BufferId,
+    pub time: Time,
+}
+
 pub(super) struct Drafter<'m> {
     model: &'m Model<'m>,
     tasks: &'m Tasks,
@@ -93,6 +101,7 @@ pub(super) struct Drafter<'m> {
     constants: HashMap<(BlockId, ValueId), u64>,
     /// Each buffer that was last read by a copy into an arena's input, with that input.
     pub spent: Vec<(BufferId, BufferId)>,
+    pub narrowings: Vec<Narrowing>,
     pub steps: Vec<Draft<'m>>,
     /// Of the values of the graph that was finished last, which in the end is the main one.
     pub homes: HashMap<ValueId, Home>,
@@ -124,6 +133,7 @@ impl<'m> Drafter<'m> {
             weights: Vec::new(),
             constants: HashMap::default(),
             spent: Vec::new(),
+            narrowings: Vec::new(),
             steps: Vec::new(),
             homes: HashMap::default(),
             now: 0,
@@ -144,6 +154,10 @@ impl<'m> Drafter<'m> {
         let id = self.buffer(size.ok_or_else(too_large)?);
         self.names.insert(id, value.name.to_string());
         Ok(id)
+    }
+
+    fn fits(&self, id: BufferId, value: &Value<'_>) -> bool {
+        Some(self.buffers[id].size) == cpu::stored_size(value)
     }
 
     /// Keeps `home` alive until `time`, from its first use on.
@@ -287,14 +301,17 @@ impl<'m> Drafter<'m> {
         let operands: Vec<Home> =
             read_by(&kernel, &ops).into_iter().map(|value| self.home(frame, value)).collect();
         let spent: Vec<_> = operands.iter().map(|&home| self.release(home)).collect();
-        let reused = kernel.in_place().and_then(|at| spent[at]).filter(|&id| {
+        let free = kernel.in_place().and_then(|at| spent[at]).filter(|&id| {
             let is_sole = operands.iter().filter(|&&home| home == Home::Buffer(id)).count() == 1;
-            let is_anchored = self.anchors.contains_key(&id);
-            is_sole && !is_anchored && Some(self.buffers[id].size) == cpu::stored_size(op.output())
+            is_sole && !self.anchors.contains_key(&id)
         });
+        let reused = free.filter(|&id| self.fits(id, op.output()));
         let mut results = Vec::from_iter(reused);
         for result in op.output_values().skip(results.len()) {
             results.push(self.buffer_for(result)?);
+        }
+        if let Some(operand) = free.filter(|_| reused.is_none()) {
+            self.narrowings.push(Narrowing { operand, result: results[0], time: self.now + 1 });
         }
         let homes: Vec<Home> = results.iter().map(|&id| Home::Buffer(id)).collect();
         op.outputs.iter().zip(&homes).for_each(|(&value, &home)| self.bind(frame, value, home));
@@ -346,8 +363,23 @@ impl<'m> Drafter<'m> {
         graphs: [BlockId; 2],
     ) -> Result<(), Error> {
         let operands: Vec<Home> = op.inputs.iter().map(|&id| self.home(frame, id)).collect();
-        let results = op.output_values().map(|result| self.buffer_for(result));
-        let results: Vec<BufferId> = results.collect::<Result<_, _>>()?;
+        let (mut results, mut held) = (Vec::new(), operands.clone());
+        for (at, result) in op.output_values().enumerate() {
+            // A loop carries a value where it lies, if nothing else needs that.
+            results.push(match operands.get(at).filter(|_| op.kind == OpKind::WhileLoop) {
+                Some(&home @ Home::Buffer(id))
+                    if self.pending[id] == 1
+                        && self.fits(id, result)
+                        && self.buffers[id].pinned.is_none()
+                        && !self.anchors.contains_key(&id) =>
+                {
+                    held.retain(|&other| other != home);
+                    self.release(home);
+                    id
+                }
+                _ => self.buffer_for(result)?,
+            });
+        }
         let homes: Vec<Home> = results.iter().map(|&id| Home::Buffer(id)).collect();
         let (time, work);
         if op.kind == OpKind::CondIf {
@@ -375,7 +407,7 @@ impl<'m> Drafter<'m> {
         // What a loop carries or a branch is given is needed again, so it stays out of any arena.
         self.spent.retain(|(buffer, _)| !results.contains(buffer));
         self.steps.push(Draft { time, repeats: self.repeats, work });
-        operands.into_iter().for_each(|home| _ = self.release(home));
+        held.into_iter().for_each(|home| _ = self.release(home));
         op.outputs.iter().zip(homes).for_each(|(&value, home)| self.bind(frame, value, home));
         Ok(())
     }

@@ -1,10 +1,11 @@
 //! Joins command streams and CPU operators into one [`Program`] over one block of memory.
 //!
-//! [`draft`] lists the steps and their buffers, one allocator places those of the NPU and of the
-//! CPU alike, [`resolve`] gives the steps their addresses, and [`proof`] checks them.
+//! [`draft`] lists the steps and their buffers, [`place`] has one allocator take those of the NPU
+//! and of the CPU alike, [`resolve`] gives the steps their addresses, and [`proof`] checks them.
 
 mod call;
 mod draft;
+mod place;
 mod proof;
 mod resolve;
 mod task;
@@ -20,7 +21,7 @@ use super::partition::state::Variable;
 use super::setup::Setup;
 use crate::cpu;
 use crate::ir::{Block, DType, HashSet, Model, Value, ValueId};
-use crate::npu::memory::{self, ALIGNMENT, Piece};
+use crate::npu::memory::{ALIGNMENT, Piece};
 use crate::program::{Port, Program, Step};
 
 /// The buffers that the firmware's caller sees.
@@ -131,7 +132,7 @@ pub(super) fn link<'m>(
         buffer.pieces.extend(buffer.is_used().then_some(at_the_end));
     }
 
-    let offsets = place(&mut drafter, reserved, alignment);
+    let offsets = place::place(&mut drafter, reserved, alignment);
     let port = |value: &Value<'_>, buffer: BufferId| Port {
         name: value.name.to_string(),
         dtype: stored_type(value.dtype),
@@ -177,20 +178,6 @@ fn renew(drafter: &mut Drafter<'_>, from: Home, state: BufferId, outputs: &[Buff
     drafter.buffers[next].pinned = drafter.buffers[state].pinned;
     drafter.copy(from, next);
     next
-}
-
-/// The offset of each buffer.
-fn place(drafter: &mut Drafter<'_>, reserved: u64, alignment: u64) -> Vec<u64> {
-    let mut shapes = drafter.rigid_shapes();
-    // An arena of Vela's starts a region, so it has to start a cache line.
-    for &(arena, _) in drafter.anchors.values() {
-        shapes[arena].alignment = alignment;
-    }
-    let mut offsets = memory::allocate(&shapes, reserved);
-    for (&id, &(arena, offset)) in &drafter.anchors {
-        offsets[id] = offsets[arena] + offset;
-    }
-    offsets
 }
 
 fn reset(declaration: &Value<'_>, port: &Port, drafter: &mut Drafter<'_>) -> Step {

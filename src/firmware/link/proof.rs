@@ -66,12 +66,10 @@ impl Proof<'_, '_> {
         for draft in drafts {
             match &draft.work {
                 Work::Npu(call) => self.npu(call)?,
-                Work::Cpu { operands, results, .. } | Work::Hosted { operands, results } => {
-                    operands.iter().try_for_each(|&home| self.read(home))?;
-                    results.iter().try_for_each(|&id| self.write(id))?;
-                    // A kernel may write before it has read all.
-                    operands.iter().try_for_each(|&home| self.read(home))?;
+                Work::Cpu { kernel, operands, results, .. } => {
+                    self.kernel(operands, results, kernel.in_place())?;
                 }
+                Work::Hosted { operands, results } => self.kernel(operands, results, None)?,
                 &Work::Copy { from, to } => {
                     self.read(from)?;
                     self.write(to)?;
@@ -102,6 +100,25 @@ impl Proof<'_, '_> {
                     self.shadow = twice;
                     self.shadow.meet(&once);
                 }
+            }
+        }
+        Ok(())
+    }
+
+    fn kernel(
+        &mut self,
+        operands: &[Home],
+        results: &[BufferId],
+        in_place: Option<usize>,
+    ) -> Result<(), String> {
+        operands.iter().try_for_each(|&home| self.read(home))?;
+        results.iter().try_for_each(|&id| self.write(id))?;
+        // A kernel may write before it has read all, but for the operand that it can replace.
+        for (at, &home) in operands.iter().enumerate() {
+            match home {
+                Home::Buffer(id)
+                    if Some(at) == in_place && self.place(id).0 == self.place(results[0]).0 => {}
+                _ => self.read(home)?,
             }
         }
         Ok(())

@@ -58,6 +58,13 @@ fn a_row_is_written_into_a_variable_where_it_lies() {
 }
 
 #[test]
+fn a_narrower_result_takes_the_place_of_its_operand() {
+    let narrowing = "%y: i8[256] = cast %x: f32[256]\n";
+    assert_eq!(linked(&format!("{narrowing}output %y")).0.scratch_size, 1024);
+    assert_eq!(linked(&format!("{narrowing}output %y, %x")).0.scratch_size, 1024 + 256);
+}
+
+#[test]
 fn an_input_like_an_output_overlaps_no_output() {
     let (program, _) = linked(
         "input %h: i8[64], %c: i8[64]
@@ -103,4 +110,32 @@ fn a_loop_counts_as_often_as_it_runs_and_carries_variables() {
     };
     let [few, many] = [2, 20].map(|trips| linked(&model(trips)));
     assert!(many.1 > 5 * few.1);
+}
+
+#[test]
+fn a_loop_carries_a_spent_operand_where_it_lies() {
+    use crate::edit::{Build, Editor};
+    let scratch = |keeps_input: bool| {
+        let carried = |graph: &mut Editor<'_>| {
+            [graph.input("n", DType::I32, &[]), graph.input("x", DType::I8, &[1024])]
+        };
+        let (mut test, mut body, mut main) = (Editor::new(), Editor::new(), Editor::new());
+        let [count, _] = carried(&mut test);
+        let limit = test.scalar_like(count, 3);
+        let goes_on = test.greater(limit, count);
+        test.output("goes_on", goes_on);
+
+        let [count, x] = carried(&mut body);
+        let one = body.scalar_like(count, 1);
+        let (next, flipped) = (body.add(count, one), body.bitwise_not(x));
+        body.output("n2", next);
+        body.output("x2", flipped);
+
+        let (zero, x) = (main.constant(DType::I32, &[], [0]), main.input("x", DType::I8, &[1024]));
+        let last = main.while_loop(&[zero, x], test, body)[1];
+        let result = if keeps_input { main.bitwise_and(last, x) } else { last };
+        main.output("y", result);
+        linked(&main.finish().to_text().unwrap()).0.scratch_size
+    };
+    assert!(scratch(false) < 2 * 1024 && scratch(true) >= 2 * 1024);
 }
