@@ -120,6 +120,30 @@ fn stripes_roll_through_residual_blocks() {
 }
 
 #[test]
+fn stripes_roll_through_a_reshape() {
+    let text = indoc! {"
+        %s: i32[1,32,32,64] = conv2d %x: i8[1,32,32,4], i8[64,1,1,4](1, -2, 3, 7, 5, ...), i32(4), i8(0), i8(0)
+        %wide: i8[1,32,32,64] = rescale %s, i32(1073741824), i8(34), i32(0), i8(0)
+        %tall: i8[1,128,32,16] = reshape %wide, shape(1, 128, 32, 16)
+        %y: i8[1,64,8,16] = max_pool2d %tall {kernel = [3, 11], stride = [2, 3], pad = [0, 1, 0, 0]}
+        output %y
+    "};
+    let third_of_the_largest = Some(32 * 32 * 64 / 3);
+    built(text, &Options { max_sram: third_of_the_largest, ..Options::default() });
+}
+
+#[test]
+fn planes_become_pixels_band_by_band() {
+    let text = indoc! {"
+        %pixels: i8[1,160,160,3] = transpose %x: i8[1,3,160,160] {perms = [0, 2, 3, 1]}
+        %y: i8[1,53,53,3] = max_pool2d %pixels {kernel = [4, 4], stride = [3, 3]}
+        output %y
+    "};
+    let max_sram = Some(3 * 160 * 160 * 3 / 2);
+    built(text, &Options { auto: true, max_sram, ..Options::default() });
+}
+
+#[test]
 fn every_point_of_the_curve_is_a_budget_that_is_met_exactly() {
     let text = residual(32);
     let within =

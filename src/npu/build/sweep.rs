@@ -35,6 +35,21 @@ pub(super) struct Piece {
     pub padding: [usize; 2],
 }
 
+impl Piece {
+    /// The same in `count` equal parts, for a kernel of one tap.
+    pub(super) fn bands(self, count: usize) -> impl Iterator<Item = Self> {
+        let length = self.output.count / count;
+        (0..count).map(move |band| {
+            let part = |run: Run, stride: usize| Run {
+                start: run.start + band * length * stride * run.step,
+                count: (length - 1) * stride + 1,
+                ..run
+            };
+            Self { input: part(self.input, self.stride), output: part(self.output, 1), ..self }
+        })
+    }
+}
+
 impl Sweep {
     pub const POINT: Self = Self::whole(1);
 

@@ -11,6 +11,9 @@ use crate::isa::{KERNEL_PIECE, Pool, Upscale, Window};
 use crate::npu::graph::{Filters, Finish, Work};
 use crate::target::window::KernelLimit;
 
+/// How many bands a row may be cut into.
+const BANDS: [usize; 2] = [8, 4];
+
 /// What a window does with the elements under it.
 #[derive(Clone)]
 pub(in crate::npu) enum Sliding {
@@ -109,7 +112,15 @@ impl Builder {
             pieces = cut(&sweeps, &from);
         }
         let sliding = self.shared(sliding);
-        let [rows, columns] = pieces.map(|pieces| pieces.expect("no padding is left"));
+        let [rows, mut columns] = pieces.map(|pieces| pieces.expect("no padding is left"));
+        // One long row, as when planes become pixels, is made in bands that its reader can follow.
+        if let (&[line], [1, 1], 1) = (&columns[..], &to.dims[..2], sweeps[1].taps)
+            && let Some(count) = BANDS.into_iter().find(|count| {
+                to.bytes() >= count * SMALL_BYTES / 2 && to.dims[2].is_multiple_of(4 * count)
+            })
+        {
+            columns = line.bands(count).collect();
+        }
         for (image, &row, &column) in iproduct!(0..to.dims[0], &rows, &columns) {
             let both: [Piece; 2] = [row, column];
             let view = |array: &Array, runs: [Run; 2]| {

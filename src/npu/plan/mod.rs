@@ -125,9 +125,7 @@ impl Planner {
 
         // Stripes can only help where more is alive than at the ports.
         let floor = crossing[0].max(crossing[count]);
-        let is_crowded = (0..count)
-            .map(|id| own(id) > floor && network.graph.layers[id].height() > 1)
-            .collect_vec();
+        let is_crowded = (0..count).map(|id| own(id) > floor && !network.is_flat(id)).collect_vec();
         let is_near_crowd =
             |id: usize| is_crowded[id.saturating_sub(3)..count.min(id + 4)].contains(&true);
         let pick = |id: LayerId| {
@@ -158,8 +156,9 @@ impl Planner {
         // A stretch has no reason to start or end where more is alive than on either side.
         let is_cut = |at: usize| {
             at == 0
-                || crossing[at] <= crossing[at - 1].max(crossing[at + 1])
                 || at + 2 == crossing.len()
+                || crossing[at] <= crossing[at - 1].max(crossing[at + 1])
+                    && !network.is_band(at - 1)
         };
         let mut ways = Vec::new();
         let starts =
@@ -167,7 +166,7 @@ impl Planner {
         let mut flat = 0;
         for start in starts.filter(|_| is_cut(last + 1)) {
             // Nothing rolls through a run of layers that have one row.
-            flat = if network.graph.layers[start].height() == 1 { flat + 1 } else { 0 };
+            flat = if network.is_flat(start) { flat + 1 } else { 0 };
             if flat > 2 {
                 break;
             }
@@ -203,6 +202,9 @@ impl Planner {
         };
         let fetched: u64 = slices(Fetching::Once).sum();
         let in_turns: u64 = slices(Fetching::EachStripe).k_largest(2).sum();
+        // Nothing in the stretch can hide the first copy of its first layer.
+        let is_unhidden = dishes[0].setting.fetching == Fetching::EachStripe;
+        let opening = if is_unhidden { dishes[0].slice } else { 0 };
         let sum = |of: fn(&Dish) -> f64| dishes.iter().map(of).sum();
         Way {
             start: layers.start,
@@ -213,8 +215,8 @@ impl Planner {
             cycles: sum(|dish| dish.cycles),
             flash_busy: sum(|dish| dish.flash_busy),
             command_bytes: sum(|dish| dish.command_bytes),
-            fetched,
-            first: (fetched * 3 / 4).max(dishes[0].slice.min(fetched)),
+            fetched: fetched + opening,
+            first: (fetched * 3 / 4).max(dishes[0].slice),
         }
     }
 

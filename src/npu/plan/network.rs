@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::order;
-use super::stores::Stores;
+use super::stores::{Rows, Stores};
 use crate::isa::{Board, Space};
 use crate::npu::Ports;
 use crate::npu::graph::{Graph, LayerId, TensorId};
@@ -128,6 +128,19 @@ impl Network {
             Some(*sum as u64)
         });
         sums.collect()
+    }
+
+    /// Whether `layer` has one row, which is several to those that read it.
+    pub(super) fn is_band(&self, layer: LayerId) -> bool {
+        let output = &self.graph.layers[layer].output;
+        let store = self.stores.of_view(output);
+        let fills = |rows: Rows| rows.is_divided && rows.length as u64 == output.bytes();
+        output.shape[0] == 1 && output.bytes() < store.size && store.rows.is_some_and(fills)
+    }
+
+    /// Whether nothing can roll through `layer`.
+    pub(super) fn is_flat(&self, layer: LayerId) -> bool {
+        self.graph.layers[layer].height() == 1 && !self.is_band(layer)
     }
 
     /// The store that `layer` is the first to touch.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use itertools::Itertools;
+use num_integer::lcm;
 
 use crate::isa::BRICK;
 use crate::npu::Ports;
@@ -119,8 +120,13 @@ fn rows(size: i64, views: &[(View, bool)], is_port: bool) -> Option<Rows> {
     let steps = |axis: usize| {
         views.iter().map(move |(view, _)| view.steps()[axis]).filter(|&step| step != 0)
     };
-    steps(0).all(|step| step > 0 && size % step == 0).then_some(())?;
-    let length = steps(0).reduce(num_integer::lcm).unwrap_or(size);
+    let is_whole = |bytes: i64| bytes > 0 && size % bytes == 0;
+    steps(0).all(is_whole).then_some(())?;
+    let stepped = steps(0).reduce(lcm).unwrap_or(size);
+    // A view of one row may be a band of many of the others'.
+    let lines = views.iter().filter(|(view, _)| view.shape[0] == 1);
+    let bands = lines.map(|(view, _)| view.bytes() as i64).filter(|&bytes| bytes > stepped);
+    let length = bands.filter(|&bytes| is_whole(bytes)).fold(stepped, lcm);
     let is_in_a_row = |view: &View| {
         let Range { start, end } = view.cut(0, 0..1).span();
         let own = if view.steps()[0] == 0 { length } else { view.strides[0] };

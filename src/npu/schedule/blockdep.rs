@@ -17,7 +17,8 @@ impl Schedule {
             |view: &&View| stores.hosts[view.tensor] == stores.hosts[previous.output.tensor];
         let allowed = |view: &View| {
             let is_broadcast = layer.window().is_none() && view.shape != layer.output.shape;
-            let same_rows = stores.of_view(view).rows.filter(|it| !is_broadcast && !it.is_divided)?;
+            let same_rows =
+                stores.of_view(view).rows.filter(|it| !is_broadcast && !it.is_divided)?;
             let pixel = match [view.steps()[1], previous.output.steps()[1]] {
                 _ if view.element.bytes != previous.output.element.bytes => return None,
                 [0, 0] => same_rows.length,
