@@ -16,6 +16,7 @@ from conftest import (
     INCLUDES,
     QEMU,
     QEMU_EXAMPLE,
+    ROOT,
     SANITIZED,
     STRICT,
     compile_every_form,
@@ -173,6 +174,17 @@ def test_the_loader_refuses_each_bad_image_for_its_own_reason(kws, everything, t
     assert (
         outcome(compiled(text.replace("300, 4", "301, 9"), "--self-test"), loader) == "self-test 0"
     )
+
+
+def test_an_image_of_the_first_release_still_runs(kws, tmp_path):
+    def lines(image):
+        shutil.copy(image, tmp_path / "model.bin")
+        return run(*kws[1]["image"], cwd=tmp_path).splitlines()
+
+    (tmp_path / "frames.bin").write_bytes(np.random.default_rng(1).bytes(6 * 4))
+    stored = lines(ROOT / "tests/stored/kws.image-1.bin")
+    assert stored[0] == "self-test 0" and len(set(stored[1:])) == 6
+    assert stored == lines(kws[0] / "model.bin")
 
 
 def test_the_default_cache_routine_writes_the_right_registers(kws, tmp_path):
