@@ -1,15 +1,15 @@
 //! Attributes to and from their wire tables.
 
-use flatbuffers::{FlatBufferBuilder, UnionWIPOffset, VOffsetT, Vector, WIPOffset};
+use flatbuffers::{FlatBufferBuilder, Table, UnionWIPOffset, Vector, WIPOffset};
 
 use super::generated::tosa as wire;
-use super::table::{Damaged, Table};
 use crate::ir::{Attr, Bytes, DType, Ints, NanMode, ResizeMode, RoundingMode, Text};
 
-/// A field of an attribute, with the type that the bindings write it as.
+/// A field of an attribute, with the types that the bindings read and write it as.
 trait WireField<'b>: Sized {
+    type Read;
     type Written;
-    fn read(table: Table<'_>, field: VOffsetT) -> Result<Self, Damaged>;
+    fn read(wire: Self::Read) -> Self;
     fn write(&self, builder: &mut FlatBufferBuilder<'b>) -> Self::Written;
     /// Elements held outside the table.
     fn weight(&self) -> usize {
@@ -20,9 +20,10 @@ trait WireField<'b>: Sized {
 macro_rules! scalar_fields {
     ($($type:ty: $wire:ty, $read:expr, $write:expr;)*) => {
         $(impl WireField<'_> for $type {
+            type Read = $wire;
             type Written = $wire;
-            fn read(table: Table<'_>, field: VOffsetT) -> Result<Self, Damaged> {
-                $read(table, field)
+            fn read(wire: $wire) -> Self {
+                $read(wire)
             }
             fn write(&self, _: &mut FlatBufferBuilder<'_>) -> $wire {
                 $write(*self)
@@ -35,16 +36,16 @@ macro_rules! enum_fields {
     ($($type:ident: $wire:ident,)*) => {
         scalar_fields! {$(
             $type: wire::$wire,
-            |table, field| Table::u32(table, field).map($type::from_wire),
+            |it: wire::$wire| $type::from_wire(it.0),
             |it: $type| wire::$wire(it.wire());
         )*}
     };
 }
 
 scalar_fields! {
-    i32: i32, |table, field| Table::u32(table, field).map(u32::cast_signed), std::convert::identity;
-    bool: bool, Table::flag, std::convert::identity;
-    u32: wire::BlockSize, Table::u32, wire::BlockSize;
+    i32: i32, std::convert::identity, std::convert::identity;
+    bool: bool, std::convert::identity, std::convert::identity;
+    u32: wire::BlockSize, |it: wire::BlockSize| it.0, wire::BlockSize;
 }
 
 enum_fields! {
@@ -55,9 +56,10 @@ enum_fields! {
 }
 
 impl<'b> WireField<'b> for Ints {
+    type Read = Option<Vector<'b, i32>>;
     type Written = Option<WIPOffset<Vector<'b, i32>>>;
-    fn read(table: Table<'_>, field: VOffsetT) -> Result<Self, Damaged> {
-        Ok(Self(table.ints(field)?.map(Iterator::collect)))
+    fn read(wire: Self::Read) -> Self {
+        wire.map_or_else(Self::default, |items| Vec::from_iter(items).into())
     }
     fn write(&self, builder: &mut FlatBufferBuilder<'b>) -> Self::Written {
         self.0.as_deref().map(|items| builder.create_vector(items))
@@ -68,9 +70,10 @@ impl<'b> WireField<'b> for Ints {
 }
 
 impl<'b> WireField<'b> for Bytes {
+    type Read = Option<Vector<'b, u8>>;
     type Written = Option<WIPOffset<Vector<'b, u8>>>;
-    fn read(table: Table<'_>, field: VOffsetT) -> Result<Self, Damaged> {
-        Ok(Self(table.bytes(field)?.map(Into::into)))
+    fn read(wire: Self::Read) -> Self {
+        wire.map_or_else(Self::default, |items| items.bytes().into())
     }
     fn write(&self, builder: &mut FlatBufferBuilder<'b>) -> Self::Written {
         self.0.as_deref().map(|bytes| {
@@ -88,9 +91,10 @@ impl<'b> WireField<'b> for Bytes {
 }
 
 impl<'b> WireField<'b> for Text {
+    type Read = Option<&'b str>;
     type Written = Option<WIPOffset<&'b str>>;
-    fn read(table: Table<'_>, field: VOffsetT) -> Result<Self, Damaged> {
-        Ok(table.text(field)?.map(Into::into))
+    fn read(wire: Self::Read) -> Self {
+        wire.map(Into::into)
     }
     fn write(&self, builder: &mut FlatBufferBuilder<'b>) -> Self::Written {
         self.as_deref().map(|text| builder.create_string(text))
@@ -102,16 +106,18 @@ impl<'b> WireField<'b> for Text {
 
 macro_rules! tables {
     ($($variant:ident: $table:ident, $args:ident { $($field:ident),* })*) => {
-        /// Fills in the fields of `attr`, which are listed in wire order. Gives the last one's slot.
-        pub(super) fn read(attr: &mut Attr, table: Table<'_>) -> Result<VOffsetT, Damaged> {
-            let mut slot = 2;
-            match attr {
-                $(Attr::$variant { $($field),* } => {$(
-                    slot += 2;
-                    *$field = WireField::read(table, slot)?;
-                )*})*
+        /// Reads `table` as the same variant as `blank`. Also gives the number of fields known.
+        ///
+        /// # Safety
+        /// The verifier must have accepted `table` as that variant's table.
+        pub(super) unsafe fn read(blank: &Attr, table: Table<'_>) -> (Attr, usize) {
+            match blank {
+                $(Attr::$variant { .. } => {
+                    let _table = unsafe { wire::$table::init_from_table(table) };
+                    let names: &[&str] = &[$(stringify!($field)),*];
+                    (Attr::$variant { $($field: WireField::read(_table.$field())),* }, names.len())
+                })*
             }
-            Ok(slot)
         }
 
         pub(super) fn write(

@@ -8043,6 +8043,823 @@ impl core::fmt::Debug for TosaGraph<'_> {
       ds.finish()
   }
 }
+pub enum GraphHeaderOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct GraphHeader<'a> {
+  pub _tab: flatbuffers::Table<'a>,
+}
+
+impl<'a> flatbuffers::Follow<'a> for GraphHeader<'a> {
+  type Inner = GraphHeader<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: flatbuffers::Table::new(buf, loc) }
+  }
+}
+
+impl<'a> GraphHeader<'a> {
+  pub const VT_VERSION: flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: flatbuffers::Table<'a>) -> Self {
+    GraphHeader { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args GraphHeaderArgs<'args>
+  ) -> flatbuffers::WIPOffset<GraphHeader<'bldr>> {
+    let mut builder = GraphHeaderBuilder::new(_fbb);
+    if let Some(x) = args.version { builder.add_version(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn version(&self) -> Version<'a> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<Version>>(GraphHeader::VT_VERSION, None).unwrap()}
+  }
+}
+
+impl flatbuffers::Verifiable for GraphHeader<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut flatbuffers::Verifier, pos: usize
+  ) -> Result<(), flatbuffers::InvalidFlatbuffer> {
+    use self::flatbuffers::Verifiable;
+    v.visit_table(pos)?
+     .visit_field::<flatbuffers::ForwardsUOffset<Version>>("version", Self::VT_VERSION, true)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct GraphHeaderArgs<'a> {
+    pub version: Option<flatbuffers::WIPOffset<Version<'a>>>,
+}
+impl<'a> Default for GraphHeaderArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    GraphHeaderArgs {
+      version: None, // required field
+    }
+  }
+}
+
+pub struct GraphHeaderBuilder<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: flatbuffers::WIPOffset<flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> GraphHeaderBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_version(&mut self, version: flatbuffers::WIPOffset<Version<'b >>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<Version>>(GraphHeader::VT_VERSION, version);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut flatbuffers::FlatBufferBuilder<'a, A>) -> GraphHeaderBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    GraphHeaderBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> flatbuffers::WIPOffset<GraphHeader<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    self.fbb_.required(o, GraphHeader::VT_VERSION,"version");
+    flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl core::fmt::Debug for GraphHeader<'_> {
+  fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+    let mut ds = f.debug_struct("GraphHeader");
+      ds.field("version", &self.version());
+      ds.finish()
+  }
+}
+pub enum OperatorsOfBlockOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct OperatorsOfBlock<'a> {
+  pub _tab: flatbuffers::Table<'a>,
+}
+
+impl<'a> flatbuffers::Follow<'a> for OperatorsOfBlock<'a> {
+  type Inner = OperatorsOfBlock<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: flatbuffers::Table::new(buf, loc) }
+  }
+}
+
+impl<'a> OperatorsOfBlock<'a> {
+  pub const VT_OPERATORS: flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: flatbuffers::Table<'a>) -> Self {
+    OperatorsOfBlock { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args OperatorsOfBlockArgs<'args>
+  ) -> flatbuffers::WIPOffset<OperatorsOfBlock<'bldr>> {
+    let mut builder = OperatorsOfBlockBuilder::new(_fbb);
+    if let Some(x) = args.operators { builder.add_operators(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn operators(&self) -> Option<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<TosaOperator<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<TosaOperator>>>>(OperatorsOfBlock::VT_OPERATORS, None)}
+  }
+}
+
+impl flatbuffers::Verifiable for OperatorsOfBlock<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut flatbuffers::Verifier, pos: usize
+  ) -> Result<(), flatbuffers::InvalidFlatbuffer> {
+    use self::flatbuffers::Verifiable;
+    v.visit_table(pos)?
+     .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, flatbuffers::ForwardsUOffset<TosaOperator>>>>("operators", Self::VT_OPERATORS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct OperatorsOfBlockArgs<'a> {
+    pub operators: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<TosaOperator<'a>>>>>,
+}
+impl<'a> Default for OperatorsOfBlockArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    OperatorsOfBlockArgs {
+      operators: None,
+    }
+  }
+}
+
+pub struct OperatorsOfBlockBuilder<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: flatbuffers::WIPOffset<flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> OperatorsOfBlockBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_operators(&mut self, operators: flatbuffers::WIPOffset<flatbuffers::Vector<'b , flatbuffers::ForwardsUOffset<TosaOperator<'b >>>>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(OperatorsOfBlock::VT_OPERATORS, operators);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut flatbuffers::FlatBufferBuilder<'a, A>) -> OperatorsOfBlockBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    OperatorsOfBlockBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> flatbuffers::WIPOffset<OperatorsOfBlock<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl core::fmt::Debug for OperatorsOfBlock<'_> {
+  fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+    let mut ds = f.debug_struct("OperatorsOfBlock");
+      ds.field("operators", &self.operators());
+      ds.finish()
+  }
+}
+pub enum OperatorsOfRegionOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct OperatorsOfRegion<'a> {
+  pub _tab: flatbuffers::Table<'a>,
+}
+
+impl<'a> flatbuffers::Follow<'a> for OperatorsOfRegion<'a> {
+  type Inner = OperatorsOfRegion<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: flatbuffers::Table::new(buf, loc) }
+  }
+}
+
+impl<'a> OperatorsOfRegion<'a> {
+  pub const VT_BLOCKS: flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: flatbuffers::Table<'a>) -> Self {
+    OperatorsOfRegion { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args OperatorsOfRegionArgs<'args>
+  ) -> flatbuffers::WIPOffset<OperatorsOfRegion<'bldr>> {
+    let mut builder = OperatorsOfRegionBuilder::new(_fbb);
+    if let Some(x) = args.blocks { builder.add_blocks(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn blocks(&self) -> Option<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<OperatorsOfBlock<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<OperatorsOfBlock>>>>(OperatorsOfRegion::VT_BLOCKS, None)}
+  }
+}
+
+impl flatbuffers::Verifiable for OperatorsOfRegion<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut flatbuffers::Verifier, pos: usize
+  ) -> Result<(), flatbuffers::InvalidFlatbuffer> {
+    use self::flatbuffers::Verifiable;
+    v.visit_table(pos)?
+     .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, flatbuffers::ForwardsUOffset<OperatorsOfBlock>>>>("blocks", Self::VT_BLOCKS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct OperatorsOfRegionArgs<'a> {
+    pub blocks: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<OperatorsOfBlock<'a>>>>>,
+}
+impl<'a> Default for OperatorsOfRegionArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    OperatorsOfRegionArgs {
+      blocks: None,
+    }
+  }
+}
+
+pub struct OperatorsOfRegionBuilder<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: flatbuffers::WIPOffset<flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> OperatorsOfRegionBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_blocks(&mut self, blocks: flatbuffers::WIPOffset<flatbuffers::Vector<'b , flatbuffers::ForwardsUOffset<OperatorsOfBlock<'b >>>>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(OperatorsOfRegion::VT_BLOCKS, blocks);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut flatbuffers::FlatBufferBuilder<'a, A>) -> OperatorsOfRegionBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    OperatorsOfRegionBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> flatbuffers::WIPOffset<OperatorsOfRegion<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl core::fmt::Debug for OperatorsOfRegion<'_> {
+  fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+    let mut ds = f.debug_struct("OperatorsOfRegion");
+      ds.field("blocks", &self.blocks());
+      ds.finish()
+  }
+}
+pub enum OperatorsOfGraphOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct OperatorsOfGraph<'a> {
+  pub _tab: flatbuffers::Table<'a>,
+}
+
+impl<'a> flatbuffers::Follow<'a> for OperatorsOfGraph<'a> {
+  type Inner = OperatorsOfGraph<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: flatbuffers::Table::new(buf, loc) }
+  }
+}
+
+impl<'a> OperatorsOfGraph<'a> {
+  pub const VT_REGIONS: flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: flatbuffers::Table<'a>) -> Self {
+    OperatorsOfGraph { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args OperatorsOfGraphArgs<'args>
+  ) -> flatbuffers::WIPOffset<OperatorsOfGraph<'bldr>> {
+    let mut builder = OperatorsOfGraphBuilder::new(_fbb);
+    if let Some(x) = args.regions { builder.add_regions(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn regions(&self) -> Option<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<OperatorsOfRegion<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<OperatorsOfRegion>>>>(OperatorsOfGraph::VT_REGIONS, None)}
+  }
+}
+
+impl flatbuffers::Verifiable for OperatorsOfGraph<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut flatbuffers::Verifier, pos: usize
+  ) -> Result<(), flatbuffers::InvalidFlatbuffer> {
+    use self::flatbuffers::Verifiable;
+    v.visit_table(pos)?
+     .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, flatbuffers::ForwardsUOffset<OperatorsOfRegion>>>>("regions", Self::VT_REGIONS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct OperatorsOfGraphArgs<'a> {
+    pub regions: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<OperatorsOfRegion<'a>>>>>,
+}
+impl<'a> Default for OperatorsOfGraphArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    OperatorsOfGraphArgs {
+      regions: None,
+    }
+  }
+}
+
+pub struct OperatorsOfGraphBuilder<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: flatbuffers::WIPOffset<flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> OperatorsOfGraphBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_regions(&mut self, regions: flatbuffers::WIPOffset<flatbuffers::Vector<'b , flatbuffers::ForwardsUOffset<OperatorsOfRegion<'b >>>>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(OperatorsOfGraph::VT_REGIONS, regions);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut flatbuffers::FlatBufferBuilder<'a, A>) -> OperatorsOfGraphBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    OperatorsOfGraphBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> flatbuffers::WIPOffset<OperatorsOfGraph<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl core::fmt::Debug for OperatorsOfGraph<'_> {
+  fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+    let mut ds = f.debug_struct("OperatorsOfGraph");
+      ds.field("regions", &self.regions());
+      ds.finish()
+  }
+}
+pub enum RestOfBlockOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct RestOfBlock<'a> {
+  pub _tab: flatbuffers::Table<'a>,
+}
+
+impl<'a> flatbuffers::Follow<'a> for RestOfBlock<'a> {
+  type Inner = RestOfBlock<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: flatbuffers::Table::new(buf, loc) }
+  }
+}
+
+impl<'a> RestOfBlock<'a> {
+  pub const VT_NAME: flatbuffers::VOffsetT = 4;
+  pub const VT_TENSORS: flatbuffers::VOffsetT = 8;
+  pub const VT_INPUTS: flatbuffers::VOffsetT = 10;
+  pub const VT_OUTPUTS: flatbuffers::VOffsetT = 12;
+  pub const VT_SHAPES: flatbuffers::VOffsetT = 14;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: flatbuffers::Table<'a>) -> Self {
+    RestOfBlock { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args RestOfBlockArgs<'args>
+  ) -> flatbuffers::WIPOffset<RestOfBlock<'bldr>> {
+    let mut builder = RestOfBlockBuilder::new(_fbb);
+    if let Some(x) = args.shapes { builder.add_shapes(x); }
+    if let Some(x) = args.outputs { builder.add_outputs(x); }
+    if let Some(x) = args.inputs { builder.add_inputs(x); }
+    if let Some(x) = args.tensors { builder.add_tensors(x); }
+    if let Some(x) = args.name { builder.add_name(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn name(&self) -> Option<&'a str> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<&str>>(RestOfBlock::VT_NAME, None)}
+  }
+  #[inline]
+  pub fn tensors(&self) -> Option<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<TosaTensor<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<TosaTensor>>>>(RestOfBlock::VT_TENSORS, None)}
+  }
+  #[inline]
+  pub fn inputs(&self) -> Option<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<&'a str>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<&'a str>>>>(RestOfBlock::VT_INPUTS, None)}
+  }
+  #[inline]
+  pub fn outputs(&self) -> Option<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<&'a str>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<&'a str>>>>(RestOfBlock::VT_OUTPUTS, None)}
+  }
+  #[inline]
+  pub fn shapes(&self) -> Option<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<TosaShape<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<TosaShape>>>>(RestOfBlock::VT_SHAPES, None)}
+  }
+}
+
+impl flatbuffers::Verifiable for RestOfBlock<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut flatbuffers::Verifier, pos: usize
+  ) -> Result<(), flatbuffers::InvalidFlatbuffer> {
+    use self::flatbuffers::Verifiable;
+    v.visit_table(pos)?
+     .visit_field::<flatbuffers::ForwardsUOffset<&str>>("name", Self::VT_NAME, false)?
+     .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, flatbuffers::ForwardsUOffset<TosaTensor>>>>("tensors", Self::VT_TENSORS, false)?
+     .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, flatbuffers::ForwardsUOffset<&'_ str>>>>("inputs", Self::VT_INPUTS, false)?
+     .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, flatbuffers::ForwardsUOffset<&'_ str>>>>("outputs", Self::VT_OUTPUTS, false)?
+     .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, flatbuffers::ForwardsUOffset<TosaShape>>>>("shapes", Self::VT_SHAPES, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct RestOfBlockArgs<'a> {
+    pub name: Option<flatbuffers::WIPOffset<&'a str>>,
+    pub tensors: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<TosaTensor<'a>>>>>,
+    pub inputs: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<&'a str>>>>,
+    pub outputs: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<&'a str>>>>,
+    pub shapes: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<TosaShape<'a>>>>>,
+}
+impl<'a> Default for RestOfBlockArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    RestOfBlockArgs {
+      name: None,
+      tensors: None,
+      inputs: None,
+      outputs: None,
+      shapes: None,
+    }
+  }
+}
+
+pub struct RestOfBlockBuilder<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: flatbuffers::WIPOffset<flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> RestOfBlockBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_name(&mut self, name: flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(RestOfBlock::VT_NAME, name);
+  }
+  #[inline]
+  pub fn add_tensors(&mut self, tensors: flatbuffers::WIPOffset<flatbuffers::Vector<'b , flatbuffers::ForwardsUOffset<TosaTensor<'b >>>>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(RestOfBlock::VT_TENSORS, tensors);
+  }
+  #[inline]
+  pub fn add_inputs(&mut self, inputs: flatbuffers::WIPOffset<flatbuffers::Vector<'b , flatbuffers::ForwardsUOffset<&'b  str>>>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(RestOfBlock::VT_INPUTS, inputs);
+  }
+  #[inline]
+  pub fn add_outputs(&mut self, outputs: flatbuffers::WIPOffset<flatbuffers::Vector<'b , flatbuffers::ForwardsUOffset<&'b  str>>>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(RestOfBlock::VT_OUTPUTS, outputs);
+  }
+  #[inline]
+  pub fn add_shapes(&mut self, shapes: flatbuffers::WIPOffset<flatbuffers::Vector<'b , flatbuffers::ForwardsUOffset<TosaShape<'b >>>>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(RestOfBlock::VT_SHAPES, shapes);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut flatbuffers::FlatBufferBuilder<'a, A>) -> RestOfBlockBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    RestOfBlockBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> flatbuffers::WIPOffset<RestOfBlock<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl core::fmt::Debug for RestOfBlock<'_> {
+  fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+    let mut ds = f.debug_struct("RestOfBlock");
+      ds.field("name", &self.name());
+      ds.field("tensors", &self.tensors());
+      ds.field("inputs", &self.inputs());
+      ds.field("outputs", &self.outputs());
+      ds.field("shapes", &self.shapes());
+      ds.finish()
+  }
+}
+pub enum RestOfRegionOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct RestOfRegion<'a> {
+  pub _tab: flatbuffers::Table<'a>,
+}
+
+impl<'a> flatbuffers::Follow<'a> for RestOfRegion<'a> {
+  type Inner = RestOfRegion<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: flatbuffers::Table::new(buf, loc) }
+  }
+}
+
+impl<'a> RestOfRegion<'a> {
+  pub const VT_NAME: flatbuffers::VOffsetT = 4;
+  pub const VT_BLOCKS: flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: flatbuffers::Table<'a>) -> Self {
+    RestOfRegion { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args RestOfRegionArgs<'args>
+  ) -> flatbuffers::WIPOffset<RestOfRegion<'bldr>> {
+    let mut builder = RestOfRegionBuilder::new(_fbb);
+    if let Some(x) = args.blocks { builder.add_blocks(x); }
+    if let Some(x) = args.name { builder.add_name(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn name(&self) -> Option<&'a str> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<&str>>(RestOfRegion::VT_NAME, None)}
+  }
+  #[inline]
+  pub fn blocks(&self) -> Option<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<RestOfBlock<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<RestOfBlock>>>>(RestOfRegion::VT_BLOCKS, None)}
+  }
+}
+
+impl flatbuffers::Verifiable for RestOfRegion<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut flatbuffers::Verifier, pos: usize
+  ) -> Result<(), flatbuffers::InvalidFlatbuffer> {
+    use self::flatbuffers::Verifiable;
+    v.visit_table(pos)?
+     .visit_field::<flatbuffers::ForwardsUOffset<&str>>("name", Self::VT_NAME, false)?
+     .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, flatbuffers::ForwardsUOffset<RestOfBlock>>>>("blocks", Self::VT_BLOCKS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct RestOfRegionArgs<'a> {
+    pub name: Option<flatbuffers::WIPOffset<&'a str>>,
+    pub blocks: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<RestOfBlock<'a>>>>>,
+}
+impl<'a> Default for RestOfRegionArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    RestOfRegionArgs {
+      name: None,
+      blocks: None,
+    }
+  }
+}
+
+pub struct RestOfRegionBuilder<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: flatbuffers::WIPOffset<flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> RestOfRegionBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_name(&mut self, name: flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(RestOfRegion::VT_NAME, name);
+  }
+  #[inline]
+  pub fn add_blocks(&mut self, blocks: flatbuffers::WIPOffset<flatbuffers::Vector<'b , flatbuffers::ForwardsUOffset<RestOfBlock<'b >>>>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(RestOfRegion::VT_BLOCKS, blocks);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut flatbuffers::FlatBufferBuilder<'a, A>) -> RestOfRegionBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    RestOfRegionBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> flatbuffers::WIPOffset<RestOfRegion<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl core::fmt::Debug for RestOfRegion<'_> {
+  fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+    let mut ds = f.debug_struct("RestOfRegion");
+      ds.field("name", &self.name());
+      ds.field("blocks", &self.blocks());
+      ds.finish()
+  }
+}
+pub enum RestOfGraphOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct RestOfGraph<'a> {
+  pub _tab: flatbuffers::Table<'a>,
+}
+
+impl<'a> flatbuffers::Follow<'a> for RestOfGraph<'a> {
+  type Inner = RestOfGraph<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: flatbuffers::Table::new(buf, loc) }
+  }
+}
+
+impl<'a> RestOfGraph<'a> {
+  pub const VT_VERSION: flatbuffers::VOffsetT = 4;
+  pub const VT_REGIONS: flatbuffers::VOffsetT = 6;
+  pub const VT_SOFTWARE_VERSION: flatbuffers::VOffsetT = 8;
+  pub const VT_COMPATIBILITY: flatbuffers::VOffsetT = 10;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: flatbuffers::Table<'a>) -> Self {
+    RestOfGraph { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args RestOfGraphArgs<'args>
+  ) -> flatbuffers::WIPOffset<RestOfGraph<'bldr>> {
+    let mut builder = RestOfGraphBuilder::new(_fbb);
+    if let Some(x) = args.compatibility { builder.add_compatibility(x); }
+    if let Some(x) = args.software_version { builder.add_software_version(x); }
+    if let Some(x) = args.regions { builder.add_regions(x); }
+    if let Some(x) = args.version { builder.add_version(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn version(&self) -> Version<'a> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<Version>>(RestOfGraph::VT_VERSION, None).unwrap()}
+  }
+  #[inline]
+  pub fn regions(&self) -> Option<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<RestOfRegion<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<RestOfRegion>>>>(RestOfGraph::VT_REGIONS, None)}
+  }
+  #[inline]
+  pub fn software_version(&self) -> Option<SoftwareVersion<'a>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<SoftwareVersion>>(RestOfGraph::VT_SOFTWARE_VERSION, None)}
+  }
+  #[inline]
+  pub fn compatibility(&self) -> Option<SerializationCompatibility<'a>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<flatbuffers::ForwardsUOffset<SerializationCompatibility>>(RestOfGraph::VT_COMPATIBILITY, None)}
+  }
+}
+
+impl flatbuffers::Verifiable for RestOfGraph<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut flatbuffers::Verifier, pos: usize
+  ) -> Result<(), flatbuffers::InvalidFlatbuffer> {
+    use self::flatbuffers::Verifiable;
+    v.visit_table(pos)?
+     .visit_field::<flatbuffers::ForwardsUOffset<Version>>("version", Self::VT_VERSION, true)?
+     .visit_field::<flatbuffers::ForwardsUOffset<flatbuffers::Vector<'_, flatbuffers::ForwardsUOffset<RestOfRegion>>>>("regions", Self::VT_REGIONS, false)?
+     .visit_field::<flatbuffers::ForwardsUOffset<SoftwareVersion>>("software_version", Self::VT_SOFTWARE_VERSION, false)?
+     .visit_field::<flatbuffers::ForwardsUOffset<SerializationCompatibility>>("compatibility", Self::VT_COMPATIBILITY, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct RestOfGraphArgs<'a> {
+    pub version: Option<flatbuffers::WIPOffset<Version<'a>>>,
+    pub regions: Option<flatbuffers::WIPOffset<flatbuffers::Vector<'a, flatbuffers::ForwardsUOffset<RestOfRegion<'a>>>>>,
+    pub software_version: Option<flatbuffers::WIPOffset<SoftwareVersion<'a>>>,
+    pub compatibility: Option<flatbuffers::WIPOffset<SerializationCompatibility<'a>>>,
+}
+impl<'a> Default for RestOfGraphArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    RestOfGraphArgs {
+      version: None, // required field
+      regions: None,
+      software_version: None,
+      compatibility: None,
+    }
+  }
+}
+
+pub struct RestOfGraphBuilder<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: flatbuffers::WIPOffset<flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: flatbuffers::Allocator + 'a> RestOfGraphBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_version(&mut self, version: flatbuffers::WIPOffset<Version<'b >>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<Version>>(RestOfGraph::VT_VERSION, version);
+  }
+  #[inline]
+  pub fn add_regions(&mut self, regions: flatbuffers::WIPOffset<flatbuffers::Vector<'b , flatbuffers::ForwardsUOffset<RestOfRegion<'b >>>>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<_>>(RestOfGraph::VT_REGIONS, regions);
+  }
+  #[inline]
+  pub fn add_software_version(&mut self, software_version: flatbuffers::WIPOffset<SoftwareVersion<'b >>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<SoftwareVersion>>(RestOfGraph::VT_SOFTWARE_VERSION, software_version);
+  }
+  #[inline]
+  pub fn add_compatibility(&mut self, compatibility: flatbuffers::WIPOffset<SerializationCompatibility<'b >>) {
+    self.fbb_.push_slot_always::<flatbuffers::WIPOffset<SerializationCompatibility>>(RestOfGraph::VT_COMPATIBILITY, compatibility);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut flatbuffers::FlatBufferBuilder<'a, A>) -> RestOfGraphBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    RestOfGraphBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> flatbuffers::WIPOffset<RestOfGraph<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    self.fbb_.required(o, RestOfGraph::VT_VERSION,"version");
+    flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl core::fmt::Debug for RestOfGraph<'_> {
+  fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+    let mut ds = f.debug_struct("RestOfGraph");
+      ds.field("version", &self.version());
+      ds.field("regions", &self.regions());
+      ds.field("software_version", &self.software_version());
+      ds.field("compatibility", &self.compatibility());
+      ds.finish()
+  }
+}
 #[inline]
 /// Verifies that a buffer of bytes contains a `TosaGraph`
 /// and returns it.

@@ -1,14 +1,13 @@
 //! The `.tosa` flatbuffer: telling it from other files, reading it, writing it.
+#![allow(unsafe_code)]
 
 mod attributes;
-#[allow(unsafe_code)]
 pub(crate) mod file;
-#[allow(warnings, unsafe_code, clippy::all)]
+#[allow(warnings, clippy::all)]
 #[rustfmt::skip]
 mod generated;
 pub(crate) mod identify;
 pub(crate) mod read;
-mod table;
 #[cfg(test)]
 mod tests;
 pub(crate) mod write;

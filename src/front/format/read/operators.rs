@@ -1,70 +1,75 @@
 //! Reads the operators of every block.
 
+use flatbuffers::{Table, VOffsetT};
 use smallvec::SmallVec;
 
-use super::allowance::{Reader, Result, Stop};
+use super::{Names, Reader, wire};
+use crate::Error;
 use crate::format::attributes;
-use crate::format::generated::tosa::{
-    OpLocation, TosaBasicBlock, TosaGraph, TosaOperator, TosaRegion,
-};
-use crate::format::table::{List, Table};
 use crate::ir::{Attr, Omitted, Op, OpKind};
 
 /// A block's operators, before they have operands and results.
 pub(super) struct Operators<'a> {
     pub ops: Vec<Op<'a>>,
     /// What each operator calls its operands and its results.
-    pub names: Vec<[List; 2]>,
+    pub names: Vec<[Names<'a>; 2]>,
     pub is_omitted: bool,
 }
 
 impl<'a> Reader<'a> {
     /// One entry for each block, in file order.
-    pub(super) fn operators(&mut self, graph: Table<'a>) -> Result<Vec<Operators<'a>>> {
-        let (file, mut blocks) = (self.bytes, Vec::new());
-        for region in graph.list(TosaGraph::VT_REGIONS)?.unwrap_or_default().entries(file) {
-            let region = Table::at(file, region)?;
-            self.visit(region)?;
-            for block in region.list(TosaRegion::VT_BLOCKS)?.unwrap_or_default().entries(file) {
-                blocks.push(self.operators_of(Table::at(file, block)?)?);
-            }
-        }
-        Ok(blocks)
+    pub(super) fn operators(
+        &mut self,
+        graph: wire::OperatorsOfGraph<'a>,
+    ) -> Result<Vec<Operators<'a>>, Error> {
+        let regions = graph.regions().unwrap_or_default().iter();
+        let blocks = regions.flat_map(|region| region.blocks().unwrap_or_default());
+        blocks.map(|block| self.operators_of(block)).collect()
     }
 
-    fn operators_of(&mut self, block: Table<'a>) -> Result<Operators<'a>> {
-        self.visit(block)?;
-        let stored = block.list(TosaBasicBlock::VT_OPERATORS)?;
-        let count = stored.unwrap_or_default().len();
+    fn operators_of(&mut self, block: wire::OperatorsOfBlock<'a>) -> Result<Operators<'a>, Error> {
+        let stored = block.operators().unwrap_or_default();
         // A block costs as much memory as an operator, even when it is empty.
-        self.count(count + 1, 0)?;
-        let mut read = Operators {
-            ops: Vec::with_capacity(count),
-            names: Vec::with_capacity(count),
-            is_omitted: stored.is_none(),
-        };
+        self.count(stored.len() + 1, 0)?;
+        let (mut ops, mut names) =
+            (Vec::with_capacity(stored.len()), Vec::with_capacity(stored.len()));
         let mut last_location = "";
-        for op in stored.unwrap_or_default().entries(self.bytes) {
-            self.op(Table::at(self.bytes, op)?, &mut last_location, &mut read)?;
+        for op in stored {
+            ops.push(self.op(op, &mut last_location)?);
+            names.push([self.names(op.inputs())?, self.names(op.outputs())?]);
         }
-        Ok(read)
+        Ok(Operators { ops, names, is_omitted: block.operators().is_none() })
     }
 
     fn op(
         &mut self,
-        it: Table<'a>,
+        it: wire::TosaOperator<'a>,
         last_location: &mut &'a str,
-        read: &mut Operators<'a>,
-    ) -> Result<()> {
-        self.known_up_to(TosaOperator::VT_LOCATION, it, "an operator")?;
-        let (attr_tag, attr) = self.attr(it)?;
-        let location = it.table(TosaOperator::VT_LOCATION)?;
-        let text = location.map(|it| self.location(it, last_location)).transpose()?.flatten();
-        let inputs = self.names(it, TosaOperator::VT_INPUTS)?;
-        let outputs = self.names(it, TosaOperator::VT_OUTPUTS)?;
-        read.names.push([inputs.unwrap_or_default(), outputs.unwrap_or_default()]);
-        read.ops.push(Op {
-            kind: OpKind::from_wire(it.u32(TosaOperator::VT_OP)?),
+    ) -> Result<Op<'a>, Error> {
+        self.known_up_to(wire::TosaOperator::VT_LOCATION, it._tab, "an operator");
+        let (inputs, outputs) = (it.inputs(), it.outputs());
+        let tag = it.attribute_type().0;
+        let attr_tag = (tag != 0).then(|| OpKind::from_wire(tag.into()));
+        let attr = match attr_tag {
+            None => Attr::Empty {},
+            // The verifier skipped this payload, so it must not be followed.
+            Some(OpKind::Unknown(tag)) => {
+                self.cannot_carry(format!("an attribute of unknown kind {tag}"));
+                Attr::Empty {}
+            }
+            Some(known) => self.attr(known, it.attribute())?,
+        };
+        let location = it.location();
+        if let Some(location) = location {
+            self.known_up_to(wire::OpLocation::VT_TEXT, location._tab, "a location");
+        }
+        let text = location.and_then(|it| it.text());
+        // The operators of one repair share a location, and are written back that way.
+        if text.is_some_and(|text| !std::ptr::eq(text, *last_location)) {
+            *last_location = self.text(text)?;
+        }
+        Ok(Op {
+            kind: OpKind::from_wire(it.op().0),
             attr_tag,
             attr,
             inputs: SmallVec::new(),
@@ -75,38 +80,17 @@ impl<'a> Reader<'a> {
                 | Omitted::OUTPUTS.when(outputs.is_none())
                 | Omitted::LOCATION.when(location.is_none())
                 | Omitted::LOCATION_TEXT.when(location.is_some() && text.is_none()),
-        });
-        Ok(())
+        })
     }
 
-    fn location(&mut self, it: Table<'a>, last: &mut &'a str) -> Result<Option<&'a str>> {
-        self.known_up_to(OpLocation::VT_TEXT, it, "a location")?;
-        let Some(text) = it.text(OpLocation::VT_TEXT)? else { return Ok(None) };
-        self.scan(text.len())?;
-        // The operators of one repair share a location, and are written back that way.
-        if !std::ptr::eq(text, *last) {
-            *last = text;
-            self.borrow(text.len())?;
-        }
-        Ok(Some(text))
-    }
-
-    fn attr(&mut self, op: Table<'a>) -> Result<(Option<OpKind>, Attr)> {
-        let tag = op.scalar(TosaOperator::VT_ATTRIBUTE_TYPE)?;
-        if tag.is_some() != op.position(TosaOperator::VT_ATTRIBUTE).is_some() {
-            return Err(Stop::Damaged);
-        }
-        let Some([tag @ 1..=u8::MAX]) = tag else { return Ok((None, Attr::Empty {})) };
-        let kind = OpKind::from_wire(tag.into());
-        if let OpKind::Unknown(_) = kind {
-            self.cannot_carry(format!("an attribute of unknown kind {tag}"));
-            return Ok((Some(kind), Attr::Empty {}));
-        }
-        let table = op.table(TosaOperator::VT_ATTRIBUTE)?.ok_or(Stop::Damaged)?;
-        let mut attr = kind.blank_attr();
-        let last = attributes::read(&mut attr, table)?;
-        self.known_up_to(last, table, "an attribute")?;
+    fn attr(&mut self, tag: OpKind, table: Option<Table<'a>>) -> Result<Attr, Error> {
+        let blank = tag.blank_attr();
+        let Some(table) = table else { return Ok(blank) };
+        // SAFETY: the verifier checked the table as the union member `tag`. The operator table
+        // gives the same fields for that tag as the schema, which `attribute_tags_agree` tests.
+        let (attr, fields) = unsafe { attributes::read(&blank, table) };
+        self.known_up_to(2 + 2 * fields as VOffsetT, table, "an attribute");
         self.spend(attributes::weight(&attr))?;
-        Ok((Some(kind), attr))
+        Ok(attr)
     }
 }

@@ -1,64 +1,48 @@
 //! Turns the names that operators and ports use into values.
 
-use std::hash::{BuildHasher, Hasher};
+use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 use hashbrown::hash_table::HashTable;
-use smallvec::{Array, SmallVec};
 
-use super::allowance::{Reader, Result};
 use super::operators::Operators;
-use crate::format::table::{self, List};
+use super::{Names, Reader};
+use crate::Error;
 use crate::ir::{Block, Omitted, Value, ValueId};
 use crate::parallel::{self, SPAN};
 
 /// A block that has its values, but no operators or ports yet.
 pub(super) struct Scope<'a> {
     block: Block<'a>,
-    inputs: List,
-    outputs: List,
+    inputs: Names<'a>,
+    outputs: Names<'a>,
     /// Holds no names, which keeps it small enough for the processor's cache.
     ids: HashTable<ValueId>,
     hasher: RandomState,
 }
 
-fn hash(hasher: &RandomState, name: &[u8]) -> u64 {
-    let mut hasher = hasher.build_hasher();
-    hasher.write(name);
-    hasher.finish()
-}
-
 impl<'a> Scope<'a> {
-    pub(super) fn new(block: Block<'a>, inputs: List, outputs: List) -> Self {
+    pub(super) fn new(block: Block<'a>, inputs: Names<'a>, outputs: Names<'a>) -> Self {
         let ids = HashTable::with_capacity(block.values.capacity());
         Self { block, inputs, outputs, ids, hasher: RandomState::default() }
     }
 
     /// Uses of a name mean the first value that has it.
-    #[inline]
-    pub(super) fn declare(&mut self, value: Value<'a>) -> ValueId {
+    pub(super) fn declare(&mut self, name: &'a str, value: Value<'a>) -> ValueId {
         let Self { block, ids, hasher, .. } = self;
-        let new = block.add_value(value);
-        let name = |&id: &ValueId| block[id].name.as_bytes();
-        let hash = |id: &ValueId| hash(hasher, name(id));
-        ids.entry(hash(&new), |id| name(id) == name(&new), hash).or_insert(new);
-        new
+        let id = block.add_value(Value { name: name.into(), ..value });
+        let rehash = |&id: &ValueId| hasher.hash_one(&*block[id].name);
+        ids.entry(hasher.hash_one(name), |&id| block[id].name == name, rehash).or_insert(id);
+        id
     }
 
-    fn find(&self, name: &[u8]) -> Option<ValueId> {
-        let is_it = |&id: &ValueId| self.block[id].name.as_bytes() == name;
-        self.ids.find(hash(&self.hasher, name), is_it).copied()
+    fn find(&self, name: &str) -> Option<ValueId> {
+        self.ids.find(self.hasher.hash_one(name), |&id| self.block[id].name == name).copied()
     }
 
     /// Adds the value of each name to `ids`, and returns whether each has one.
-    fn find_all<A: Array<Item = ValueId>>(
-        &self,
-        names: List,
-        file: &[u8],
-        ids: &mut SmallVec<A>,
-    ) -> bool {
-        let find = |at| self.find(table::raw_text(file, at).ok()?);
-        names.entries(file).all(|at| find(at).map(|id| ids.push(id)).is_some())
+    fn find_all(&self, names: Names<'a>, ids: &mut impl Extend<ValueId>) -> bool {
+        names.iter().all(|name| self.find(name).map(|id| ids.extend([id])).is_some())
     }
 }
 
@@ -67,12 +51,11 @@ impl<'a> Reader<'a> {
         &mut self,
         mut scope: Scope<'a>,
         Operators { mut ops, names, is_omitted }: Operators<'a>,
-    ) -> Result<Block<'a>> {
+    ) -> Result<Block<'a>, Error> {
         let spans = ops.chunks_mut(SPAN).zip(names.chunks(SPAN));
         let found = parallel::map(names.len(), spans, |(ops, names)| {
             ops.iter_mut().zip(names).all(|(op, &[inputs, outputs])| {
-                scope.find_all(inputs, self.bytes, &mut op.inputs)
-                    && scope.find_all(outputs, self.bytes, &mut op.outputs)
+                scope.find_all(inputs, &mut op.inputs) && scope.find_all(outputs, &mut op.outputs)
             })
         });
         let inputs = self.resolve(scope.inputs, &mut scope)?;
@@ -90,17 +73,16 @@ impl<'a> Reader<'a> {
 
     fn resolve<C: Default + Extend<ValueId>>(
         &mut self,
-        names: List,
+        names: Names<'a>,
         scope: &mut Scope<'a>,
-    ) -> Result<C> {
+    ) -> Result<C, Error> {
         let mut ids = C::default();
-        for at in names.entries(self.bytes) {
-            let name = table::raw_text(self.bytes, at)?;
+        for name in names {
             ids.extend([match scope.find(name) {
                 Some(declared) => declared,
                 None => {
                     self.count(0, 1)?;
-                    scope.declare(Value::undeclared(table::utf8(name)?))
+                    scope.declare(name, Value::undeclared(name))
                 }
             }]);
         }
