@@ -124,8 +124,11 @@ impl<'r> Pricing<'r> {
         let shared = shared
             + if plan.is_wary { BRANCH + FLUSH_CHECK } else { turn(&body.statements) } as f64;
         let entry = (cursors(&plan.steps) + u64::from(plan.search.is_some()) * SEARCH) as f64;
-        let is_kept = |step: &&Step<'_>| matches!(step, &&Step::Let(variable, ..) if self.routine.locals[variable].changes);
-        let kept = plan.steps.iter().filter(is_kept).count() as u64;
+        let kept = plan.steps.iter().filter(|step| match step {
+            Step::Let(variable, ..) => self.routine.locals[*variable].changes,
+            _ => false,
+        });
+        let kept = kept.count() as u64;
         let most = (MAX_VECTORS / kept.max(1)).min(LONG_TURN / innermost(&plan.steps).max(1));
         let mut best = (f64::INFINITY, 1);
         for vectors in 1..=most.max(1) as i64 {

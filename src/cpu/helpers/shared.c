@@ -268,6 +268,6 @@ static inline int32_t cpu_mul_add_half(int32_t a, int32_t b, int32_t c)
     const float product = cpu_unpack_float(a, 5, 10) * cpu_unpack_float(b, 5, 10);
     const float base = cpu_unpack_float(c, 5, 10), sum = base + product, taken = sum - base;
     const float lost = ((base - (sum - taken)) + (product - taken)) * sum;
-    const uint32_t bits = cpu_to_bits(sum);
-    return cpu_pack_float(cpu_from_bits(lost > 0.0f ? bits | 1u : lost < 0.0f ? (bits - 1u) | 1u : bits), 5, 10);
+    const uint32_t bits = (cpu_to_bits(sum) - (lost < 0.0f)) | (fabsf(lost) > 0.0f);
+    return cpu_pack_float(cpu_from_bits(bits), 5, 10);
 }

@@ -94,19 +94,19 @@ pub(super) fn is_nan(value: f32) -> bool {
 }
 
 pub(super) fn min_or_nan(a: f32, b: f32) -> f32 {
-    if a < b || a.is_nan() { a } else { b }
+    if a < b || is_nan(a) { a } else { b }
 }
 
 pub(super) fn max_or_nan(a: f32, b: f32) -> f32 {
-    if a >= b || a.is_nan() { a } else { b }
+    if a >= b || is_nan(a) { a } else { b }
 }
 
 pub(super) fn min_number(a: f32, b: f32) -> f32 {
-    if a < b || b.is_nan() { a } else { b }
+    if a < b || is_nan(b) { a } else { b }
 }
 
 pub(super) fn max_number(a: f32, b: f32) -> f32 {
-    if a >= b || b.is_nan() { a } else { b }
+    if a >= b || is_nan(b) { a } else { b }
 }
 
 // NaN gives 0.

@@ -50,6 +50,7 @@ pub(super) fn unary(code: &mut Builder<'_>, cells: &[Expr]) -> Result<Expr, Unsu
         OpKind::Erf => Expr::call(Helper::Erf, [x]),
         OpKind::Exp => exp(code, x),
         OpKind::Floor => Expr::call(Helper::Floor, [x]),
+        // Newlib's has LiteRT's bits, which even the nearest float does not always have.
         OpKind::Log => Expr::call(Helper::Log, [x]),
         OpKind::Negate if input.dtype.is_float() => -x,
         OpKind::Negate if input.dtype == DType::I32 => Expr::call(Helper::SubI32, [0.into(), x]),

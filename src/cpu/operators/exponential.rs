@@ -46,7 +46,7 @@ fn float_of(bits: Expr) -> Expr {
 }
 
 /// From a sample `a` just below, and the tanh `b` of the rest: `a + b (1 - a^2) / (1 + a b)`. Series
-/// stand for `b` and for the division. The error is about one unit in the last place.
+/// stand for `b` and for the division. The error is under two units in the last place.
 pub(super) fn tanh(code: &mut Builder<'_>, x: Expr) -> Expr {
     let (x, number, rate) = (code.name("x", x), Expr::float, Table::TANH_RATE);
     let size = code.name("size", Expr::call(Helper::Abs, [x.clone()]));

@@ -28,7 +28,8 @@ fn around_axis(code: &Builder<'_>) -> Result<(Tensor, Tensor), Unsupported> {
     Ok((input.shaped(&[before, input.dims[axis], after]), code.output(0).shaped(&[before, after])))
 }
 
-/// Narrow floats are summed and multiplied as `f32`, and rounded once.
+/// Floats are summed in order, as LiteRT does. Narrow ones are summed and multiplied as `f32`,
+/// and rounded once.
 pub(super) fn fold(code: &mut Builder<'_>) -> Result<(), Unsupported> {
     let (op, (input, output)) = (code.op, around_axis(code)?);
     let initial = match op.kind {
