@@ -75,6 +75,14 @@ def test_the_helium_code_is_cpp_too(tmp_path):
     run(*CORTEX_M55, *STRICT, *INCLUDES, "-fsyntax-only", "-xc++", "model_image.c", cwd=tmp_path)
 
 
+def test_clang_refuses_fast_math(tmp_path):
+    """GCC can switch it off for the kernels, and Clang cannot."""
+    compile_model(MODEL, tmp_path, "--auto", "--no-verify")
+    command = ["cc", *INCLUDES, "-E", "-ffast-math", "model_invoke.c", "-o", "out"]
+    run(*command, cwd=tmp_path)
+    assert "Add -fno-fast-math" in run(*command, "-D__clang__", cwd=tmp_path, fails=True)
+
+
 def test_dear_float_ports_bring_the_advice_to_cut_them(tmp_path):
     flags = [MODEL, tmp_path, "--auto", "--no-verify"]
     assert "--integer-io makes them integers" in compile_model(*flags)

@@ -43,10 +43,12 @@ extern \"C++\" {
 /// Around code with floats.
 const UNFUSED: [&str; 2] = [
     "
-/* A fused multiply-add rounds once, where the model rounds twice. */
+/* Each operation has to round as it is written, so none may be fused or reordered. */
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC push_options
-#pragma GCC optimize(\"fp-contract=off\")
+#pragma GCC optimize(\"no-fast-math\", \"fp-contract=off\")
+#elif defined(__FAST_MATH__)
+#error \"-Ofast and -ffast-math would make the model's results wrong. Add -fno-fast-math for this file.\"
 #else
 #pragma STDC FP_CONTRACT OFF
 #endif
