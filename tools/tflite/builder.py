@@ -168,7 +168,10 @@ class Model:
 
 def reference(model: bytes) -> Any:
     interpreter = Interpreter(
-        model_content=model, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
+        model_content=model,
+        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+        # Otherwise a SOFTMAX after a RESHAPE can overwrite a tensor that is still to be read.
+        experimental_preserve_all_tensors=True,
     )
     interpreter.allocate_tensors()
     return interpreter
