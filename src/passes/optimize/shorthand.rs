@@ -17,6 +17,9 @@ impl Draft<'_> {
         let mut steps = Vec::new();
         for _ in 0..=MAX_FOLDED {
             if self[value].is_constant() {
+                if steps.is_empty() {
+                    return Some(self[value].ints().collect());
+                }
                 let apply = |element| {
                     steps.iter().rev().try_fold(element, |x, step: &Element<'_>| step.apply(&[x]))
                 };
