@@ -56,7 +56,7 @@ pub(super) struct BuildArgs {
     #[arg(long, help_heading = BOARD, value_name = "SIZE", value_parser = size)]
     arena_cache_size: Option<u64>,
 
-    /// Performance takes the least SRAM within 2% of the fewest cycles, and Size within 40%
+    /// Performance takes the least SRAM within 2% of the fewest cycles, and Size within 50%
     #[arg(long, help_heading = BUDGET, value_name = "GOAL", default_value = "Performance")]
     optimise: Goal,
 

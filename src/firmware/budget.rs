@@ -11,12 +11,12 @@ use crate::diag::printable;
 /// By default, less SRAM is worth so many more cycles than the fewest.
 const FOR_SPEED: f64 = 1.02;
 /// The same under [`Goal::Size`]. It comes to about 1.15 times the cycles of Vela's default.
-const FOR_SIZE: f64 = 1.4;
+const FOR_SIZE: f64 = 1.5;
 /// Nor may the commands of thin stripes take more flash than this, beside the build with least.
 const MOST_FLASH: f64 = 1.5;
 const FREE_FLASH: f64 = 16_384.0;
 /// The curve of a model of several parts has at most so many points.
-const MAX_POINTS: usize = 16;
+const MAX_POINTS: usize = 24;
 /// How many tensors a refusal names.
 const NAMED_TENSORS: usize = 6;
 

@@ -81,7 +81,7 @@ pub enum Goal {
     /// The least SRAM within 2% of the fewest cycles.
     #[default]
     Performance,
-    /// The least SRAM within 40% of the fewest cycles.
+    /// The least SRAM within 50% of the fewest cycles.
     Size,
 }
 

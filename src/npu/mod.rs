@@ -28,8 +28,8 @@ use crate::ir::Block;
 use crate::isa::Board;
 
 /// Each budget is so much larger than the one before, unless that would make too many.
-const GROWTH: f64 = 1.1;
-const MAX_BUDGETS: usize = 16;
+const GROWTH: f64 = 1.05;
+const MAX_BUDGETS: usize = 24;
 /// The largest has this much more than the layers need one by one, for copies of weights.
 const SPARE_BYTES: u64 = 4096;
 

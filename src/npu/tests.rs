@@ -121,15 +121,52 @@ fn stripes_roll_through_residual_blocks() {
 
 #[test]
 fn stripes_roll_through_a_reshape() {
-    let text = indoc! {"
-        %s: i32[1,32,32,64] = conv2d %x: i8[1,32,32,4], i8[64,1,1,4](1, -2, 3, 7, 5, ...), i32(4), i8(0), i8(0)
-        %wide: i8[1,32,32,64] = rescale %s, i32(1073741824), i8(34), i32(0), i8(0)
+    let reader = indoc! {"
         %tall: i8[1,128,32,16] = reshape %wide, shape(1, 128, 32, 16)
         %y: i8[1,64,8,16] = max_pool2d %tall {kernel = [3, 11], stride = [2, 3], pad = [0, 1, 0, 0]}
         output %y
     "};
     let third_of_the_largest = Some(32 * 32 * 64 / 3);
-    built(text, &Options { max_sram: third_of_the_largest, ..Options::default() });
+    built(
+        &(widened(32) + reader),
+        &Options { max_sram: third_of_the_largest, ..Options::default() },
+    );
+}
+
+/// A 1x1 convolution that makes `%wide`, of 64 channels, from `%x`, of 4.
+fn widened(side: usize) -> String {
+    formatdoc! {"
+        %s: i32[1,{side},{side},64] = conv2d %x: i8[1,{side},{side},4], i8[64,1,1,4](1, -2, 3, 7, 5, ...), i32(4), i8(0), i8(0)
+        %wide: i8[1,{side},{side},64] = rescale %s, i32(1073741824), i8(34), i32(0), i8(0)
+    "}
+}
+
+#[test]
+fn a_mean_is_summed_stripe_by_stripe() {
+    let pool = "%y: i8[1,1,1,64] = avg_pool2d %wide, i8(-7), i8(3) {kernel = [66, 66]}";
+    let sum = indoc! {"
+        %pixels: i8[4356,64] = reshape %wide, shape(4356, 64)
+        %terms: i32[4356,64] = rescale %pixels, i32(1073741824), i8(30), i8(-7), i32(0)
+        %total: i32[1,64] = reduce_sum %terms {axis = 0}
+        %y: i8[1,64] = rescale %total, i32(2019305101), i8(43), i32(0), i8(3) {rounding_mode = double_round}
+    "};
+    for mean in [pool, sum] {
+        let text = format!("{}{mean}\noutput %y", widened(66));
+        built(&text, &Options { max_sram: Some(66 * 66 * 64 / 4), ..Options::default() });
+    }
+}
+
+#[test]
+fn stripes_start_again_behind_a_gate() {
+    let gated = indoc! {"
+        %gate: i8[1,1,1,64] = avg_pool2d %wide, i8(0), i8(0) {kernel = [24, 24]}
+        %p: i32[1,24,24,64] = mul %wide, %gate, i8(0)
+        %q: i8[1,24,24,64] = rescale %p, i32(1073741824), i8(34), i32(0), i8(0)
+        %y: i8[1,8,8,64] = max_pool2d %q {kernel = [3, 3], stride = [3, 3]}
+        output %y
+    "};
+    let max_sram = Some(24 * 24 * 64 * 3 / 2);
+    built(&(widened(24) + gated), &Options { max_sram, ..Options::default() });
 }
 
 #[test]
@@ -172,6 +209,22 @@ fn state_is_updated_in_place() {
         output %y
     "};
     assert!(matches!(built(text, &Options::default()).program.run[..], [Step::Npu(_)]));
+}
+
+#[test]
+fn delay_lines_are_copied_one_at_a_time() {
+    let stage = |n: usize| {
+        formatdoc! {"
+            tensor %line{n}: i8[1,{rows},1,64] {{variable = true}}
+            %all{n}: i8[1,{all},1,64] = concat %line{n}, %x{n} {{axis = 1}}
+            %line{n} = slice %all{n}, shape(0, 1, 0, 0), shape(1, {rows}, 1, 64)
+            %x{next}: i8[1,1,1,64] = max_pool2d %all{n} {{kernel = [{all}, 1]}}
+        ", rows = 4 + 6 * n, all = 5 + 6 * n, next = n + 1}
+    };
+    let text = format!("input %x0: i8[1,1,1,64]\n{}output %x4", (0..4).map(stage).join(""));
+    let (state, longest) = ((4 + 10 + 16 + 22) * 64, 23 * 64);
+    let compiled = built(&text, &Options::default());
+    assert!(compiled.sram <= state + longest + 256, "{compiled}");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! AVG_POOL2D and MAX_POOL2D.
 
+use super::reduce::MANY_PIXELS;
 use super::tail::Tail;
 use super::term::Scale;
 use super::{Lowering, dims};
@@ -30,7 +31,13 @@ impl Lowering<'_> {
         };
         let from = self.build.with_channels_last(&from, &shape);
         let (to, finish) = self.finish_image(tail, &dims(op.output()));
-        self.build.slide(Sliding::Pool(mode), sweeps, &from, &to, &finish);
+        let is_global = op.attr.pad() == [0; 4] && sweeps.map(|it| it.taps) == shape[1..3];
+        let is_large = shape[1] * shape[2] >= MANY_PIXELS && from.element.bytes == 1;
+        if mode == Pool::Average && is_global && is_large {
+            self.sum_rows(&from, &to, &finish);
+        } else {
+            self.build.slide(Sliding::Pool(mode), sweeps, &from, &to, &finish);
+        }
         Some(())
     }
 }

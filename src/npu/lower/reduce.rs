@@ -9,10 +9,20 @@ use crate::npu::graph::Finish;
 
 /// The most elements that one operation reduces. So many of 16 bits cannot overflow a sum.
 const LONGEST: usize = 1 << 15;
+/// So many pixels are summed row by row, so that they need not all be there at once.
+pub(super) const MANY_PIXELS: usize = 1 << 12;
 
 /// The axes of `array` as they lie in memory, but with `axis` last.
 fn with_last(array: &Array, axis: usize) -> Shape {
     array.order().into_iter().filter(|&other| other != axis).chain([axis]).collect()
+}
+
+/// `array` as an image that is about square, if `axis` goes through [many pixels](MANY_PIXELS).
+fn as_image(array: &Array, axis: usize) -> Option<Array> {
+    let (pixels, depth) = (array.dims[axis], array.dims[axis + 1..].iter().product());
+    let height = (2..=pixels.isqrt()).rfind(|height| pixels % height == 0)?;
+    let is_suited = pixels >= MANY_PIXELS && depth > 1 && pixels * depth == array.bytes();
+    is_suited.then(|| array.reshaped(&[1, height, pixels / height, depth]))?
 }
 
 impl<'m> Lowering<'m> {
@@ -30,7 +40,10 @@ impl<'m> Lowering<'m> {
             OpKind::ReduceSum => {
                 let tail = self.source.scaled(&tail).map_or(tail, |(_, longer)| longer);
                 let (to, finish) = self.finish(tail, &shape, &from.order(), false);
-                self.sum_along(axis, &from, &to, &finish);
+                match as_image(&from, axis).zip(to.reshaped(&[1, 1, 1, to.count()])) {
+                    Some((image, to)) => self.sum_rows(&image, &to, &finish),
+                    None => self.sum_along(axis, &from, &to, &finish),
+                }
             }
             OpKind::ReduceMax => {
                 let (to, finish) = self.finish(tail, &shape, &from.order(), false);
@@ -131,6 +144,13 @@ impl<'m> Lowering<'m> {
             let part = |at: usize| (from.cut(shortest, at..at + 1), to.cut(shortest, at..at + 1));
             pending.extend((0..from.dims[shortest]).rev().map(part));
         }
+    }
+
+    /// Sums each row of an image, and then the sums.
+    pub(super) fn sum_rows(&mut self, image: &Array, to: &Array, finish: &Finish) {
+        let rows = self.build.tensor(&image.cut(2, 0..1).dims, INT32);
+        self.sum_along(2, image, &rows, &Finish::PLAIN);
+        self.sum_along(1, &rows, to, finish);
     }
 
     fn sum_along(&mut self, axis: usize, from: &Array, to: &Array, finish: &Finish) {

@@ -31,6 +31,8 @@ const PRICES: [f64; 8] = [0.0004, 0.0015, 0.005, 0.015, 0.05, 0.15, 0.6, 4.0];
 const LONGEST_STRETCH: usize = 48;
 /// A tenth more flash has to save this share of the cycles.
 const FLASH_WORTH: f64 = 0.02;
+/// What a cycle of the flash costs even while a layer hides it, since no copy can have it.
+const FLASH_TIME_WORTH: f64 = 0.1;
 
 /// Layers whose operations alternate, with a setting for each. One layer alone is a stretch too.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -153,10 +155,13 @@ impl Planner {
 
     /// The ways to run in stripes that end with the layer `last`.
     fn stretches(&self, network: &Network, crossing: &[u64], last: LayerId) -> Vec<Way> {
-        // A stretch has no reason to start or end where more is alive than on either side.
+        // A stretch has no reason to start or end where more is alive than on either side, unless
+        // it cannot go on.
         let is_cut = |at: usize| {
             at == 0
                 || at + 2 == crossing.len()
+                || network.is_flat(at - 1)
+                || network.is_flat(at)
                 || crossing[at] <= crossing[at - 1].max(crossing[at + 1])
                     && !network.is_band(at - 1)
         };
@@ -279,8 +284,10 @@ impl Planner {
         let last_slice = if fetched > early { way.cycles * first / fetched } else { 0.0 };
         let cycles = (way.cycles + (first - early).max(0.0) / rate)
             .max(busy + last_slice.min(way.cycles - way.flash_busy));
+        let flash_time = way.flash_busy + fetched / rate;
+        let besides = FLASH_TIME_WORTH * flash_time + self.command_price * way.command_bytes;
         Arrival {
-            score: from.score + cycles + self.command_price * way.command_bytes,
+            score: from.score + cycles + besides,
             credit: (from.credit - early + (cycles - busy).max(0.0) * rate).min(spare as f64),
             drift: 0,
             way: at,

@@ -51,6 +51,11 @@ pub(super) fn improve(graph: &mut Graph, stores: &Stores, states: &[[usize; 2]])
     graph.outputs.iter().for_each(|&output| uses[stores.hosts[output]] += 1);
     let mut start = Memory { stores, uses, is_born: vec![false; graph.tensors.len()] };
     graph.inputs.iter().for_each(|&input| start.is_born[input] = true);
+    // A variable has its place throughout, so reading it early frees nothing.
+    for (&old, &new) in &next {
+        start.uses[old] += 1;
+        start.is_born[new] = true;
+    }
 
     let cost = |order: &Vec<LayerId>| {
         let (mut memory, mut alive, mut peak, mut sum) = (start.clone(), 0, 0, 0);
