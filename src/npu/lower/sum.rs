@@ -51,6 +51,11 @@ impl<'m> Lowering<'m> {
     }
 }
 
+/// How far a positive number is from a whole one. `round` would be a call for each of many.
+fn off_whole(number: f64) -> f64 {
+    (number - (number + 0.5) as i64 as f64).abs()
+}
+
 /// `scale(terms[0] + sign * terms[1])`, which `tail` stores.
 struct Sum<'t> {
     terms: [Term; 2],
@@ -106,17 +111,15 @@ impl Sum<'_> {
         let result = |scale: Scale, sum: i64| scale.apply(sum).clamp(least, greatest);
         // Only a pair that is near a tie can tell good factors from the true scales.
         let ratio = self.scale.ratio();
-        let is_close = |sum: i64| ((sum as f64 * ratio).rem_euclid(1.0) - 0.5).abs() < 0.01;
+        let is_close = |sum: i64| off_whole(sum.abs() as f64 * ratio) > 0.49;
         let close = pairs().filter(|&(_, sum)| is_close(sum));
         let close = close.map(|(levels, sum)| (levels, result(self.scale, sum))).collect_vec();
 
         let weights = self.terms.map(|it| it.times as f64 * it.scale.map_or(1.0, Scale::ratio));
         let major = usize::from(weights[1] > weights[0]);
         let share = weights[1 - major] / weights[major];
-        let error = |larger: &i64| {
-            let smaller = *larger as f64 * share;
-            (((smaller - smaller.round()).abs() / *larger as f64).to_bits(), -larger)
-        };
+        let error =
+            |&larger: &i64| ((off_whole(larger as f64 * share) / larger as f64).to_bits(), -larger);
         (1..=MAX_FACTOR).k_smallest_by_key(FRACTIONS, error).find_map(|larger| {
             let mut times = [(larger as f64 * share).round() as i64; 2];
             times[major] = larger;

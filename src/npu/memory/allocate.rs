@@ -61,7 +61,7 @@ pub(crate) fn allocate(buffers: &[Buffer], floor: u64) -> Vec<u64> {
 
     let sorted = |side: Side, key: &dyn Fn(usize) -> (u64, u64)| {
         let order = by_birth.iter().sorted_by_key(|&&id| Reverse(key(id)));
-        problem.attempt(order.map(|&id| (id, side)).collect())
+        problem.attempt(order.map(|&id| (id, side)).collect(), None)
     };
     let (size, hint) =
         (|id: usize| buffers[id].size, |id: usize| buffers[id].preferred.or(buffers[id].pinned));
@@ -96,30 +96,54 @@ fn meetings(base: &Buffer, other: &Buffer) -> smallvec::SmallVec<[(i64, i64); 1]
 }
 
 impl Problem<'_> {
-    fn attempt(&self, order: Vec<(usize, Side)>) -> Attempt {
+    /// `near` is an attempt whose order differs only in one buffer, and that buffer. The others
+    /// then stay where they were unless a neighbour has moved.
+    fn attempt(&self, order: Vec<(usize, Side)>, near: Option<(&Attempt, usize)>) -> Attempt {
         let mut offsets: Vec<Option<u64>> = self.buffers.iter().map(|it| it.pinned).collect();
+        let mut is_stirred = vec![near.is_none(); offsets.len()];
+        let stir = |is_stirred: &mut [bool], id: usize| {
+            self.neighbours[id].iter().for_each(|neighbour| is_stirred[neighbour.0] = true);
+        };
+        if let Some((_, changed)) = near {
+            is_stirred[changed] = true;
+            stir(&mut is_stirred, changed);
+        }
         let (mut barred, mut extent, mut excess) = (Vec::new(), 0, 0);
         for &(id, side) in &order {
-            let &Buffer { size, alignment, preferred, pinned, .. } = &self.buffers[id];
-            barred.clear();
-            barred.extend(self.neighbours[id].iter().filter_map(|&(other, low, high)| {
-                offsets[other].map(|at| (at as i64 + low, at as i64 + high))
-            }));
-            let wanted = match side {
-                Side::Low => None,
-                Side::High => highest(self.aim.saturating_sub(size), &mut barred),
-                Side::Hinted => preferred,
-            };
-            let wanted =
-                wanted.filter(|&at| at >= self.floor && lowest(at, alignment, &mut barred) == at);
-            let offset =
-                pinned.or(wanted).unwrap_or_else(|| lowest(self.floor, alignment, &mut barred));
+            let old = near.map(|(attempt, _)| attempt.offsets[id]);
+            let kept = old.filter(|_| !is_stirred[id]);
+            let offset = kept.unwrap_or_else(|| self.place(id, side, &offsets, &mut barred));
+            if old.is_some_and(|old| old != offset) {
+                stir(&mut is_stirred, id);
+            }
             offsets[id] = Some(offset);
-            extent = extent.max(offset + size);
-            excess += (offset + size).saturating_sub(self.aim);
+            extent = extent.max(offset + self.buffers[id].size);
+            excess += (offset + self.buffers[id].size).saturating_sub(self.aim);
         }
         let offsets = offsets.into_iter().map(|offset| offset.unwrap_or(self.floor)).collect();
         Attempt { order, offsets, extent, excess }
+    }
+
+    /// Where `id` goes among the buffers that have `offsets`. `barred` is only room to work in.
+    fn place(
+        &self,
+        id: usize,
+        side: Side,
+        offsets: &[Option<u64>],
+        barred: &mut Vec<(i64, i64)>,
+    ) -> u64 {
+        let &Buffer { size, alignment, preferred, pinned, .. } = &self.buffers[id];
+        barred.clear();
+        barred.extend(self.neighbours[id].iter().filter_map(|&(other, low, high)| {
+            offsets[other].map(|at| (at as i64 + low, at as i64 + high))
+        }));
+        let wanted = match side {
+            Side::Low => None,
+            Side::High => highest(self.aim.saturating_sub(size), barred),
+            Side::Hinted => preferred,
+        };
+        let wanted = wanted.filter(|&at| at >= self.floor && lowest(at, alignment, barred) == at);
+        pinned.or(wanted).unwrap_or_else(|| lowest(self.floor, alignment, barred))
     }
 
     fn improve(&self, mut best: Attempt) -> Attempt {
@@ -148,7 +172,7 @@ impl Problem<'_> {
             }
             let to = random.usize(beside.map_or(0..=order.len(), |at| at..=at + 1));
             order.insert(to, (id, side));
-            let next = self.attempt(order);
+            let next = self.attempt(order, Some((&current, id)));
             let cost = |it: &Attempt| it.excess / 4 + it.extent;
             if cost(&next) <= cost(&current) + random.u64(..=self.aim / 200) {
                 current = next;

@@ -35,7 +35,11 @@ pub(crate) fn unpack(
     bytes: &[u8],
     count: usize,
 ) -> impl ExactSizeIterator<Item = i64> + Clone + '_ {
-    (0..count.min(capacity(dtype, bytes))).map(move |i| element(dtype, bytes, i).unwrap_or(0))
+    // Weights are int8 and by far the most, so they are spared the call.
+    (0..count.min(capacity(dtype, bytes))).map(move |at| match dtype {
+        DType::I8 => (bytes[at] as i8).into(),
+        _ => element(dtype, bytes, at).unwrap_or(0),
+    })
 }
 
 /// Packs the low bits of each element.

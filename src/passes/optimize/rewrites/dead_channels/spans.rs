@@ -86,17 +86,21 @@ impl Filters {
 
     fn sums(&self, spans: &[Range], is_dense: bool) -> Vec<Range> {
         let factors: Vec<Range> = spans.iter().map(|&span| self.factor(span)).collect();
-        let add = |sum: &mut Range, weight: i64, factor: &Range| {
-            let [one, other] = [factor.lo, factor.hi].map(|end| end * (weight - self.weight_zp));
-            *sum = Range::new(sum.lo + one.min(other), sum.hi + one.max(other));
+        let term = |weight: i64, factor: &Range| {
+            [factor.lo, factor.hi].map(|end| end * (weight - self.weight_zp))
+        };
+        let add = |sum: Range, [one, other]: [i64; 2]| {
+            Range::new(sum.lo + one.min(other), sum.hi + one.max(other))
         };
         let mut sums: Vec<Range> = self.biases.iter().map(|&bias| Range::exactly(bias)).collect();
-        let (pixels, depth) = (self.weights.chunks(spans.len()), spans.len());
+        let pixels = self.weights.chunks(spans.len());
         let taps = pixels.len() / sums.len();
         for (at, pixel) in pixels.enumerate() {
-            for channel in 0..depth {
-                let result = if is_dense { at / taps } else { channel };
-                add(&mut sums[result], pixel[channel], &factors[channel]);
+            let terms = pixel.iter().zip(&factors).map(|(&weight, factor)| term(weight, factor));
+            if is_dense {
+                sums[at / taps] = terms.fold(sums[at / taps], add);
+            } else {
+                sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum = add(*sum, term));
             }
         }
         sums
