@@ -200,6 +200,23 @@ fn every_point_of_the_curve_is_a_budget_that_is_met_exactly() {
 }
 
 #[test]
+fn threads_that_encode_the_stripes_of_one_layer_store_its_weights_once() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let weights = (0..64 * 9 * 64).map(|_| random.i8(..)).join(", ");
+    let reader = formatdoc! {"
+        %t: i32[1,80,80,64] = conv2d %wide, i8[64,3,3,64]({weights}), i32(4), i8(0), i8(0) {{pad = [1, 1, 1, 1]}}
+        %q: i8[1,80,80,64] = rescale %t, i32(1073741824), i8(40), i32(0), i8(0)
+        %y: i8[1,27,27,64] = max_pool2d %q {{kernel = [2, 2], stride = [3, 3]}}
+        output %y
+    "};
+    for _ in 0..4 {
+        for schedule in schedules(&(widened(80) + &reader)) {
+            assert!(schedule.weights().len() < 64 * 9 * 64 * 3 / 2);
+        }
+    }
+}
+
+#[test]
 fn state_is_updated_in_place() {
     let text = indoc! {"
         tensor %line: i8[1,8,16] {variable = true}

@@ -47,8 +47,8 @@ impl Encodings {
         let found = known().get(&key).cloned();
         Some(found.unwrap_or_else(|| {
             let encoded = Arc::new(encode(filters, channels, &arrangement));
-            known().insert(key, encoded.clone());
-            encoded
+            // Another thread may have been first, and the flash would hold both.
+            known().entry(key).or_insert(encoded).clone()
         }))
     }
 }
