@@ -44,7 +44,7 @@ fn what_the_fuzzer_found() {
     for model in models_in("tests/bad_files/found") {
         Model::from_text(&model).unwrap();
         // Blank lines change which flags and inputs the file gets.
-        (0..8).for_each(|lines| _ = survives((model.clone() + &"\n".repeat(lines)).as_bytes()));
+        (0..16).for_each(|lines| _ = survives((model.clone() + &"\n".repeat(lines)).as_bytes()));
     }
 }
 

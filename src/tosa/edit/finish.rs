@@ -2,7 +2,7 @@
 
 use super::editor::Edit;
 use super::{Build, Editor};
-use crate::ir::{Block, HashSet, Model, ValueId, Wiring};
+use crate::ir::{Block, HashMap, HashSet, Model, ValueId, Wiring};
 
 impl<'a> Editor<'a> {
     /// The model, without the operators that nothing needs. Ports have their names, and a value
@@ -50,8 +50,15 @@ impl<'a> Editor<'a> {
                 self.block[id].name = "".into();
             }
         }
+        let mut done = HashMap::default();
         for index in unnamed {
             let mut value = self.block.outputs[index];
+            // A port that is listed twice is still one value.
+            let port = (value, &*names[index]);
+            if let Some(&same) = done.get(&port) {
+                self.set_output(index, same);
+                continue;
+            }
             // A value has one name, so a second port needs a copy.
             if !ports.insert(value) || self.block[value].is_variable() {
                 match self.producer(value) {
@@ -62,6 +69,7 @@ impl<'a> Editor<'a> {
                 self.set_output(index, value);
             }
             self.block[value].name = names[index].clone();
+            done.insert(port, value);
         }
     }
 }

@@ -4,12 +4,13 @@
 use crate::check::Rule;
 use crate::ir::OpKind;
 
+// `table_gap` comes first, so that an error which `rewrite` repairs does not hide it.
 rules! {
-    float, unreadable;
+    float, unreadable, table_gap;
     unsupported_operator, unsupported_type, bool_cast, bool_tensor, int32_cast;
     runtime_parameter, stride, kernel_depth, channels, padded_average, argmax_shape, resize_form,
     reverse_channels, transpose_size;
-    int48, many_operations, shifted_resize, table_gap;
+    int48, many_operations, shifted_resize;
 }
 
 pub(in crate::passes::check) const UNSUPPORTED_OPERATOR: &Rule = &unsupported_operator::RULE;
