@@ -86,7 +86,10 @@ pub fn rewrite_with_progress<'a>(
 /// The steps that change the model.
 fn legalize<'a>(model: &'a Model<'a>, options: &Options) -> Result<Rewritten<'a>, Rejected> {
     let (mut prepared, mut quantized_ports, mut narrowed_ports) = (None, Vec::new(), Vec::new());
-    if options.integer_io {
+    // Cutting would take some faults away, and make others of them.
+    let is_sound =
+        || options.is_sound || check::outline(model, &options.lenient_check()).is_sound();
+    if options.integer_io && is_sound() {
         let mut cut = model.clone();
         cut.mark_origins();
         quantized_ports = integer_io::cut(&mut cut);
